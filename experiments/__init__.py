@@ -1,0 +1,1 @@
+"""Published studies, rebuilt on tuner's public names."""
