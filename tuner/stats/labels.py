@@ -1,0 +1,51 @@
+"""Label arrays as the statistics need them: checked, and as codes into one table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tuner.arrays import Ints
+from tuner.errors import InputError, listed
+
+
+def encode(**columns: Any) -> tuple[list[Any], list[Ints]]:
+    """The sorted distinct values of some equally long columns, and each column as codes."""
+    codes, tables = [], []
+    for name, column in columns.items():
+        values = np.asarray(column, object if isinstance(column, list | tuple) else None)
+        if values.ndim != 1 or len(values) == 0:
+            raise InputError(f"{name} must hold one value a sample, not shape {values.shape}.")
+        own, table = pd.factorize(values)
+        if own.min() < 0:
+            raise InputError(f"{name} has no value at position {own.argmin()}.")
+        codes.append(own)
+        tables.append([v.item() if isinstance(v, np.generic) else v for v in table.tolist()])
+    if len({len(own) for own in codes}) > 1:
+        lengths = ", ".join(f"{name} {len(own)}" for name, own in zip(columns, codes, strict=True))
+        raise InputError(f"The lengths differ: {lengths}. Give one value a sample in each.")
+    distinct = list(dict.fromkeys(value for table in tables for value in table))
+    try:
+        distinct.sort()
+    except TypeError:
+        raise InputError(
+            f"{' and '.join(columns)}: text is mixed with numbers ({listed(distinct)}). "
+            "Convert all to one type."
+        ) from None
+    place = {value: code for code, value in enumerate(distinct)}
+    return distinct, [
+        np.array([place[value] for value in table])[own]
+        for own, table in zip(codes, tables, strict=True)
+    ]
+
+
+def group_codes(groups: Any, samples: int) -> Ints:
+    """Groups as 0, 1, 2 … in order of appearance. A sample without a group is a group of one."""
+    if groups is None:
+        return np.arange(samples)
+    if np.shape(groups) != (samples,):
+        raise InputError(f"groups has shape {np.shape(groups)}, but there are {samples} samples.")
+    codes = pd.factorize(np.asarray(groups, object if isinstance(groups, list) else None))[0]
+    alone = codes < 0
+    codes[alone] = codes.max() + 1 + np.arange(alone.sum())
+    return codes.astype(np.int64)

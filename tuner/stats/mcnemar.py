@@ -1,0 +1,106 @@
+"""McNemar's test of two classifiers on the same samples, and Holm's correction for many pairs.
+
+Let d be, for each group, the samples that only a got right less those that only b did. If the
+models are equally good, each d is as likely to have either sign. The exact test flips those
+signs, and the chi-square is (Σd)² / Σd². With one sample a group, both are McNemar's own.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.special import bdtr, chdtrc
+
+from tuner.arrays import Ints
+from tuner.errors import unknown
+from tuner.stats.labels import encode, group_codes
+
+METHODS = ("exact", "chi2", "corrected")
+ALPHA = 0.05
+FEWEST_GROUPS = 6  # five that all agree give p = 1/16
+MOST_ENUMERATED = 20
+DRAWS = 99_999
+
+
+@dataclass(frozen=True)
+class McNemar:
+    only_a: int  # samples that a got right and b got wrong
+    only_b: int
+    discordant_groups: int
+    method: str
+    statistic: float
+    p_value: float
+
+
+@dataclass(frozen=True)
+class Comparison(McNemar):
+    a: str
+    b: str
+    p_holm: float
+
+
+def _sign_flips(differences: Ints) -> float:
+    observed = abs(differences.sum())
+    sizes, counts = np.unique(np.abs(differences), return_counts=True)
+    if len(sizes) == 1:
+        fewer = min((differences > 0).sum(), (differences < 0).sum())
+        return min(1.0, 2 * float(bdtr(fewer, len(differences), 0.5)))
+    if len(differences) <= MOST_ENUMERATED:
+        sums = np.zeros(1, np.int64)
+        for difference in differences:
+            sums = np.concatenate([sums + difference, sums - difference])
+        return float((np.abs(sums) >= observed).mean())
+    rng, sums = np.random.default_rng(0), np.zeros(DRAWS, np.int64)
+    for size, count in zip(sizes, counts, strict=True):
+        sums += size * (2 * rng.binomial(count, 0.5, DRAWS) - count)
+    return float(((np.abs(sums) >= observed).sum() + 1) / (DRAWS + 1))
+
+
+def mcnemar(reference: Any, a: Any, b: Any, groups: Any = None, method: str = "exact") -> McNemar:
+    """Test whether the labels `a` and `b` are right equally often. The p-value is two-sided.
+
+    `method` is "exact", "chi2", or "corrected" for the chi-square with continuity correction.
+    """
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    _, (truth, first, second) = encode(reference=reference, a=a, b=b)
+    lead = (first == truth).astype(np.int64) - (second == truth)
+    differences = np.bincount(group_codes(groups, len(truth)), lead).astype(np.int64)
+    differences = differences[differences != 0]
+    statistic, p_value = 0.0, 1.0
+    if len(differences):
+        excess = max(0, abs(int(differences.sum())) - (method == "corrected"))
+        statistic = excess**2 / int((differences**2).sum())
+        p_value = _sign_flips(differences) if method == "exact" else float(chdtrc(1, statistic))
+    only_a, only_b = int((lead > 0).sum()), int((lead < 0).sum())
+    return McNemar(only_a, only_b, len(differences), method, statistic, p_value)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """P-values adjusted so that the chance of any false finding stays at the nominal level."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(scaled))
+    return [float(p) for p in adjusted]
+
+
+def compare_all(
+    reference: Any, models: Mapping[str, Any], groups: Any = None, method: str = "exact"
+) -> list[Comparison]:
+    """McNemar's test for every pair of models, in their order."""
+    pairs = list(combinations(models, 2))
+    tests = [mcnemar(reference, models[a], models[b], groups, method) for a, b in pairs]
+    adjusted = holm([test.p_value for test in tests])
+    return [
+        Comparison(**asdict(test), a=a, b=b, p_holm=p)
+        for (a, b), test, p in zip(pairs, tests, adjusted, strict=True)
+    ]
+
+
+def p_text(p: float) -> str:
+    """A p-value in a sentence, never rounded across the significance level."""
+    digits = next(d for d in range(2, 18) if (float(f"{p:.{d}g}") < ALPHA) == (p < ALPHA))
+    return f"p = {p:.{digits}g}" if p > 0 else "p < 1e-300"
