@@ -1,0 +1,1 @@
+"""Labelled samples, and the tables that they come from."""

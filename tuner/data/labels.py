@@ -1,0 +1,76 @@
+"""Class labels: read as text, kept as typed, and checked before any work is done."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tuner.arrays import Array
+from tuner.data.table import Column, name_key
+from tuner.errors import InputError, listed
+
+LabelCase = Literal["merge", "keep"]
+MOST_CLASSES = 255
+WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+
+
+def as_text(cells: Column) -> Array:
+    """A column as an array of str, with "" where it is empty."""
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+    try:
+        coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
+    except pa.ArrowException:  # binary or nested values, such as geometries
+        coded = pa.array([str(cell) for cell in cells.to_pylist()]).dictionary_encode()
+    names = [unicodedata.normalize("NFC", name.strip()) for name in coded.dictionary.to_pylist()]
+    # One empty cell makes many programs save all the codes of a column as 1.0, 2.0 …
+    if all(re.fullmatch(r"(-?\d+[.,]0+)?", name) for name in names):
+        names = [re.sub(r"[.,]0+$", "", name) for name in names]
+    return np.array(names, object).take(np.asarray(coded.indices))
+
+
+def unify(columns: Sequence[Array], case: LabelCase | None) -> list[Array]:
+    """Settle labels that differ only in case or spacing. Plain whole numbers become integers."""
+    codes, names = pd.factorize(np.concatenate(columns))
+    counts = dict(zip(names, np.bincount(codes), strict=True))
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[name_key(name)].append(name)
+    clashes = [alike for alike in spellings.values() if len(alike) > 1]
+    if clashes and case is None:
+        raise InputError(
+            f"The labels {listed(clashes[0])} differ only in case or spacing. Are they one class? "
+            "Say --label-case merge or --label-case keep (data.label_case in a job file)."
+        )
+    table: list[Any] = list(names)
+    if case == "merge":
+        table = [max(spellings[name_key(name)], key=counts.__getitem__) for name in names]
+    whole = all(WHOLE.fullmatch(name) for name in table)
+    labels = np.array(table, object).astype(np.int64 if whole else object)[codes]
+    return np.split(labels, np.cumsum([len(column) for column in columns])[:-1])
+
+
+def check_classes(classes: list[Any], samples: int, source: str) -> None:
+    """Refuse labels that cannot be the classes of a classification."""
+    if len(classes) == 1:
+        raise InputError(
+            f"{source} has only one class, {classes[0]!r}. A classifier needs at least two."
+        )
+    numbers = pd.to_numeric(pd.Series(classes).astype(str).str.replace(",", "."), errors="coerce")
+    numeric = bool(numbers.notna().all())
+    fractional = numeric and bool((numbers % 1 != 0).any())
+    sparse = samples < 10 * len(classes) and len(classes) > (20 if fractional else 100)
+    mostly_unique = 2 * len(classes) > samples and (fractional or samples >= 10)
+    if mostly_unique or (numeric and sparse) or len(classes) > MOST_CLASSES:
+        kind = "a continuous quantity" if numeric else "identifiers"
+        raise InputError(
+            f"{source}: the label has {len(classes):,} different values in {samples:,} rows "
+            f"({listed(classes, 3)}), so it looks like {kind}. tuner classifies, into at most "
+            f"{MOST_CLASSES} classes: choose another label, or bin this one."
+        )

@@ -1,0 +1,138 @@
+"""The record of labelled samples, and how arrays and data frames become one."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tuner.arrays import Array, Floats, Ints
+from tuner.errors import InputError, listed
+from tuner.stats.labels import group_codes
+
+LARGEST_VALUE = 1e30  # anything larger is a nodata marker, such as float32's −3.4e38
+
+
+@dataclass(frozen=True)
+class Samples:
+    x: Floats  # (sample, feature), all finite
+    labels: Array
+    groups: Array | None  # each sample's group, or None for one without
+    rows: Ints  # positions among the source's data rows, from 0
+    features: list[str]
+    named: bool  # False if the feature names are made up, so that columns match by position
+    source: str
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, chosen: Array) -> "Samples":
+        groups = None if self.groups is None else self.groups[chosen]
+        return replace(
+            self,
+            x=self.x[chosen],
+            labels=self.labels[chosen],
+            groups=groups,
+            rows=self.rows[chosen],
+        )
+
+    def group_codes(self) -> Ints:
+        return group_codes(self.groups, len(self))
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr((self.features, self.labels.tolist())).encode())
+        digest.update(np.ascontiguousarray(self.x).data)
+        digest.update(self.group_codes().data)
+        return digest.hexdigest()[:32]
+
+    def without_gaps(self) -> "Samples":
+        """Leave out the rows that lack a value, and say so."""
+        gaps = ~usable(self.x)
+        keep = np.asarray(~gaps.any(axis=1))
+        if keep.all():
+            return self
+        columns = listed(np.array(self.features, object)[gaps.any(axis=0)])
+        if not keep.any():
+            raise InputError(
+                f"{self.source}: every row has an empty cell, in {columns}. "
+                "Fill them, or choose other features."
+            )
+        lost, left = Counter(self.labels[~keep].tolist()), set(self.labels[keep].tolist())
+        counts = ", ".join(
+            f"{label}: {count}" + ("" if label in left else " (the whole class)")
+            for label, count in lost.items()
+        )
+        note = (
+            f"{self.source}: left out {lost.total()} of {len(self)} rows "
+            f"for empty cells in {columns} ({counts})."
+        )
+        return replace(self.take(keep), notes=(*self.notes, note))
+
+
+def usable(x: Floats) -> Array:
+    """Which cells hold a measurement."""
+    return np.abs(x) < LARGEST_VALUE
+
+
+def column_names(data: Any) -> list[str] | None:
+    """A data frame's column names, unless they are only positions."""
+    names = list(getattr(data, "columns", []))
+    return [str(name) for name in names] if any(isinstance(n, str) for n in names) else None
+
+
+def feature_matrix(data: Any, features: list[str] | None = None, named: bool = True) -> Floats:
+    """An array or data frame as float64, with its columns matched to `features` if given."""
+    names = column_names(data)
+    if names and len(set(names)) < len(names):
+        raise InputError(f"X has two columns named {Counter(names).most_common(1)[0][0]!r}.")
+    if features and named and names:
+        if missing := [name for name in features if name not in names]:
+            raise InputError(f"X lacks the columns {listed(missing)}. It has {listed(names)}.")
+        data = data[[data.columns[names.index(name)] for name in features]]
+    try:
+        if isinstance(data, pd.DataFrame):
+            data = data.astype(np.float64)
+        elif isinstance(data, np.ma.MaskedArray):
+            data = np.ma.filled(data.astype(np.float64), np.nan)
+        x = np.ascontiguousarray(data, np.float64)
+    except (TypeError, ValueError) as error:
+        text = data.select_dtypes(exclude=["number", "bool"]) if hasattr(data, "iloc") else None
+        cause = error if text is None else f"see the columns {listed(text.columns)}"
+        raise InputError(f"X must be a dense table of numbers: {cause}.") from error
+    if x.ndim != 2 or x.shape[1] == 0:
+        raise InputError(f"X must have the shape (samples, features), not {x.shape}.")
+    if features and x.shape[1] != len(features):
+        raise InputError(f"X has {x.shape[1]} features, but training had {len(features)}.")
+    return x
+
+
+def from_arrays(
+    data: Any, labels: Any, groups: Any = None, source: str = "X", like: Samples | None = None
+) -> Samples:
+    """Samples from arrays or data frames. Every column is a feature, or those of `like` are."""
+    x = feature_matrix(data, like.features, like.named) if like else feature_matrix(data)
+    if len(x) == 0:
+        raise InputError(f"{source} has no rows.")
+    labels = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
+    if labels.shape == (len(x), 1):
+        labels = labels[:, 0]
+    for name, values in ("labels", labels), ("groups", groups):
+        if values is not None and np.shape(values) != (len(x),):
+            raise InputError(
+                f"{source} has {len(x)} rows, but its {name} have the shape {np.shape(values)}."
+            )
+    if pd.isna(labels).any():
+        raise InputError(f"{source}: row {pd.isna(labels).argmax()} has no label. Leave it out.")
+    names = like.features if like else column_names(data)
+    return Samples(
+        x,
+        labels,
+        None if groups is None else np.asarray(groups, object),
+        np.arange(len(x)),
+        names or [f"x{column}" for column in range(x.shape[1])],
+        like.named if like else names is not None,
+        source,
+    ).without_gaps()

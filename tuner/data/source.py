@@ -1,0 +1,111 @@
+"""The `data` section of a job, and the samples that its tables give."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from tuner.arrays import Floats
+from tuner.data import columns
+from tuner.data.labels import LabelCase, as_text, check_classes, unify
+from tuner.data.numbers import NumberReader
+from tuner.data.samples import Samples
+from tuner.data.table import Table, read_table
+from tuner.errors import InputError, unknown
+
+Decimal = Literal[".", ","]
+EXAMPLES = Path(__file__).parent / "examples"
+
+
+class TableSource(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    train: Path
+    test: Path | None = None
+    label: str = "class"
+    group: str | Literal[False] | None = None  # None looks for one; False says there is none
+    features: list[str] | None = Field(None, min_length=1)
+    label_case: LabelCase | None = None
+    decimal: Decimal | None = None
+
+
+def example_tables(name: str) -> dict[str, str]:
+    """The paths of a data set that ships with tuner."""
+    names = [folder.name for folder in EXAMPLES.iterdir()]
+    if name not in names:
+        raise unknown("example", name, names)
+    return {part: str(EXAMPLES / name / f"{part}.csv") for part in ("train", "test")}
+
+
+def read_features(table: Table, features: list[str], decimal: Decimal | None) -> Floats:
+    """The named columns, in that order, with NaN for empty cells."""
+    names = [table.require(name, "It is one of the features.") for name in features]
+    return NumberReader(table, names, decimal).matrix(names)
+
+
+def _choose_features(
+    table: Table, taken: list[str], labels: np.ndarray, decimal: Decimal | None
+) -> tuple[list[str], Floats, list[str]]:
+    reasons = {name: columns.named_reason(name) for name in table.columns if name not in taken}
+    reader = NumberReader(table, [name for name in reasons if not reasons[name]], decimal)
+    values = {name: reader.read(name) for name in reader.numeric}
+    for name, reason in reasons.items():
+        if reason is None:
+            reasons[name] = columns.value_reason(values[name], labels) if name in values else "text"
+    features = [name for name, reason in reasons.items() if reason is None]
+    left_out = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items() if reason)
+    if not features:
+        raise InputError(
+            f"{table.path} has no feature columns. Left out: {left_out or 'none'}. "
+            "Name the features with --features (data.features in a job file)."
+        )
+    notes = [f"Not used as features: {left_out}. --features overrides this."] if left_out else []
+    return features, np.column_stack([values[name] for name in features]), notes
+
+
+def _read(source: TableSource, path: Path, train: Samples | None) -> Samples:
+    table = read_table(path, [source.label])
+    label = table.require(source.label, "Name the label's column with --label.")
+    labels = as_text(table.columns[label])
+    rows = np.flatnonzero(labels != "")
+    if len(rows) == 0:
+        raise InputError(f"{path} has no rows with a label. It needs one row for each sample.")
+    notes = []
+    if len(rows) < len(labels):
+        notes.append(f"{path.name}: left out {len(labels) - len(rows)} rows without a label.")
+    table, labels = table.where(labels != ""), labels[rows]
+
+    if source.group and (train is None or table.find(source.group)):
+        grouping = [table.require(source.group, "Name the groups' column with --group.")]
+    else:
+        grouping = [] if source.group is False else columns.find_groups(table, label, labels)
+        if grouping:
+            notes.append(
+                f"{path.name}: rows with the same {' and '.join(map(repr, grouping))} "
+                "are a group, which no split divides."
+            )
+
+    features = train.features if train else source.features
+    if features is None:
+        if len(set(labels)) == 1:  # any constant column would mirror the label
+            check_classes([labels[0]], len(labels), str(path))
+        features, x, more = _choose_features(table, [label, *grouping], labels, source.decimal)
+        notes += more
+    elif label in map(table.find, features):
+        raise InputError(f"The label {label!r} cannot be a feature too. Take it off the list.")
+    else:
+        x = read_features(table, features, source.decimal)
+    groups = columns.group_names(table, grouping) if grouping else None
+    return Samples(x, labels, groups, rows, features, True, path.name, tuple(notes))
+
+
+def read_samples(source: TableSource) -> tuple[Samples, Samples | None]:
+    """The training samples, and the test samples if there is a test table."""
+    parts = [_read(source, source.train, None)]
+    if source.test:
+        parts.append(_read(source, source.test, parts[0]))
+    labels = unify([part.labels for part in parts], source.label_case)
+    parts = [replace(p, labels=own).without_gaps() for p, own in zip(parts, labels, strict=True)]
+    return parts[0], parts[1] if source.test else None
