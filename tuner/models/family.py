@@ -1,0 +1,51 @@
+"""What the rest of tuner needs from a kind of model."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Protocol
+
+from tuner.arrays import Array, Floats, Ints
+from tuner.models.parameters import Branch, Setting
+from tuner.workers import Workers
+
+
+class Classifier(Protocol):
+    def predict(self, x: Floats) -> Ints:
+        """Class codes for scaled, finite samples."""
+
+    def arrays(self) -> dict[str, Array]:
+        """All that `Family.restore` needs, as plain numeric arrays."""
+
+
+class Trainer(Protocol):
+    """One training set, prepared once for any number of settings."""
+
+    def predict_path(self, settings: Sequence[Setting], x: Floats) -> list[Ints | None]:
+        """Train on settings of one path and predict `x`. None marks a fit that did not converge."""
+
+    def fit(self, setting: Setting, workers: Workers) -> tuple[Classifier, bool]:
+        """Train from nothing. Also tells whether the fit converged."""
+
+
+class Family(Protocol):
+    def load(self) -> None:
+        """Do the one-off set-up, so that no search is charged for it."""
+
+    def baseline(self, features: int) -> Setting:
+        """What a user gets without tuning."""
+
+    def branches(self, given: Branch, features: int) -> list[Branch]:
+        """The user's space, checked, and completed with the default ranges."""
+
+    def path(self, setting: Setting) -> Hashable:
+        """Settings with the same path share work when they are trained together."""
+
+    def complexity(self, setting: Setting) -> tuple[float, ...]:
+        """Of two settings with one score, the less complex wins."""
+
+    def trainer(self, x: Floats, codes: Ints) -> Trainer:
+        """`codes` are 0 … k−1, and each occurs."""
+
+    def restore(
+        self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int
+    ) -> Classifier:
+        """Rebuild a saved classifier. Raises ValueError if the arrays do not fit together."""

@@ -1,0 +1,51 @@
+"""How the engine's functions are compiled."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., object])
+
+# Compiled code allocates nothing, so it can do without reference counts and their atomic updates.
+_COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_INTERNAL = {**_COMMON, "no_cpython_wrapper": True}
+
+
+def compiled(function: F) -> F:
+    """An entry point from Python: runs without the GIL and is cached on disk."""
+    try:
+        return cast(F, numba.njit(function, nogil=True, cache=True, **_COMMON))
+    except RuntimeError:  # no folder can hold the cache
+        return cast(F, numba.njit(function, nogil=True, **_COMMON))
+
+
+def internal(function: F) -> F:
+    """Called from compiled code only, which spares compiling a Python wrapper."""
+    return cast(F, numba.njit(function, **_INTERNAL))
+
+
+def inlined(function: F) -> F:
+    """An internal function that is always built into its caller."""
+    return cast(F, numba.njit(function, forceinline=True, **_INTERNAL))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    announced = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.announced:
+            self.announced = True
+            logging.getLogger(__name__).warning(
+                "Compiling the SVM engine for this processor. This happens once."
+            )
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def announced_compiling() -> Any:
+    """A context that logs one note if anything in it has to be compiled."""
+    return event.install_listener("numba:compile", _Announcer())

@@ -1,0 +1,142 @@
+"""Kernel values, computed in tiles that stay in the processor's registers.
+
+    linear   x·y                  poly     (gamma x·y + coef0)^degree
+    rbf      exp(−gamma |x−y|²)   sigmoid  tanh(gamma x·y + coef0)
+
+One side of a tile is plain rows. The other is a panel: as many samples as a vector has lanes,
+stored feature by feature. A value depends on its two samples alone, never on its place in a tile.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tuner.arrays import Array, Ints
+from tuner.models.svm import simd
+from tuner.models.svm.compiled import inlined, internal
+from tuner.models.svm.simd import exp2, fma, item, load, splat, store
+
+NAMES = ("linear", "poly", "rbf", "sigmoid")
+LINEAR, POLY, RBF, SIGMOID = range(len(NAMES))
+TILE = 6  # rows; with two registers a vector, more would not fit in AVX2's sixteen
+LOG2_E = math.log2(math.e)
+# RBF values under 2^this count as zero. It keeps products clear of slow denormal numbers.
+SINGLE_FLOOR, DOUBLE_FLOOR = -60.0, -1000.0
+
+
+class Kernel(NamedTuple):
+    kind: int
+    gamma: float
+    degree: int
+    coef0: float
+
+    @classmethod
+    def named(cls, name: str, gamma: float, degree: int, coef0: float) -> "Kernel":
+        return cls(NAMES.index(name), float(gamma), int(degree), float(coef0))
+
+    def bound(self, longest: float) -> float:
+        """The largest number met in computing values, if no sample's x·x exceeds `longest`."""
+        if self.kind != POLY:
+            return longest
+        with np.errstate(over="ignore"):
+            return float(np.float64(self.gamma * longest + abs(self.coef0)) ** self.degree)
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """An empty array that starts on a vector boundary."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory: Array = np.empty(size + simd.BYTES, np.uint8)
+    start = -memory.ctypes.data % simd.BYTES
+    return np.ndarray(shape, dtype, memory, start)
+
+
+def to_panels(rows: Array) -> Array:
+    """(samples, features) as (panels, features, lanes). The samples must fill whole panels."""
+    lanes = simd.BYTES // rows.itemsize
+    panels = aligned((len(rows) // lanes, rows.shape[1], lanes), rows.dtype)
+    panels[:] = rows.reshape(-1, lanes, rows.shape[1]).transpose(0, 2, 1)
+    return panels
+
+
+@inlined
+def _term(distance: bool, x: Any, y: Any, total: Any) -> Any:
+    # Differences cost a tenth more than |x|² + |y|² − 2x·y, and do not cancel in float32.
+    return fma(x - y, x - y, total) if distance else fma(x, y, total)
+
+
+@inlined
+def tile(distance: bool, rows: Array, at: Any, panels: Array, start: int, depth: int) -> Any:
+    """Dot products, or squared distances, of TILE rows with one panel, as TILE vectors.
+
+    The rows begin at the offsets `at` and the panel at `start`. Both are `depth` long.
+    """
+    lanes = simd.lanes_of(rows)
+    s0 = s1 = s2 = s3 = s4 = s5 = splat(0, rows)
+    for k in range(depth):
+        x = load(panels, start + k * lanes, rows)
+        s0 = _term(distance, x, item(rows, at[0] + k), s0)
+        s1 = _term(distance, x, item(rows, at[1] + k), s1)
+        s2 = _term(distance, x, item(rows, at[2] + k), s2)
+        s3 = _term(distance, x, item(rows, at[3] + k), s3)
+        s4 = _term(distance, x, item(rows, at[4] + k), s4)
+        s5 = _term(distance, x, item(rows, at[5] + k), s5)
+    return s0, s1, s2, s3, s4, s5
+
+
+@inlined
+def tile_offsets(chosen: Ints, first: int, count: int, depth: int) -> Any:
+    """Where the rows chosen[first : first + TILE] begin. The last of `count` pads a short tile."""
+    last = count - 1
+    return (
+        item(chosen, first) * depth,
+        item(chosen, min(first + 1, last)) * depth,
+        item(chosen, min(first + 2, last)) * depth,
+        item(chosen, min(first + 3, last)) * depth,
+        item(chosen, min(first + 4, last)) * depth,
+        item(chosen, min(first + 5, last)) * depth,
+    )
+
+
+@inlined
+def finish(kernel: Kernel, x: Any) -> Any:
+    """Kernel values from a vector of dot products, or of squared distances for RBF."""
+    if kernel.kind == RBF:
+        floor = SINGLE_FLOOR if simd.lanes_of(x) == simd.LANES else DOUBLE_FLOOR
+        exponent = x * (-kernel.gamma * LOG2_E)
+        return simd.where_above(exponent, floor, exp2(exponent), 0)
+    if kernel.kind == LINEAR:
+        return x
+    x = fma(x, kernel.gamma, splat(kernel.coef0, x))
+    if kernel.kind == SIGMOID:
+        x = simd.minimum(simd.maximum(x, -20), 20)
+        return 1 - 2 / (1 + exp2(x * (2 * LOG2_E)))
+    power = splat(1, x)
+    for _ in range(kernel.degree):
+        power = power * x
+    return power
+
+
+@internal
+def fill(
+    kernel: Kernel, rows: Array, chosen: Ints, count: int, panels: Array, span: Any, out: Array
+) -> None:
+    """The kernel of rows[chosen[:count]] with the samples range(*span) of `panels`.
+
+    `out` takes them row after row, and needs room for a whole last tile.
+    """
+    depth, lanes, width = rows.shape[1], simd.lanes_of(rows), span[1] - span[0]
+    for first in range(0, count, TILE):
+        at = tile_offsets(chosen, first, count, depth)
+        for column in range(0, width, lanes):
+            start, to = (span[0] + column) * depth, first * width + column
+            if kernel.kind == RBF:
+                sums = tile(True, rows, at, panels, start, depth)
+            else:
+                sums = tile(False, rows, at, panels, start, depth)
+            store(out, to, finish(kernel, sums[0]))
+            store(out, to + width, finish(kernel, sums[1]))
+            store(out, to + 2 * width, finish(kernel, sums[2]))
+            store(out, to + 3 * width, finish(kernel, sums[3]))
+            store(out, to + 4 * width, finish(kernel, sums[4]))
+            store(out, to + 5 * width, finish(kernel, sums[5]))

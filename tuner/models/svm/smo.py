@@ -1,0 +1,83 @@
+"""Sequential minimal optimisation on one small dense block of variables.
+
+Each step moves weight from j to i. i has the largest residual among the variables that can rise,
+and j gains most to second order (Fan, Chen and Lin, JMLR 6, 2005). The symbols are solver.py's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tuner.arrays import Floats, Singles
+from tuner.models.svm import simd
+from tuner.models.svm.compiled import inlined, internal
+from tuner.models.svm.rows import block_stride
+from tuner.models.svm.simd import LANES, fma, load, maximum, splat, store, tag
+
+LARGEST_BLOCK = 2**simd.TAG_BITS
+BARRED = -(2.0**120)  # added to a residual to take it out of a maximum
+FLAT = 1e-12  # stands in for a curvature that is zero or negative, as in libsvm
+
+
+class Block(NamedTuple):
+    kernel: Singles
+    diagonal: Singles
+    residual: Singles  # less a constant, so that float32 keeps the digits that matter
+    rising: Singles  # 0 if the variable can rise, else BARRED
+    falling: Singles
+    beta: Floats
+    low: Floats
+    high: Floats
+
+
+@inlined
+def _mark(block: Block, t: int) -> None:
+    block.rising[t] = 0 if block.beta[t] < block.high[t] else BARRED
+    block.falling[t] = 0 if block.beta[t] > block.low[t] else BARRED
+
+
+@internal
+def optimise(block: Block, count: int, tolerance: float, most: int) -> int:
+    """Improve block.beta until the gap is under `tolerance`. Returns the steps, at most `most`."""
+    kernel, diagonal, residual = block.kernel, block.diagonal, block.residual
+    rising, falling, beta = block.rising, block.falling, block.beta
+    stride = block_stride(count)
+    for t in range(count):
+        diagonal[t] = kernel[t * stride + t]
+        _mark(block, t)
+    for t in range(count, stride):
+        diagonal[t] = residual[t] = 0
+        rising[t] = falling[t] = BARRED
+        for r in range(count):
+            kernel[r * stride + t] = 0
+
+    i = j = 0
+    step = 0.0
+    for steps in range(most):
+        best = splat(BARRED, residual)
+        for t in range(0, stride, LANES):
+            change = load(kernel, j * stride + t, best) - load(kernel, i * stride + t, best)
+            moved = fma(change, step, load(residual, t, best))
+            store(residual, t, moved)
+            best = maximum(best, tag(moved + load(rising, t, best), t))
+        i = simd.tag_of(simd.largest(best))
+
+        top, own = residual[i] + rising[i], diagonal[i]
+        best = widest = splat(0, residual)
+        for t in range(0, stride, LANES):
+            gap = maximum(top - load(residual, t, best) + load(falling, t, best), 0)
+            curvature = fma(load(kernel, i * stride + t, best), -2, load(diagonal, t, best) + own)
+            widest = maximum(widest, gap)
+            best = maximum(best, tag(gap * gap / maximum(curvature, FLAT), t))
+        j = simd.tag_of(simd.largest(best))
+        if not (simd.largest(widest) >= tolerance and top - residual[j] + falling[j] > 0):
+            return steps
+
+        bend = np.float64(own) + np.float64(diagonal[j]) - 2 * np.float64(kernel[i * stride + j])
+        up, down = block.high[i] - beta[i], beta[j] - block.low[j]
+        step = min((top - residual[j]) / max(bend, FLAT), min(up, down))
+        beta[i] = block.high[i] if step == up else beta[i] + step
+        beta[j] = block.low[j] if step == down else beta[j] - step
+        _mark(block, i)
+        _mark(block, j)
+    return most
