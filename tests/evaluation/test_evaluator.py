@@ -1,0 +1,31 @@
+import pytest
+from sklearn import metrics, svm
+from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from tests.helpers import blobs
+from tuner.evaluation.evaluator import Evaluator
+from tuner.evaluation.splits import make_folds
+from tuner.models.registry import get_family
+from tuner.workers import Workers
+
+REFERENCES = {
+    "accuracy": metrics.accuracy_score,
+    "balanced_accuracy": metrics.balanced_accuracy_score,
+    "f1_macro": lambda *labels: metrics.f1_score(*labels, average="macro"),
+    "kappa": metrics.cohen_kappa_score,
+}
+
+
+@pytest.mark.parametrize("metric", REFERENCES)
+def test_scores_pool_the_predictions_of_models_scaled_inside_each_fold(metric):
+    x, y = blobs((80, 40, 13), spread=1.5)
+    x[0] = 500  # scaling on all samples would squash the others in this one's fold too
+    folds, setting = make_folds(y, range(len(y)), 5, 0), {"kernel": "rbf", "C": 4.0, "gamma": 0.5}
+    with Workers() as workers:
+        (trial,) = Evaluator(get_family("svm"), x, y, folds, metric, workers).evaluate([setting])
+    pooled = cross_val_predict(make_pipeline(StandardScaler(), svm.SVC(**setting)), x, y, cv=folds)
+    score = REFERENCES[metric]
+    assert trial.score == pytest.approx(score(y, pooled))
+    assert trial.fold_scores == pytest.approx([score(y[f.test], pooled[f.test]) for f in folds])

@@ -1,0 +1,121 @@
+"""What is particular to the built-in strategies, the loop and the registry."""
+
+import numpy as np
+import pytest
+
+import tuner
+from tests.helpers import blobs, tune
+from tests.search.test_contract import DEFAULT, hill, trials
+from tuner.evaluation.trial import Trial
+from tuner.models.parameters import Range
+from tuner.models.svm.space import branches
+from tuner.search import registry
+from tuner.search.loop import search
+from tuner.search.space import Space
+
+
+@pytest.fixture(autouse=True)
+def _own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {})
+
+
+def evaluate(settings):
+    return [Trial(setting, hill(setting)) for setting in settings]
+
+
+@pytest.mark.parametrize("name", ["ga", "pso", "optuna"])
+def test_adaptive_strategies_gather_near_the_top(name):
+    def late(strategy):
+        return np.mean([[t.score for t in trials(strategy, seed=s)[-16:]] for s in range(5)])
+
+    assert late(name) > late("random") + 0.15
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        *(("ga", option) for option in ({"population": 6}, {"crossover": 0}, {"mutation": 1})),
+        *(("ga", option) for option in ({"tournament": 1}, {"elite": 0}, {"eta": 30})),
+        *(("pso", option) for option in ({"particles": 5}, {"w": 0.1}, {"c1": 0}, {"c2": 0.2})),
+        ("pso", {"speed": 0.1}),
+        ("optuna", {"startup": 2}),
+        ("optuna", {"batch": 1}),
+    ],
+    ids=str,
+)
+def test_each_option_changes_the_search(name, option):
+    batches = search(registry.make_strategy(name, DEFAULT, 48, 0, option), DEFAULT, 48, evaluate)
+    assert [trial for batch in batches for trial in batch] != trials(name)
+
+
+def test_the_swarm_moves_as_pyswarms_own_optimiser_does():
+    space = Space([{"kernel": ("rbf",), "C": Range(1, 99, True), "gamma": Range(0.01, 1, True)}])
+    ours = registry.make_strategy("pso", space, 48, 0, {})
+    from pyswarms.single import GlobalBestPSO
+
+    theirs = GlobalBestPSO(
+        8, 2, {"w": 0.6, "c1": 1.5, "c2": 1.5}, (np.zeros(2), np.ones(2)),
+        bh_strategy="reflective", velocity_clamp=(-0.5, 0.5), init_pos=ours._swarm.position.copy(),
+    )  # fmt: skip
+    theirs.swarm.velocity = ours._swarm.velocity.copy()
+    ours._accelerate.__globals__["np"].random = np.random.RandomState(5)
+    np.random.seed(5)
+    theirs.optimize(lambda xs: np.array([-hill(space.decode(x)) for x in xs]), 6, verbose=False)
+    for _ in range(6):
+        ours.tell(evaluate(ours.ask()))
+    assert ours._swarm.position == pytest.approx(theirs.swarm.position)
+
+
+def test_a_grid_over_ranges_takes_its_resolution_from_the_budget():
+    given = {"kernel": ("rbf",), "C": Range(2**-3, 2**7, True), "gamma": Range(2**-11, 8, True)}
+    found = {(t.params["C"], t.params["gamma"]) for t in trials("grid", Space(branches(given, 8)))}
+    assert found == {(2.0**c, 2.0**g) for c in range(-3, 8, 2) for g in range(-11, 4, 2)}
+
+
+def test_settings_have_only_their_kernels_parameters():
+    names = {t.params["kernel"]: set(t.params) - {"kernel", "C"} for t in trials("random")}
+    poly = {"gamma", "degree", "coef0"}
+    assert names == {"linear": set(), "rbf": {"gamma"}, "poly": poly, "sigmoid": {"gamma", "coef0"}}
+
+
+class Repeater:
+    def __init__(self):
+        self.told = []
+
+    def ask(self):
+        return [{"kernel": "linear", "C": 1, "gamma": gamma} for gamma in (1, 2)] + [
+            {"kernel": "linear", "C": 1e9}
+        ]
+
+    def tell(self, trials):
+        self.told.append([trial.state for trial in trials])
+
+
+def test_the_loop_caches_refuses_strays_and_stops_after_twenty_stale_batches():
+    strategy = Repeater()
+    (batch,) = search(strategy, DEFAULT, 48, evaluate)
+    assert [trial.params for trial in batch] == [{"kernel": "linear", "C": c} for c in (1, 1e9)]
+    assert strategy.told == [["complete", "complete", "failed"]] * 21
+
+
+def test_a_registered_strategy_runs_in_a_job():
+    @tuner.register_strategy("diagonal")
+    class Diagonal:
+        def __init__(self, space, *, budget, seed, steps=3):
+            shares = np.linspace(0, 1, steps)
+            self.left = [space.decode([share] * len(space.dimensions)) for share in shares]
+
+        def ask(self):
+            return [self.left.pop()] if self.left else []
+
+        def tell(self, trials):
+            pass
+
+    result = tune(*blobs(), test=blobs(seed=1), strategies={"diagonal": {"steps": 2}})
+    assert [t.params["C"] for t in result.trials if t.strategy == "diagonal"] == [2048, 0.5]
+
+
+@pytest.mark.parametrize("name", ["ga", "default", "../x", "row"])
+def test_a_taken_or_unfit_name_is_refused(name):
+    with pytest.raises(tuner.InputError):
+        tuner.register_strategy(name)(Repeater)

@@ -1,0 +1,1 @@
+"""Splits, and the scoring of settings on them."""

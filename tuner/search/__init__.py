@@ -1,0 +1,1 @@
+"""Search spaces, strategies, and the one loop that runs them."""

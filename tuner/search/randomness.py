@@ -1,0 +1,25 @@
+"""Private random numbers for libraries that only know the global generators."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from scipy.stats import qmc
+
+from tuner.arrays import Floats
+
+
+def rebound(function: Any, **names: object) -> Callable[..., Any]:
+    """A copy of a library's function that sees `names` in place of its module's globals.
+
+    Swapping the global state in and out would not do: any other thread could draw from it.
+    """
+    scope = function.__globals__ | names
+    return FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
+
+
+def spread_points(count: int, dimensions: int, seed: int) -> Floats:
+    """A Latin hypercube: a first generation that meets every kernel and every part of a range."""
+    points: Floats = qmc.LatinHypercube(dimensions, seed=np.random.default_rng(seed)).random(count)
+    return points

@@ -1,0 +1,1 @@
+"""The built-in strategies. Each imports its library only when it is used."""

@@ -1,0 +1,70 @@
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from tuner.errors import InputError
+from tuner.evaluation.trial import Trial
+from tuner.models.parameters import Range, Setting
+from tuner.search.space import Space
+
+
+def _points(values: Range, count: int) -> list[float]:
+    return [values.at(0.5 if count == 1 else step / (count - 1)) for step in range(count)]
+
+
+def _length(values: Range) -> float:
+    # A linear range has no natural unit; count it as a typical logarithmic one.
+    return math.log2(values.high / values.low) if values.log else 8.0
+
+
+def _axes(space: Space, budget: int) -> list[dict[str, Sequence[Any]]]:
+    """The values of each branch, refining the coarsest range for as long as the budget allows."""
+    counts = [
+        {name: 1 if isinstance(values, Range) else len(values) for name, values in branch.items()}
+        for branch in space.branches
+    ]
+    lengths = {
+        (b, name): _length(values)
+        for b, branch in enumerate(space.branches)
+        for name, values in branch.items()
+        if isinstance(values, Range)
+    }
+    while lengths:
+        b, name = max(lengths, key=lambda key: lengths[key] / counts[key[0]][key[1]])
+        counts[b][name] += 1
+        if sum(math.prod(own.values()) for own in counts) > budget:
+            counts[b][name] -= 1
+            del lengths[b, name]
+    return [
+        {n: _points(v, own[n]) if isinstance(v, Range) else v for n, v in branch.items()}
+        for branch, own in zip(space.branches, counts, strict=True)
+    ]
+
+
+class Grid:
+    """Every combination of the listed values. Ranges get as many points as the budget allows."""
+
+    def __init__(self, space: Space, *, budget: int, seed: int) -> None:
+        if budget < space.size < math.inf:
+            raise InputError(
+                f"The grid has {space.size} settings, but the budget is {budget}. "
+                "Leave the budget out, or shorten the lists."
+            )
+        self._settings = [
+            dict(zip(axes, values, strict=True))
+            for axes in _axes(space, budget)
+            for values in product(*axes.values())
+        ]
+        if len(self._settings) > budget:  # not even one point a range fits: thin out evenly
+            kept = np.linspace(0, len(self._settings), budget, endpoint=False).astype(int)
+            self._settings = [self._settings[number] for number in kept]
+
+    def ask(self) -> list[Setting]:
+        settings, self._settings = self._settings, []
+        return settings
+
+    def tell(self, trials: Sequence[Trial]) -> None:
+        pass

@@ -1,0 +1,96 @@
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Annotated, Literal
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from pydantic import Field
+
+from tuner.errors import InputError
+from tuner.evaluation.trial import Trial
+from tuner.models.parameters import Setting
+from tuner.search.space import Dimension, Space
+
+Sampler = Literal["tpe", "gp", "cmaes"]
+NEEDS = {"gp": "torch", "cmaes": "cmaes"}
+
+
+def _sampler(name: Sampler, startup: int, seed: int) -> optuna.samplers.BaseSampler:
+    # Optuna would find the package missing only after the start-up trials.
+    if name in NEEDS and find_spec(NEEDS[name]) is None:
+        raise InputError(f"Optuna's {name} sampler needs {NEEDS[name]}: pip install {NEEDS[name]}")
+    if name == "gp":
+        return optuna.samplers.GPSampler(seed=seed, n_startup_trials=startup)
+    if name == "cmaes":
+        return optuna.samplers.CmaEsSampler(
+            seed=seed, n_startup_trials=startup, warn_independent_sampling=False
+        )
+    return optuna.samplers.TPESampler(
+        seed=seed, n_startup_trials=startup, multivariate=True, constant_liar=True
+    )
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    if dimension.levels is None:
+        return FloatDistribution(0, 1)
+    if dimension.ordered:
+        return IntDistribution(0, dimension.levels - 1)
+    return CategoricalDistribution(range(dimension.levels))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(max(before, logging.WARNING))
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(before)
+
+
+class Optuna:
+    """Optuna's model-based search, by default the multivariate tree-structured Parzen estimator."""
+
+    def __init__(
+        self,
+        space: Space,
+        *,
+        budget: int,
+        seed: int,
+        sampler: Annotated[Sampler, Field(description="tpe, gp (needs torch) or cmaes")] = "tpe",
+        startup: Annotated[int, Field(ge=1, description="Random trials before the model")] = 12,
+        batch: Annotated[int, Field(ge=1, le=1000, description="Trials evaluated together")] = 4,
+    ) -> None:
+        self._space, self._batch = space, batch
+        # Every axis is always suggested: a conditional one would drop out of the joint model.
+        self._axes = {f"{axis}": _distribution(d) for axis, d in enumerate(space.dimensions)}
+        self._asked: list[optuna.Trial] = []
+        with _quiet():
+            self._study = optuna.create_study(
+                direction="maximize", sampler=_sampler(sampler, startup, seed)
+            )
+
+    def ask(self) -> list[Setting]:
+        self._asked = [self._study.ask(self._axes) for _ in range(self._batch)]
+        return [self._decode(trial) for trial in self._asked]
+
+    def _decode(self, trial: optuna.Trial) -> Setting:
+        values = [trial.params[axis] for axis in self._axes]
+        return self._space.decode(
+            value if dimension.levels is None else (value + 0.5) / dimension.levels
+            for value, dimension in zip(values, self._space.dimensions, strict=True)
+        )
+
+    def tell(self, trials: Sequence[Trial]) -> None:
+        with _quiet():
+            for asked, trial in zip(self._asked, trials, strict=True):
+                # The sampler ignores failed trials, but learns to avoid pruned ones.
+                state = optuna.trial.TrialState.PRUNED if trial.score is None else None
+                self._study.tell(asked, trial.score, state)

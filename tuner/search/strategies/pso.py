@@ -1,0 +1,77 @@
+import os
+import tempfile
+import threading
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Annotated, Any
+from unittest.mock import patch
+
+import numpy as np
+from pydantic import Field
+
+from tuner.evaluation.trial import Trial
+from tuner.models.parameters import Setting
+from tuner.search.randomness import rebound, spread_points
+from tuner.search.space import Space
+
+FAILED = 1e300  # pyswarms needs a finite cost
+
+_importing = threading.Lock()
+
+
+@cache
+def _backend() -> Any:
+    """pyswarms' backend. Left alone, it would write report.log and take over the root logger."""
+    with _importing, tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "logging.yaml")
+        config.write_text("version: 1\nincremental: true\n")
+        with patch.dict(os.environ, LOG_CFG=str(config)):
+            from pyswarms import backend
+            from pyswarms.utils import Reporter
+    Reporter._setup_logger = lambda *_, **__: None
+    return backend
+
+
+class Swarm:
+    """pyswarms' particle swarm, in which every particle knows the best position so far."""
+
+    def __init__(
+        self,
+        space: Space,
+        *,
+        budget: int,
+        seed: int,
+        particles: Annotated[int, Field(ge=2, le=10_000, description="Size of the swarm")] = 8,
+        w: Annotated[float, Field(ge=0, le=1, description="Inertia")] = 0.6,
+        c1: Annotated[float, Field(ge=0, le=4, description="Pull to a particle's own best")] = 1.5,
+        c2: Annotated[float, Field(ge=0, le=4, description="Pull to the swarm's best")] = 1.5,
+        speed: Annotated[float, Field(gt=0, le=1, description="Longest move, in ranges")] = 0.5,
+    ) -> None:
+        self._space, self._clamp = space, (-speed, speed)
+        self._backend = backend = _backend()
+        rng = np.random.default_rng([seed, 1])
+        self._accelerate = rebound(backend.compute_velocity, np=SimpleNamespace(random=rng))
+        position = spread_points(particles, len(space.dimensions), seed)
+        self._swarm = backend.Swarm(
+            position=position,
+            velocity=rng.uniform(-speed / 2, speed / 2, position.shape),
+            options={"w": w, "c1": c1, "c2": c2},
+            pbest_cost=np.full(particles, np.inf),
+        )
+        self._topology = backend.topology.Star()
+        self._bounds = np.zeros(position.shape[1]), np.ones(position.shape[1])
+        self._walls = backend.BoundaryHandler("reflective")
+        self._limit = backend.VelocityHandler("unmodified")
+
+    def ask(self) -> list[Setting]:
+        return [self._space.decode(position) for position in self._swarm.position]
+
+    def tell(self, trials: Sequence[Trial]) -> None:
+        swarm = self._swarm
+        swarm.current_cost = np.array([FAILED if t.score is None else -t.score for t in trials])
+        swarm.pbest_pos, swarm.pbest_cost = self._backend.compute_pbest(swarm)
+        swarm.best_pos, swarm.best_cost = self._topology.compute_gbest(swarm)
+        swarm.velocity = self._accelerate(swarm, self._clamp, self._limit, self._bounds)
+        swarm.position = self._topology.compute_position(swarm, self._bounds, self._walls)
