@@ -1,0 +1,105 @@
+"""Data and commands that several test files use."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import tuner
+from tuner.cli.main import app
+from tuner.data.source import example_tables
+
+ROOT = Path(__file__).parent.parent
+TUNER = [sys.executable, "-m", "tuner"]
+QUICK = {"strategies": ["grid"], "budget": 4, "kernel": "rbf", "tracking": False}
+QUICK_OPTIONS = ["--strategy", "grid", "--budget", "4", "--kernel", "rbf"]
+
+
+def blobs(sizes=(30, 30, 30), features=3, spread=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    centres = 1.5 * np.random.default_rng(99).normal(size=(len(sizes), features))
+    return centres[y] + spread * rng.normal(size=(len(y), features)), y
+
+
+def frame(sizes=(30, 30, 30), names=("forest", "water", "urban"), seed=0):
+    x, y = blobs(sizes, seed=seed)
+    table = pd.DataFrame((100 + 10 * x).round(2), columns=["red", "nir", "swir"])
+    table["class"] = np.array(names, object)[y]
+    return table
+
+
+def save(table, name="train.csv"):
+    table.to_csv(name, index=False)
+    return name
+
+
+def statlog(part):
+    table = pd.read_csv(example_tables("statlog_landsat")[part])
+    return table.drop(columns="class").to_numpy(float), table["class"].to_numpy(object)
+
+
+def public(name):
+    if "TUNER_DATA" not in os.environ:
+        pytest.skip("TUNER_DATA does not point at the public data sets")
+    return Path(os.environ["TUNER_DATA"], name)
+
+
+def tune(x, y, **options):
+    return tuner.tune(x, y, **(QUICK | options))
+
+
+def run(source, **options):
+    return tuner.run(source, **(QUICK | options))
+
+
+def cli(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def python(code, **options):
+    """Run code in a fresh process, and return what it printed."""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def journal(folder):
+    return [json.loads(line) for line in Path(folder, "trials.jsonl").read_text().splitlines()]
+
+
+def outcomes(result):
+    return [(t.strategy, t.outer_fold, t.params, t.score, t.fold_scores) for t in result.trials]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def background(command, **options):
+    process = subprocess.Popen(command, start_new_session=True, **options)
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, 9)
+        process.communicate()

@@ -1,0 +1,3 @@
+from tuner.cli.main import app
+
+app(prog_name="tuner")

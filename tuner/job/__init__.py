@@ -1,0 +1,1 @@
+"""A job: its schema, and the pipeline from samples to a result."""

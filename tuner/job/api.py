@@ -1,0 +1,49 @@
+"""Running a job from Python."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tuner.data.samples import from_arrays
+from tuner.data.source import read_samples
+from tuner.errors import InputError
+from tuner.job.pipeline import execute
+from tuner.job.plan import Plan, make_plan
+from tuner.job.reading import read_job
+from tuner.job.schema import Job
+from tuner.result.record import Result
+
+
+def plan_from_files(job: Job) -> Plan:
+    if job.data is None:
+        raise InputError("The job has no data. Add `data: {train: train.csv}`.")
+    return make_plan(job, *read_samples(job.data))
+
+
+def run(job: str | Path | Mapping[str, Any], **options: Any) -> Result:
+    """Run a job file, the same content as a mapping, or the default job on a table.
+
+    `options` override the job. They are its keys, the keys of its `data`, and `kernel`.
+    """
+    return execute(plan_from_files(read_job(job, **options)))
+
+
+def tune(
+    X: Any, y: Any, test: tuple[Any, ...] | None = None, groups: Any = None, **options: Any
+) -> Result:
+    """Tune on an array or a data frame, every column of which is a feature.
+
+    `test` is (X, y) or (X, y, groups). Without it, samples are held out or cross-validation is
+    nested. No split divides one of the `groups`. `options` are a job's keys, such as
+    `strategies`, `budget`, `space` and `out`, and `kernel`.
+    """
+    job = read_job({}, **options)
+    if job.data is not None:
+        raise InputError("tune takes its data as arrays. For files, use tuner.run.")
+    train = from_arrays(X, y, groups)
+    if test is None:
+        return execute(make_plan(job, train, None))
+    if not isinstance(test, tuple | list) or len(test) not in (2, 3):
+        raise InputError("test must be (X, y) or (X, y, groups).")
+    held = from_arrays(test[0], test[1], (*test, None)[2], "the test set", like=train)
+    return execute(make_plan(job, train, held))

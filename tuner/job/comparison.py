@@ -1,0 +1,93 @@
+"""The finalists' predictions on samples that no search saw, turned into the result."""
+
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+
+import pandas as pd
+
+from tuner.data.samples import Samples
+from tuner.errors import listed
+from tuner.job.plan import Plan
+from tuner.job.searches import Search, best_of
+from tuner.job.verdict import estimates, search_notes, verdict
+from tuner.result.model import Model
+from tuner.result.record import Deviation, Entry, Finalist, Result
+from tuner.search.registry import BASELINE
+from tuner.stats.accuracy import Assessment, assess, percentage_deviation
+from tuner.stats.mcnemar import compare_all
+
+PACKAGES = ("svm-tuner", "numba", "numpy", "scikit-learn", "deap", "pyswarms", "optuna", "mlflow")
+
+
+def predictions_of(models: Mapping[str, Model], test: Samples, workers: int | None) -> pd.DataFrame:
+    labels = {name: model.predict(test.x, workers) for name, model in models.items()}
+    return pd.DataFrame({"row": test.rows, "group": test.groups, "reference": test.labels} | labels)
+
+
+def _deviation(ours: Assessment, default: Assessment) -> Deviation:
+    return Deviation(
+        overall_accuracy=percentage_deviation(ours.overall_accuracy, default.overall_accuracy),
+        kappa=percentage_deviation(ours.kappa, default.kappa),
+        f1_macro=percentage_deviation(ours.f1_macro, default.f1_macro),
+        f1={name: percentage_deviation(f1, default.f1.get(name)) for name, f1 in ours.f1.items()},
+    )
+
+
+def compare(
+    plan: Plan,
+    searches: Mapping[str, Search],
+    models: dict[str, Model],
+    predictions: Sequence[pd.DataFrame],
+    trials: list[Entry],
+) -> Result:
+    table = pd.concat(predictions).sort_values("row", ignore_index=True)
+    table = table[["row", "group", "reference", *models]]
+    reference, groups = table["reference"], table["group"]
+    tests = {name: assess(reference, table[name], groups).with_text_labels() for name in models}
+    bests = {name: search.best for name, search in searches.items() if search.best}
+    finalists = {
+        name: Finalist(
+            name=name,
+            params=best.params,
+            cv_score=best.score,
+            trials=len(searches[name].trials),
+            seconds=searches[name].seconds,
+            test=tests[name],
+            deviation=_deviation(tests[name], tests[BASELINE]),
+        )
+        for name, best in bests.items()
+        if best.score is not None
+    }
+    comparisons = compare_all(reference, {name: table[name] for name in models}, groups)
+    winner = best_of(bests.values(), plan.family)
+    assert winner is not None
+
+    notes = search_notes(plan, searches, winner)
+    assessed = set(reference)
+    unassessed = [str(label) for label in plan.classes if label not in assessed]
+    if unassessed:
+        cause = "The test set lacks" if plan.design == "test" else "One sample or group is all of"
+        notes.append(f"{cause} {listed(unassessed, most=50)}: trained on, but not assessed.")
+    counts = len(plan.classes) - len(unassessed), len(plan.classes)
+    return Result(
+        name=plan.job.name,
+        verdict=verdict(finalists[winner.strategy], finalists[BASELINE], comparisons, counts),
+        best=winner.strategy,
+        metric=plan.job.metric,
+        assessment=plan.design,
+        estimates=estimates(plan, len(table)),
+        n_train=len(plan.stages[-1].train),
+        n_test=len(table),
+        classes=[str(label) for label in plan.classes],
+        unassessed=unassessed,
+        features=plan.samples.features,
+        models=finalists,
+        comparisons=comparisons,
+        notes=notes,
+        digest=plan.digest,
+        versions={package: version(package) for package in PACKAGES},
+        folder=plan.job.out,
+        trials=trials,
+        predictions=table.astype(dict.fromkeys(table.columns[1:], "string")),
+        fitted=models,
+    )

@@ -1,0 +1,123 @@
+"""All that is settled, and checked, before the first trial: space, budget, splits and folds."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tuner.arrays import Ints
+from tuner.data.labels import check_classes
+from tuner.data.samples import Samples
+from tuner.errors import InputError, listed
+from tuner.evaluation.splits import Design, Fold, make_folds, outer_folds
+from tuner.job.schema import LARGEST_BUDGET, Job
+from tuner.job.space import read_branch, write_branch
+from tuner.models.family import Family
+from tuner.models.registry import get_family
+from tuner.search.registry import make_strategy
+from tuner.search.space import Space
+from tuner.stats.labels import encode
+
+DEFAULT_BUDGET = 48
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One round of searches: what they see, and what their finalists then predict."""
+
+    train: Samples
+    codes: Ints
+    folds: list[Fold]
+    test: Samples | None
+    outer_fold: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job  # with every default filled in
+    family: Family
+    space: Space
+    budget: int
+    samples: Samples  # all the labels, for the saved models
+    classes: list[Any]
+    codes: Ints
+    design: Design
+    stages: list[Stage]  # the last one chooses the saved models' settings
+    digest: str
+    notes: list[str]
+
+
+def _budget(job: Job, space: Space) -> int:
+    if job.budget is not None:
+        return job.budget
+    if "grid" not in job.strategies or space.size == math.inf:
+        return DEFAULT_BUDGET
+    if space.size > LARGEST_BUDGET:
+        raise InputError(
+            f"The grid has {space.size:,} settings, over the limit of {LARGEST_BUDGET:,}. "
+            "Shorten the lists."
+        )
+    return int(space.size)
+
+
+def _check_test(train: Samples, test: Samples, classes: list[Any]) -> list[str]:
+    """Refuse a test set that cannot assess this training set. Returns notes on one that can."""
+    encode(**{"the training labels": train.labels[:1], "the test labels": test.labels[:1]})
+    tested = pd.unique(test.labels).tolist()
+    foreign = [label for label in tested if label not in classes]
+    if foreign == tested:
+        raise InputError(
+            f"{test.source} has none of the training classes: it has {listed(tested)}, and "
+            f"{train.source} has {listed(classes)}. Use one legend in both."
+        )
+    if train.groups is not None and test.groups is not None:
+        ours, theirs = (set(zip(s.groups, s.labels, strict=True)) for s in (train, test))  # type: ignore[arg-type]
+        shared = {group for group, _ in ours} & {group for group, _ in theirs} - {None}
+        # Files that are numbered separately share ids too, but then the classes disagree.
+        if shared and shared <= {group for group, _ in ours & theirs}:
+            raise InputError(
+                f"The groups {listed(sorted(shared, key=str))} are in both {train.source} and "
+                f"{test.source}, which would flatter the accuracy. Keep each in one table, or "
+                "rename them if they are different groups."
+            )
+    note = f"Training lacks {listed(foreign)}, so those test samples count as errors."
+    return [note] if foreign else []
+
+
+def make_plan(job: Job, train: Samples, test: Samples | None) -> Plan:
+    classes, (codes,) = encode(labels=train.labels)
+    check_classes(classes, len(train), train.source)
+    notes = [*train.notes]
+    if test is not None:
+        notes += [*test.notes, *_check_test(train, test, classes)]
+
+    family, width = get_family(job.model), len(train.features)
+    space = Space(b for part in job.space for b in family.branches(read_branch(part), width))
+    budget = _budget(job, space)
+    for name, options in job.strategies.items():  # whatever one refuses, it refuses now
+        make_strategy(name, space, budget, job.seed, options)
+    filled: dict[str, Any] = {"budget": budget, "space": list(map(write_branch, space.branches))}
+    if job.data is not None:
+        filled["data"] = job.data.model_copy(update={"features": train.features})
+
+    groups = train.group_codes()
+
+    def stage(rows: Ints, held: Samples | None, outer_fold: int | None = None) -> Stage:
+        folds = make_folds(codes[rows], groups[rows], job.folds, job.seed)
+        return Stage(train.take(rows), codes[rows], folds, held, outer_fold)
+
+    design: Design = "test"
+    stages = [stage(np.arange(len(train)), test)]
+    if test is None:
+        design, outer = outer_folds(codes, groups, job.seed)
+        if design == "holdout":
+            stages = [stage(outer[0].train, train.take(outer[0].test))]
+        else:
+            stages[:0] = [stage(f.train, train.take(f.test), k) for k, f in enumerate(outer)]
+    if len(stages[-1].folds) < job.folds:
+        notes.append(f"There are samples or groups for only {len(stages[-1].folds)} folds.")
+    digest = train.digest() + ("" if test is None else f"-{test.digest()}")
+    job = job.model_copy(update=filled)
+    return Plan(job, family, space, budget, train, classes, codes, design, stages, digest, notes)

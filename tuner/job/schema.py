@@ -1,0 +1,89 @@
+"""The one schema behind the job file, the command's options and the Python API."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from tuner.data.source import TableSource
+from tuner.errors import InputError, unknown
+from tuner.job.space import split_commas
+from tuner.models.parameters import typed_number
+from tuner.models.registry import get_family
+from tuner.search.registry import checked_options
+from tuner.stats.accuracy import METRICS
+from tuner.workers import DEFAULT_MEMORY, parse_size
+
+LARGEST_BUDGET = 100_000
+METRIC_ALIASES = {"macro_f1": "f1_macro", "f1": "f1_macro", "overall_accuracy": "accuracy"}
+# Where and how a job runs. These change no result, so job.yaml leaves them out.
+CIRCUMSTANCES = {"out", "workers", "memory", "tracking", "tracking_uri", "experiment"}
+
+Whole = Annotated[int, BeforeValidator(typed_number)]
+
+
+def strategy_options(written: Any) -> dict[str, Any]:
+    """Names, a mapping of names to options, or a list of both, as one mapping."""
+    options: dict[str, Any] = {}
+    written = split_commas(written)
+    for item in written if isinstance(written, list | tuple) else [written]:
+        options |= item if isinstance(item, Mapping) else {str(item): None}
+    for name, own in options.items():
+        if not isinstance(own, Mapping | None):
+            raise InputError(f"strategies.{name}: {own!r} is not a mapping of options to values.")
+    return {name: dict(own or {}) for name, own in options.items()}
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    name: str = Field("job", min_length=1, max_length=200)
+    data: TableSource | None = None  # None if the samples come from arrays
+    model: str = "svm"
+    space: list[dict[str, Any]] = Field([{}], min_length=1)
+    strategies: dict[str, dict[str, Any]] = Field(
+        "grid,ga,pso,optuna", min_length=1, validate_default=True
+    )
+    budget: Whole | None = Field(None, ge=1, le=LARGEST_BUDGET)
+    metric: str = "accuracy"
+    folds: Whole = Field(5, ge=2, le=100)
+    seed: Whole = Field(0, ge=0, lt=2**32)
+
+    out: Path | None = None
+    workers: Whole | None = Field(None, ge=1, le=1024)
+    memory: Annotated[int, BeforeValidator(parse_size)] = DEFAULT_MEMORY
+    tracking: bool = True
+    tracking_uri: str | None = None
+    experiment: str | None = None
+
+    @field_validator("model")
+    @classmethod
+    def _model(cls, name: str) -> str:
+        get_family(name)
+        return name
+
+    @field_validator("space", mode="before")
+    @classmethod
+    def _space(cls, written: Any) -> Any:
+        return [written] if isinstance(written, Mapping) else written
+
+    @field_validator("strategies", mode="before")
+    @classmethod
+    def _strategies(cls, written: Any) -> dict[str, Any]:
+        return {name: checked_options(name, own) for name, own in strategy_options(written).items()}
+
+    @field_validator("metric")
+    @classmethod
+    def _metric(cls, written: str) -> str:
+        name = re.sub(r"[ -]", "_", written.casefold())
+        name = METRIC_ALIASES.get(name, name)
+        if name not in METRICS:
+            raise unknown("metric", written, METRICS)
+        return name
+
+    def to_yaml(self) -> str:
+        content = self.model_dump(mode="json", exclude=CIRCUMSTANCES)
+        return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)

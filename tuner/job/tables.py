@@ -1,0 +1,98 @@
+"""The two small jobs on tables: predicting one, and comparing the labels in one."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel
+
+from tuner.data.columns import find_groups, group_names, named_reason
+from tuner.data.labels import LabelCase, as_text, unify
+from tuner.data.source import Decimal, read_features
+from tuner.data.table import name_key, read_table, split_sheet
+from tuner.data.writing import check_format, write_table
+from tuner.errors import InputError, listed
+from tuner.result.model import UNUSABLE, Model
+from tuner.stats.accuracy import Assessment, assess
+from tuner.stats.mcnemar import Comparison, compare_all
+
+logger = logging.getLogger(__name__)
+
+
+def predict_table(
+    model: Model, path: Path, out: Path, decimal: Decimal | None = None, workers: int | None = None
+) -> int:
+    """Write the table with one more column, `predicted`. Returns the number of rows."""
+    check_format(out)
+    table = read_table(path, model.features)
+    if out.exists() and out.samefile(split_sheet(path)[0]):
+        raise InputError(f"{out} is the input. Choose another --out.")
+    x = read_features(table, model.features, decimal)
+    codes = model.codes(x, workers)
+    if blank := int((codes == UNUSABLE).sum()):
+        logger.warning(f"{blank:,} of {len(x):,} rows lack a value, so their prediction is blank.")
+    numbers = {
+        table.find(name): pa.array(x[:, f], from_pandas=True)
+        for f, name in enumerate(model.features)
+    }
+    columns = {name: numbers.get(name, cells) for name, cells in table.columns.items()}
+    name = "predicted"
+    while name in columns:
+        name += "_new"
+    columns[name] = pa.array(model.classes).take(pa.array(codes, mask=codes == UNUSABLE))
+    write_table(columns, out)
+    return len(x)
+
+
+class TableComparison(BaseModel):
+    n: int
+    models: dict[str, Assessment]
+    comparisons: list[Comparison]
+
+
+def compare_table(
+    path: Path,
+    reference: str,
+    group: str | None = None,
+    method: str = "exact",
+    interval: str = "wilson",
+    label_case: LabelCase | None = None,
+) -> TableComparison:
+    """Assess every column of labels against the `reference` column, and test each pair."""
+    table = read_table(path, [reference])
+    reference = table.require(reference, "Name the true labels' column with --reference.")
+    group = table.require(group, "Name it with --group.") if group else table.find("group")
+    truth = as_text(table.columns[reference])
+    others = set(table.columns) - {reference, group, table.find("row"), table.find("group")}
+    labels = {name: as_text(cells) for name, cells in table.columns.items() if name in others}
+    known = set(map(name_key, set(truth))) - {""}
+    foreign = [
+        name
+        for name, own in labels.items()
+        if named_reason(name) or not known & set(map(name_key, set(own)))
+    ]
+    labels = {name: own for name, own in labels.items() if name not in foreign}
+    if not labels:
+        raise InputError(f"{path} has no other column with labels like those of {reference!r}.")
+    if foreign:
+        logger.warning(f"Not compared, as they do not hold a model's labels: {listed(foreign)}.")
+    grouping = [group] if group else find_groups(table, reference, truth)
+    whole = np.all([own != "" for own in (truth, *labels.values())], axis=0)
+    if not whole.any():
+        raise InputError(f"{path} has no row with a label in every column.")
+    if not whole.all():
+        logger.warning(f"Left out {(~whole).sum():,} of {len(whole):,} rows for empty cells.")
+    groups = group_names(table, grouping)[whole] if grouping else None
+    if groups is not None and any(groups):
+        logger.warning(f"Rows with the same {listed(grouping)} are tested as one group.")
+    truth, *predicted = unify([own[whole] for own in (truth, *labels.values())], label_case)
+    models = dict(zip(labels, predicted, strict=True))
+    return TableComparison(
+        n=len(truth),
+        models={
+            name: assess(truth, own, groups, interval).with_text_labels()
+            for name, own in models.items()
+        },
+        comparisons=compare_all(truth, models, groups, method),
+    )

@@ -1,0 +1,92 @@
+"""The comparison in words."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from tuner.job.plan import Plan
+from tuner.job.searches import Search
+from tuner.result.record import Entry, Finalist
+from tuner.search.registry import BASELINE
+from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
+
+CLEAR_LEAD, CLEAR_SAMPLES = 0.001, 3  # a lead is clear if it exceeds both
+
+
+def verdict(
+    best: Finalist,
+    default: Finalist,
+    comparisons: Sequence[Comparison],
+    classes: tuple[int, int],
+) -> str:
+    """One sentence on the best model against the default. `classes` is (assessed, all)."""
+    scope = f"; {classes[0]} of {classes[1]} classes assessed" if classes[0] < classes[1] else ""
+    ours, theirs = best.test.overall_accuracy, default.test.overall_accuracy
+    if best.name == BASELINE:
+        return (
+            "No search beat the default in cross-validation, so tuning makes no significant "
+            f"difference (accuracy {theirs:.4f}{scope})."
+        )
+    test = next(c for c in comparisons if (c.a, c.b) == (BASELINE, best.name))
+    figures = f"(accuracy {ours:.4f} against {theirs:.4f}, McNemar {p_text(test.p_value)}{scope})"
+    if test.discordant_groups < FEWEST_GROUPS:
+        unit = "group" if best.test.interval_method == "korn-graubard" else "sample"
+        count = f"{test.discordant_groups} {unit}{'' if test.discordant_groups == 1 else 's'}"
+        return (
+            f"The best model, {best.name}, and the default differ on {count}: "
+            f"too few to tell which is better {figures}."
+        )
+    if test.p_value >= ALPHA:
+        return (
+            f"There is no significant difference between the best model, {best.name}, "
+            f"and the default {figures}."
+        )
+    way = "better" if test.only_b > test.only_a else "worse"
+    return f"The best model, {best.name}, is significantly {way} than the default {figures}."
+
+
+def estimates(plan: Plan, assessed: int) -> str:
+    """What the accuracy figures are estimates of."""
+    total = len(plan.samples)
+    if plan.design == "test":
+        return f"Accuracy is that of the saved models on the {assessed:,} test samples."
+    if plan.design == "holdout":
+        return (
+            f"Accuracy is that of models trained without {assessed:,} held-out samples. The saved "
+            f"models use the same settings and all {total:,}, so it is a little cautious."
+        )
+    return (
+        f"Accuracy is from nested cross-validation over {len(plan.stages) - 1} outer folds. It "
+        "estimates how each way of tuning does on new samples like these; the saved models were "
+        f"then tuned and trained on all {total:,}."
+    )
+
+
+def search_notes(plan: Plan, searches: Mapping[str, Search], winner: Entry) -> list[str]:
+    """Trials that could not compete, and a clear winner on the edge of its range."""
+    notes = []
+    for name, own in searches.items():
+        causes = Counter(trial.error for trial in own.trials if trial.score is None)
+        if causes:
+            notes.append(
+                f"{name}: {causes.total()} of {len(own.trials)} trials have no score. "
+                f"{causes.most_common(1)[0][0]}"
+            )
+    if winner.strategy == BASELINE:
+        return notes
+    assert winner.score is not None
+    rivals = [
+        (trial.score, plan.space.edges(trial.params))
+        for name in plan.job.strategies
+        for trial in searches[name].trials
+        if trial.score is not None
+    ]
+    for name, end in plan.space.edges(winner.params):
+        inside = [score for score, edges in rivals if (name, end) not in edges]
+        if inside and winner.score - max(inside) > max(
+            CLEAR_LEAD, CLEAR_SAMPLES / len(plan.samples)
+        ):
+            notes.append(
+                f"The winner's {name} = {winner.params[name]:.4g} is on the {end} edge of its "
+                "range. A wider range may do better."
+            )
+    return notes

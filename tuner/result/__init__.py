@@ -1,0 +1,1 @@
+"""What a job leaves behind: its record, its folder and its models."""

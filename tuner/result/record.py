@@ -1,0 +1,107 @@
+"""The result of a job. Its fields, less the excluded ones, are the content of result.json."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+
+from tuner.arrays import Array
+from tuner.errors import unknown
+from tuner.evaluation.splits import Design
+from tuner.evaluation.trial import Trial
+from tuner.models.parameters import Setting
+from tuner.result.model import Model
+from tuner.stats.accuracy import Assessment
+from tuner.stats.mcnemar import Comparison
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(Trial):
+    """A line of trials.jsonl."""
+
+    strategy: str
+    outer_fold: int | None
+    batch: int  # within its search
+
+
+class Deviation(BaseModel):
+    """Percentage deviation from the default model. None where the default's figure is zero."""
+
+    overall_accuracy: float | None
+    kappa: float | None
+    f1_macro: float | None
+    f1: dict[str, float | None]
+
+
+class Finalist(BaseModel):
+    """The best setting of one search."""
+
+    name: str
+    params: Setting
+    cv_score: float
+    trials: int
+    seconds: float
+    test: Assessment
+    deviation: Deviation
+
+
+class Tracked(BaseModel):
+    tracking_uri: str
+    experiment_id: str
+    run_id: str
+    model_uri: str
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    format: int = FORMAT
+    name: str
+    verdict: str
+    best_name: str = Field(alias="best")
+    metric: str
+    assessment: Design
+    estimates: str  # what the accuracy figures are estimates of
+    n_train: int
+    n_test: int
+    classes: list[str]
+    unassessed: list[str]
+    features: list[str]
+    models: dict[str, Finalist]
+    comparisons: list[Comparison]
+    notes: list[str]
+    digest: str  # of the samples
+    versions: dict[str, str]
+    mlflow: Tracked | None = None
+
+    folder: Path | None = Field(None, exclude=True)
+    trials: SkipValidation[list[Entry]] = Field(exclude=True)
+    predictions: pd.DataFrame = Field(exclude=True)
+    fitted: SkipValidation[dict[str, Model]] = Field(exclude=True)
+
+    @property
+    def best(self) -> Finalist:
+        """The model with the best cross-validation score."""
+        return self.models[self.best_name]
+
+    def model(self, use: str | None = None) -> Model:
+        """The best model, or the one that `use` names."""
+        if use is not None and use not in self.fitted:
+            raise unknown("model", use, self.fitted)
+        return self.fitted[use or self.best_name]
+
+    def predict(self, X: Any, use: str | None = None) -> Array:
+        """Labels for an array or a data frame. A row that lacks a value gets None."""
+        return self.model(use).predict(X)
+
+    def to_json(self) -> str:
+        return self.model_dump_json(by_alias=True, indent=1) + "\n"
+
+    def __repr__(self) -> str:
+        return f"<Result {self.name!r}: {self.verdict}>"
+
+    __str__ = __repr__

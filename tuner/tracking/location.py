@@ -1,0 +1,65 @@
+"""Which MLflow store to use. Nothing here imports MLflow, which takes seconds."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+SQLITE = "sqlite:///"
+DEFAULT_DATABASE = Path("mlruns", "mlflow.db")
+UI_PORT = 5000
+
+
+def sqlite_uri(path: Path) -> str:
+    return SQLITE + quote(path.absolute().as_posix(), safe="/:")
+
+
+def database_of(uri: str) -> Path | None:
+    """The file behind an embedded store."""
+    return Path(unquote(uri.removeprefix(SQLITE))) if uri.startswith(SQLITE) else None
+
+
+def _pinned(uri: str) -> str:
+    database = database_of(uri)
+    return sqlite_uri(database) if database and "?" not in uri else uri
+
+
+def active_run() -> Any:
+    """The calling program's active run, or None."""
+    return sys.modules["mlflow"].active_run() if "mlflow" in sys.modules else None
+
+
+def callers_uri() -> str | None:
+    """The store that the calling program or the environment has chosen."""
+    mlflow = sys.modules.get("mlflow")
+    if mlflow and (mlflow.is_tracking_uri_set() or active_run()):
+        return _pinned(mlflow.get_tracking_uri())
+    return _pinned(os.environ.get("MLFLOW_TRACKING_URI", "")) or None
+
+
+def is_path(uri: str) -> bool:
+    return not re.match(r"[A-Za-z][\w+.-]+:|databricks$", uri)
+
+
+def resolve_uri(given: str | None) -> str:
+    """The given store, else the caller's, else the default. A plain path is an embedded store."""
+    if given and is_path(given):
+        path = Path(given)
+        return sqlite_uri(path if path.suffix == ".db" else path / DEFAULT_DATABASE.name)
+    return _pinned(given or callers_uri() or sqlite_uri(DEFAULT_DATABASE))
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://"))
+
+
+def run_link(uri: str, experiment_id: str, run_id: str) -> str:
+    """The run's page on its server, or in `tuner ui`."""
+    base = uri.rstrip("/") if is_server(uri) else f"http://127.0.0.1:{UI_PORT}"
+    return f"{base}/#/experiments/{experiment_id}/runs/{run_id}"

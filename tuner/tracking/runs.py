@@ -1,0 +1,171 @@
+"""A job as nested MLflow runs: the job, a search for each strategy, and a run for each trial."""
+
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mlflow.entities import LoggedModelOutput, Metric, Param, RunTag
+
+from tuner.result.folder import CONTENT, MODELS
+from tuner.result.record import Entry, Finalist, Result, Tracked
+from tuner.tracking.location import active_run, callers_uri, without_passwords
+from tuner.tracking.pyfunc import save_pyfunc
+from tuner.tracking.store import open_store
+
+MODEL, OUTER_TRIALS = "model", "outer_trials.json"
+
+Points = list[tuple[str, float | None, int]]  # key, value, step
+
+
+@dataclass
+class _Search:
+    run_id: str
+    trials: int = 0
+    best: float | None = None
+    points: Points = field(default_factory=list)  # not yet logged
+    outer: list[Entry] = field(default_factory=list)
+
+
+def _figures(model: Finalist) -> dict[str, float | None]:
+    test = model.test
+    by_class = {
+        # MLflow refuses most punctuation in a key; the number keeps alike names apart.
+        f"test_f1/{number}_{re.sub(r'[^0-9A-Za-z]+', '_', name)[:100]}": value
+        for number, (name, value) in enumerate(test.f1.items(), start=1)
+    }
+    return by_class | {
+        "cv_score": model.cv_score,
+        "seconds": model.seconds,
+        "test_overall_accuracy": test.overall_accuracy,
+        "test_kappa": test.kappa,
+        "test_f1_macro": test.f1_macro,
+        "test_balanced_accuracy": test.balanced_accuracy,
+        "deviation_overall_accuracy": model.deviation.overall_accuracy,
+    }
+
+
+class JobRuns:
+    """Built on the caller's thread, whose active run it nests under. Used on one other thread."""
+
+    def __init__(self, uri: str, experiment: str | None, name: str) -> None:
+        parent = active_run() if uri == callers_uri() else None
+        self._client, self._experiment = open_store(uri, experiment)
+        chosen = os.environ.get("MLFLOW_EXPERIMENT_ID") if uri == callers_uri() else None
+        if parent or (chosen and not experiment):
+            self._experiment = str(parent.info.experiment_id if parent else chosen)
+        self._searches: dict[str, _Search] = {}
+        self._job = self._create("job", name, parent.info.run_id if parent else None)
+        self.tracked = Tracked(
+            tracking_uri=without_passwords(uri),
+            experiment_id=self._experiment,
+            run_id=self._job,
+            model_uri=f"runs:/{self._job}/{MODEL}",
+        )
+
+    def _create(self, kind: str, name: str, parent: str | None, **tags: str) -> str:
+        tags = {f"tuner.{key}": value for key, value in (tags | {"kind": kind}).items()}
+        if parent:
+            tags["mlflow.parentRunId"] = parent
+        if kind != "job":
+            tags["tuner.job"] = self._job
+        return str(self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id)
+
+    def _log(
+        self,
+        run_id: str,
+        params: Mapping[str, Any] | None = None,
+        points: Points | None = None,
+        **tags: str,
+    ) -> None:
+        now = int(time.time() * 1000)
+        self._client.log_batch(
+            run_id,
+            [Metric(key, v, now, step) for key, v, step in points or () if v is not None],
+            [Param(key, str(value)) for key, value in (params or {}).items()],
+            [RunTag(f"tuner.{key}", value) for key, value in tags.items()],
+            synchronous=True,
+        )
+
+    def describe(self, params: Mapping[str, Any]) -> None:
+        self._log(self._job, params, job=self._job)
+
+    def start_search(self, name: str, options: Mapping[str, Any]) -> None:
+        self._searches[name] = _Search(self._create("search", name, self._job, strategy=name))
+        self._log(self._searches[name].run_id, {"strategy": name, **options})
+
+    def add_trial(self, entry: Entry) -> None:
+        search = self._searches[entry.strategy]
+        if entry.outer_fold is not None:
+            step = sum(earlier.outer_fold == entry.outer_fold for earlier in search.outer) + 1
+            search.outer.append(entry)
+            search.points.append((f"outer_{entry.outer_fold}_cv_score", entry.score, step))
+            return
+        search.trials += 1
+        tags = {"strategy": entry.strategy, "state": entry.state}
+        tags |= {"error": entry.error} if entry.error else {}
+        run_id = self._create("trial", f"{entry.strategy}-{search.trials}", search.run_id, **tags)
+        points: Points = [("cv_score", entry.score, 0), ("seconds", entry.seconds, 0)]
+        points += [(f"fold_{f}_score", score, 0) for f, score in enumerate(entry.fold_scores)]
+        self._log(run_id, entry.params, points)
+        self._client.set_terminated(run_id, "FAILED" if entry.score is None else "FINISHED")
+        if entry.score is not None and (search.best is None or entry.score > search.best):
+            search.best = entry.score
+        search.points.append(("best_cv_score", search.best, search.trials))
+
+    def draw_curves(self, name: str) -> None:
+        """Extend a search's curves, on its own run and on the job's, by the trials since last."""
+        search = self._searches[name]
+        points, search.points = search.points, []
+        self._log(search.run_id, points=points)
+        best = [(f"{key}/{name}", v, step) for key, v, step in points if key == "best_cv_score"]
+        self._log(self._job, points=best)
+
+    def add_result(self, result: Result, folder: Path) -> None:
+        for name, model in result.models.items():
+            params = {f"best_{key}": value for key, value in model.params.items()}
+            figures = _figures(model)
+            self._log(self._searches[name].run_id, params, [(*item, 0) for item in figures.items()])
+        for search in self._searches.values():
+            if search.outer:
+                self._add_table(search.run_id, search.outer)
+        figures = _figures(result.best)
+        figures |= {
+            f"test_overall_accuracy/{name}": model.test.overall_accuracy
+            for name, model in result.models.items()
+        }
+        for pair in result.comparisons:
+            figures[f"mcnemar_p/{pair.a}_vs_{pair.b}"] = pair.p_value
+            figures[f"mcnemar_p_holm/{pair.a}_vs_{pair.b}"] = pair.p_holm
+        params = {f"best_{key}": value for key, value in result.best.params.items()}
+        points: Points = [(*item, 0) for item in figures.items()]
+        self._log(self._job, params, points, best=result.best_name, verdict=result.verdict)
+        for name in CONTENT:
+            self._client.log_artifact(self._job, str(folder / name))
+        self._add_model(result, folder)
+
+    def _add_table(self, run_id: str, entries: list[Entry]) -> None:
+        names = ["outer_fold", "params", "score", "state", "seconds"]
+        table = {"columns": names, "data": [[getattr(e, name) for name in names] for e in entries]}
+        # What log_table writes, less its detour through pandas.
+        self._client.log_dict(run_id, table, OUTER_TRIALS)
+        listing = json.dumps([{"path": OUTER_TRIALS, "type": "table"}])
+        self._client.set_tag(run_id, "mlflow.loggedArtifacts", listing)
+
+    def _add_model(self, result: Result, folder: Path) -> None:
+        params = {key: str(value) for key, value in result.best.params.items()}
+        model = self._client.create_logged_model(self._experiment, MODEL, self._job, params=params)
+        with tempfile.TemporaryDirectory() as scratch:
+            save_pyfunc(folder / MODELS / result.best_name, Path(scratch, MODEL))
+            self._client.log_model_artifacts(model.model_id, str(Path(scratch, MODEL)))
+        self._client.finalize_logged_model(model.model_id, "READY")
+        self._client.log_outputs(self._job, [LoggedModelOutput(model.model_id, 0)])
+
+    def end(self, status: str) -> None:
+        for run_id in (*(search.run_id for search in self._searches.values()), self._job):
+            self._client.set_terminated(run_id, status)
