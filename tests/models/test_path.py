@@ -12,7 +12,8 @@ from tuner.models.svm.kernels import Kernel
     "fixed",
     [
         {"kernel": "rbf", "gamma": 0.01},
-        {"kernel": "rbf", "gamma": 2.0, "class_weight": "balanced"},
+        {"kernel": "rbf", "gamma": 2.0},
+        {"kernel": "linear", "class_weight": "balanced"},
         {"kernel": "linear"},
         {"kernel": "poly", "gamma": 0.1, "degree": 2, "coef0": 1.0},
     ],
@@ -43,3 +44,12 @@ def test_a_capped_solve_ends_the_larger_values_of_c(monkeypatch):
     assert np.array_equal(small, svm.SVC(**settings[0]).fit(x, y).predict(x))
     assert capped is None
     assert larger is None
+
+
+def test_an_intercept_that_is_not_unique_is_the_middle_of_its_interval():
+    # Every variable is at its bound, but for rounding, which sends libsvm to either end.
+    x, y = blobs((150, 40), spread=1.5)
+    (labels,) = SvmTrainer(x, y).predict_path(
+        [{"kernel": "rbf", "gamma": 0.1, "C": 0.001, "class_weight": "balanced"}], x
+    )
+    assert min((labels[y == 0] == 0).mean(), (labels[y == 1] == 1).mean()) > 0.5

@@ -1,5 +1,6 @@
 """The commands, and how their errors become exit statuses."""
 
+import io
 import logging
 import sys
 from typing import Annotated, Any
@@ -23,6 +24,8 @@ class _Notes(logging.Handler):
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not crash an ASCII terminal
+            sys.stdout.reconfigure(errors="replace")
         logger, notes = logging.getLogger("tuner"), _Notes()
         logger.addHandler(notes)
         try:

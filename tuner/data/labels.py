@@ -20,6 +20,11 @@ MOST_CLASSES = 255
 WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
 
+def _tidy(name: str) -> str:
+    """Remove the differences that nobody can see."""
+    return unicodedata.normalize("NFC", name.replace("\u00a0", " ").strip())
+
+
 def as_text(cells: Column) -> Array:
     """A column as an array of str, with "" where it is empty."""
     if pa.types.is_floating(cells.type):
@@ -28,7 +33,7 @@ def as_text(cells: Column) -> Array:
         coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
     except pa.ArrowException:  # binary or nested values, such as geometries
         coded = pa.array([str(cell) for cell in cells.to_pylist()]).dictionary_encode()
-    names = [unicodedata.normalize("NFC", name.strip()) for name in coded.dictionary.to_pylist()]
+    names = [_tidy(name) for name in coded.dictionary.to_pylist()]
     # One empty cell makes many programs save all the codes of a column as 1.0, 2.0 …
     if all(re.fullmatch(r"(-?\d+[.,]0+)?", name) for name in names):
         names = [re.sub(r"[.,]0+$", "", name) for name in names]
