@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass, field
 from types import TracebackType
+from typing import Any, TypeVar
 
 import numpy as np
 from joblib import cpu_count
@@ -17,25 +17,50 @@ DEFAULT_MEMORY, LEAST_MEMORY = 2 * 10**9, 10**6
 ALIGNMENT = 64
 FEW_ROWS, MOST_ROWS = 256, 16_384  # too few to be worth threads; as many as stay in cache
 
+T = TypeVar("T")
 
-@dataclass
+
+class _Buffer:
+    """Aligned bytes that are reused, since touching new pages costs as much as filling them."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._memory: Array = np.empty(ALIGNMENT, np.uint8)
+
+    def take(self, size: int) -> Array:
+        if size > self.size:
+            self.size = size + size // 32  # the next fold may be a little larger
+            self._memory = np.empty(self.size + ALIGNMENT, np.uint8)
+        start = -self._memory.ctypes.data % ALIGNMENT
+        return self._memory[start : start + size // ALIGNMENT * ALIGNMENT]
+
+
 class Worker:
-    """What compiled code needs from the thread that it runs on."""
+    """What compiled code needs from the thread that it runs on: memory, and when to stop."""
 
-    memory: int = DEFAULT_MEMORY
-    stop: Array = field(default_factory=lambda: np.zeros(1, np.uint8))
-    _scratch: Array = field(default_factory=lambda: np.empty(0, np.uint8))
+    def __init__(self, memory: int = DEFAULT_MEMORY, stop: Array | None = None) -> None:
+        self.stop = np.zeros(1, np.uint8) if stop is None else stop
+        self._memory = memory * 31 // 32
+        self._scratch, self._lasting = _Buffer(), _Buffer()
+        self._owner: object = None
+        self._held: Any = None
 
     def scratch(self, least: int, wanted: int) -> Array:
-        """Aligned bytes for kernel values: as many as wanted, within this thread's share.
+        """Bytes for one task: as many as wanted, within this thread's share."""
+        size = max(least, min(wanted, self._memory))
+        if size > self._scratch.size and size + self._lasting.size > self._memory:
+            self._lasting, self._owner, self._held = _Buffer(), None, None
+        return self._scratch.take(size)
 
-        They are reused by the next call, since touching new pages costs as much as filling them.
-        """
-        size = max(least, min(wanted, self.memory)) // ALIGNMENT * ALIGNMENT
-        if len(self._scratch) < size + ALIGNMENT:
-            self._scratch = np.empty(size + size // 64 + ALIGNMENT, np.uint8)
-        start = -self._scratch.ctypes.data % ALIGNMENT
-        return self._scratch[start : start + size]
+    def lasting(
+        self, owner: object, least: int, wanted: int, new_index: Callable[[], T]
+    ) -> tuple[Array, T]:
+        """What `scratch` leaves of the share, and an index to it. Both last while `owner` does."""
+        if owner is not self._owner:
+            size = max(least, min(wanted, self._memory - self._scratch.size))
+            self._owner, self._held = owner, (self._lasting.take(size), new_index())
+        held: tuple[Array, T] = self._held
+        return held
 
     def check(self) -> None:
         if self.stop[0]:

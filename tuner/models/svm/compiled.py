@@ -5,9 +5,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., object])
+
+# Where a literal 0 reaches a call, numba compiles the callee once more, for that value.
+ZERO = cast(int, np.int64(0))
 
 # Compiled code allocates nothing, so it can do without reference counts and their atomic updates.
 _COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -30,6 +34,11 @@ def internal(function: F) -> F:
 def inlined(function: F) -> F:
     """An internal function that is always built into its caller."""
     return cast(F, numba.njit(function, forceinline=True, **_INTERNAL))
+
+
+def merged(function: F) -> F:
+    """Compiled as part of its caller. Each separate level would compile all below it again."""
+    return cast(F, numba.njit(function, inline="always", **_INTERNAL))
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -3,6 +3,8 @@
     linear   x·y                  poly     (gamma x·y + coef0)^degree
     rbf      exp(−gamma |x−y|²)   sigmoid  tanh(gamma x·y + coef0)
 
+A value is a function of a "sum": x·y, or |x−y|² for RBF. Sums do not depend on gamma.
+
 One side of a tile is plain rows. The other is a panel: as many samples as a vector has lanes,
 stored feature by feature. A value depends on its two samples alone, never on its place in a tile.
 """
@@ -21,8 +23,10 @@ NAMES = ("linear", "poly", "rbf", "sigmoid")
 LINEAR, POLY, RBF, SIGMOID = range(len(NAMES))
 TILE = 6  # rows; with two registers a vector, more would not fit in AVX2's sixteen
 LOG2_E = math.log2(math.e)
-# RBF values under 2^this count as zero. It keeps products clear of slow denormal numbers.
-SINGLE_FLOOR, DOUBLE_FLOOR = -60.0, -1000.0
+UNSCALE = 2.0**-simd.HEADROOM
+# RBF values under 2^floor count as zero. The first floor keeps products clear of slow denormal
+# numbers. The others are where numbers end, for when nothing larger is there to decide.
+FAST_FLOOR, SINGLE_FLOOR, DOUBLE_FLOOR = -60.0, -151.0, -1076.0
 
 
 class Kernel(NamedTuple):
@@ -98,45 +102,58 @@ def tile_offsets(chosen: Ints, first: int, count: int, depth: int) -> Any:
     )
 
 
-@inlined
-def finish(kernel: Kernel, x: Any) -> Any:
-    """Kernel values from a vector of dot products, or of squared distances for RBF."""
-    if kernel.kind == RBF:
-        floor = SINGLE_FLOOR if simd.lanes_of(x) == simd.LANES else DOUBLE_FLOOR
-        exponent = x * (-kernel.gamma * LOG2_E)
-        return simd.where_above(exponent, floor, exp2(exponent), 0)
-    if kernel.kind == LINEAR:
-        return x
-    x = fma(x, kernel.gamma, splat(kernel.coef0, x))
-    if kernel.kind == SIGMOID:
-        x = simd.minimum(simd.maximum(x, -20), 20)
-        return 1 - 2 / (1 + exp2(x * (2 * LOG2_E)))
-    power = splat(1, x)
-    for _ in range(kernel.degree):
-        power = power * x
-    return power
-
-
 @internal
-def fill(
-    kernel: Kernel, rows: Array, chosen: Ints, count: int, panels: Array, span: Any, out: Array
+def fill_sums(
+    kernel: Kernel,
+    rows: Array,
+    chosen: Ints,
+    count: int,
+    panels: Array,
+    span: Any,
+    out: Array,
+    to: int,
 ) -> None:
-    """The kernel of rows[chosen[:count]] with the samples range(*span) of `panels`.
+    """Sums of rows[chosen[:count]] with the samples range(*span) of `panels`.
 
-    `out` takes them row after row, and needs room for a whole last tile.
+    `out` takes them row after row from offset `to`, and needs room for a whole last tile.
     """
     depth, lanes, width = rows.shape[1], simd.lanes_of(rows), span[1] - span[0]
     for first in range(0, count, TILE):
         at = tile_offsets(chosen, first, count, depth)
         for column in range(0, width, lanes):
-            start, to = (span[0] + column) * depth, first * width + column
+            start, here = (span[0] + column) * depth, to + first * width + column
             if kernel.kind == RBF:
                 sums = tile(True, rows, at, panels, start, depth)
             else:
                 sums = tile(False, rows, at, panels, start, depth)
-            store(out, to, finish(kernel, sums[0]))
-            store(out, to + width, finish(kernel, sums[1]))
-            store(out, to + 2 * width, finish(kernel, sums[2]))
-            store(out, to + 3 * width, finish(kernel, sums[3]))
-            store(out, to + 4 * width, finish(kernel, sums[4]))
-            store(out, to + 5 * width, finish(kernel, sums[5]))
+            store(out, here, sums[0])
+            store(out, here + width, sums[1])
+            store(out, here + 2 * width, sums[2])
+            store(out, here + 3 * width, sums[3])
+            store(out, here + 4 * width, sums[4])
+            store(out, here + 5 * width, sums[5])
+
+
+@internal
+def finish(
+    kernel: Kernel, floor: float, sums: Array, start: int, count: int, out: Array, to: int
+) -> None:
+    """Turn `count` sums, rounded up to whole vectors, into kernel values. May work in place."""
+    lanes = simd.lanes_of(sums)
+    if kernel.kind == RBF:
+        for t in range(0, count, lanes):
+            exponent = load(sums, start + t, sums) * (-kernel.gamma * LOG2_E)
+            store(out, to + t, simd.where_above(exponent, floor, exp2(exponent), 0) * UNSCALE)
+        return
+    for t in range(0, count, lanes):
+        value = load(sums, start + t, sums)
+        if kernel.kind != LINEAR:
+            value = x = fma(value, kernel.gamma, splat(kernel.coef0, sums))
+            if kernel.kind == SIGMOID:
+                x = simd.minimum(simd.maximum(x, -20), 20)
+                value = 1 - 2 / (1 + exp2(x * (2 * LOG2_E)) * UNSCALE)
+            else:
+                value = splat(1, sums)
+                for _ in range(kernel.degree):
+                    value = value * x
+        store(out, to + t, value)

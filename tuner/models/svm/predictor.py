@@ -14,15 +14,17 @@ import numpy as np
 
 from tuner.arrays import Array, Floats, Ints
 from tuner.models.svm import simd
-from tuner.models.svm.compiled import compiled, inlined, internal
+from tuner.models.svm.compiled import ZERO, compiled, inlined, merged
 from tuner.models.svm.kernels import (
     LINEAR,
     RBF,
-    SINGLE_FLOOR,
+    DOUBLE_FLOOR,
+    FAST_FLOOR,
     TILE,
     Kernel,
     aligned,
-    fill,
+    fill_sums,
+    finish,
     tile,
     tile_offsets,
 )
@@ -68,25 +70,37 @@ def _accumulate(
         at = (
             at[0] + first, at[1] + first, at[2] + first, at[3] + first, at[4] + first, at[5] + first
         )  # fmt: skip
-        totals = tile(False, coefficients, at, values, 0, depth)
+        totals = tile(False, coefficients, at, values, ZERO, depth)
         for r in range(TILE):
             here = to + (row + r) * lanes
             store(sums, here, load(sums, here, sums) + totals[r])
 
 
-@internal
+@merged
 def _sum_classes(tables: Tables, buffers: Buffers) -> None:
     sums, lanes = buffers.sums, simd.lanes_of(buffers.sums)
     for t in range(0, sums.size, lanes):
         store(sums, t, splat(0, sums))
     if tables.kernel.kind == LINEAR:
-        _accumulate(tables, 0, len(tables.centre), buffers.panel, sums, 0)
+        _accumulate(tables, ZERO, len(tables.centre), buffers.panel, sums, ZERO)
         return
     for a in range(len(tables.starts) - 1):
         for first in range(tables.starts[a], tables.starts[a + 1], CHUNK):
             count = min(CHUNK, tables.starts[a + 1] - first)
-            chosen, span = tables.counting[first:], (np.int64(0), lanes)
-            fill(tables.kernel, tables.vectors, chosen, count, buffers.panel, span, buffers.values)
+            chosen, span = tables.counting[first:], (ZERO, lanes)
+            values = buffers.values
+            fill_sums(
+                tables.kernel, tables.vectors, chosen, count, buffers.panel, span, values, ZERO
+            )
+            finish(
+                tables.kernel,
+                FAST_FLOOR if tables.error else DOUBLE_FLOOR,
+                values,
+                ZERO,
+                count * lanes,
+                values,
+                ZERO,
+            )
             _accumulate(tables, first, count, buffers.values, sums, a * sums.shape[1] * lanes)
 
 
@@ -180,7 +194,7 @@ class Machine:
         if single:
             # Rounding a coordinate to float32 moves the exponent too.
             error = SINGLE_ERROR * (1 + np.sqrt(self.kernel.gamma) * np.abs(vectors).max() / 4)
-            slack = 2.0**SINGLE_FLOOR * np.abs(coefficients).sum()
+            slack = 2.0**FAST_FLOOR * np.abs(coefficients).sum()
         return Tables(
             self.kernel,
             np.ascontiguousarray(vectors, dtype),

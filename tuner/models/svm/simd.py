@@ -15,14 +15,21 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as numba_intrinsic
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
 BYTES = 64
 LANES = 16  # in float32; a multiple of every vector's length
-TAG_BITS = 11
+TAG_BITS = 12
+HEADROOM = 64  # lets a caller of exp2 reach the denormal numbers with one multiplication
 I32 = ir.IntType(32)
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba_intrinsic
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def padded(count: int) -> int:
+    """`count` rounded up to whole vectors."""
+    return (count + LANES - 1) // LANES * LANES
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -135,6 +142,21 @@ def item(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(builder.gep(data, [arguments[1]]))
 
     return array.dtype(array, types.intp), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start bringing an element from memory into the second-level cache."""
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        address, _ = _address(context, builder, array, arguments, 1)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(
+            function, [builder.bitcast(address, cgutils.voidptr_t), I32(0), I32(2), I32(1)]
+        )
+
+    return types.void(array, types.intp), build
 
 
 def _lanewise(instruction: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
@@ -265,15 +287,15 @@ def _exp2_polynomial(terms: int) -> list[float]:
 
 @intrinsic
 def exp2(_: Any, vector: Any) -> Any:
-    """2^x to a few units in the last place, for x whose result is a normal number."""
+    """2^(x + HEADROOM) to a few units in the last place, if that is a normal number."""
     single = vector.dtype == types.float32
-    mantissa, terms = (23, 5) if single else (52, 11)
+    mantissa, terms = (23, 6) if single else (52, 11)
 
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         x = arguments[0]
         whole = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
         # Adding 1.5 × 2^mantissa rounds x to an integer and leaves it in the lowest bits.
-        magic = _constant(x.type, 1.5 * 2.0**mantissa)
+        magic = _constant(x.type, 1.5 * 2.0**mantissa + HEADROOM)
         shifted = builder.fadd(x, magic)
         fraction = builder.fsub(x, builder.fsub(shifted, magic))
         power, *rest = (_constant(x.type, c) for c in _exp2_polynomial(terms))

@@ -4,30 +4,15 @@ Each step moves weight from j to i. i has the largest residual among the variabl
 and j gains most to second order (Fan, Chen and Lin, JMLR 6, 2005). The symbols are solver.py's.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from tuner.arrays import Floats, Singles
 from tuner.models.svm import simd
 from tuner.models.svm.compiled import inlined, internal
-from tuner.models.svm.rows import block_stride
+from tuner.models.svm.block import COUNT, STRIDE, Block
 from tuner.models.svm.simd import LANES, fma, load, maximum, splat, store, tag
 
-LARGEST_BLOCK = 2**simd.TAG_BITS
 BARRED = -(2.0**120)  # added to a residual to take it out of a maximum
 FLAT = 1e-12  # stands in for a curvature that is zero or negative, as in libsvm
-
-
-class Block(NamedTuple):
-    kernel: Singles
-    diagonal: Singles
-    residual: Singles  # less a constant, so that float32 keeps the digits that matter
-    rising: Singles  # 0 if the variable can rise, else BARRED
-    falling: Singles
-    beta: Floats
-    low: Floats
-    high: Floats
 
 
 @inlined
@@ -37,25 +22,22 @@ def _mark(block: Block, t: int) -> None:
 
 
 @internal
-def optimise(block: Block, count: int, tolerance: float, most: int) -> int:
+def optimise(block: Block, tolerance: float, most: int) -> int:
     """Improve block.beta until the gap is under `tolerance`. Returns the steps, at most `most`."""
     kernel, diagonal, residual = block.kernel, block.diagonal, block.residual
     rising, falling, beta = block.rising, block.falling, block.beta
-    stride = block_stride(count)
+    count, stride = block.shape[COUNT], block.shape[STRIDE]
     for t in range(count):
-        diagonal[t] = kernel[t * stride + t]
         _mark(block, t)
-    for t in range(count, stride):
+    for t in range(count, simd.padded(count)):
         diagonal[t] = residual[t] = 0
         rising[t] = falling[t] = BARRED
-        for r in range(count):
-            kernel[r * stride + t] = 0
 
     i = j = 0
     step = 0.0
     for steps in range(most):
         best = splat(BARRED, residual)
-        for t in range(0, stride, LANES):
+        for t in range(0, count, LANES):
             change = load(kernel, j * stride + t, best) - load(kernel, i * stride + t, best)
             moved = fma(change, step, load(residual, t, best))
             store(residual, t, moved)
@@ -64,7 +46,7 @@ def optimise(block: Block, count: int, tolerance: float, most: int) -> int:
 
         top, own = residual[i] + rising[i], diagonal[i]
         best = widest = splat(0, residual)
-        for t in range(0, stride, LANES):
+        for t in range(0, count, LANES):
             gap = maximum(top - load(residual, t, best) + load(falling, t, best), 0)
             curvature = fma(load(kernel, i * stride + t, best), -2, load(diagonal, t, best) + own)
             widest = maximum(widest, gap)

@@ -14,20 +14,28 @@ residuals up to date in float64. C is walked upwards, each solve starting from t
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tuner.arrays import Array, Floats, Ints
 from tuner.models.svm import rows, smo
-from tuner.models.svm.compiled import compiled, inlined, internal
+from tuner.models.svm.block import COUNT, Block, admit, clear
+from tuner.models.svm.compiled import compiled, internal, merged
 from tuner.models.svm.working_set import FAR, Selection, Survey, Variables, select, survey
 
 CONVERGED, CAPPED, STOPPED = range(3)
+SWAMPED = 1e-13
 ROUNDING = 1e-6  # relative, in the steps of a float32 block
+
+# These steer the speed alone. They were measured on the benchmarks, and halving or doubling any
+# of them costs about a tenth.
+FEW_FREE = 400  # free variables that are always optimised together
+MANY_FREE = 2500  # the most that ever are; with two quotas they must fit block.LARGEST
+FEWEST_QUOTA, QUOTA, MOST_QUOTA = 32, 48, 256  # violators taken in each direction
+PATIENCE = 3  # sweeps of small working sets before all free variables are taken together
+ROUND_GAIN = 0.1  # a round ends when its gap has shrunk to this share
+ROUND_STEPS = 100  # or after this many steps a variable
 
 
 class Classes(NamedTuple):
     starts: Ints  # one more than there are classes; each class is padded to whole vectors
-    sizes: Ints
     weights: Floats  # each sample's factor on C; 0 for padding
 
 
@@ -36,15 +44,13 @@ class Rules(NamedTuple):
     most_steps: int
     persist: bool  # go on with the other pairs after a solve that did not converge
     stop: Array  # another thread sets stop[0] to end the work
-    tune: Floats
-    stats: Floats
 
 
 class Workspace(NamedTuple):
     cache: rows.Store
     variables: Variables
     chosen: Selection
-    block: smo.Block
+    block: Block
     changes: Floats
 
 
@@ -58,87 +64,85 @@ class Solutions(NamedTuple):
 
 
 @internal
-def _round(
-    work: Workspace, spans: Any, state: Survey, quota: int, rules: Rules, most: int
-) -> tuple[int, int]:
-    """Optimise one working set. Returns the steps taken and the variables that moved."""
-    variables, block, cache = work.variables, work.block, work.cache
-    samples, place = work.chosen.samples, work.chosen.place
-    keep_free = state.free <= rules.tune[0]
-    split, count = select(variables, spans, state, keep_free, quota, work.chosen)
-    middle = (state.top + state.bottom) / 2
+def _improve(work: Workspace, state: Survey, tolerance: float, most: int) -> tuple[int, int]:
+    """Optimise the block. Returns the steps, and how many samples and changes it has listed."""
+    variables, block = work.variables, work.block
+    count, middle = block.shape[COUNT], (state.top + state.bottom) / 2
     for c in range(count):
-        t = samples[c]
-        place[t] = c
+        t = block.samples[c]
         block.beta[c], block.residual[c] = variables.beta[t], variables.residual[t] - middle
         block.low[c], block.high[c] = variables.low[t], variables.high[t]
-    parts = (np.int64(0), split), (split, count)
-    for side in range(2):
-        rows.gather(cache, samples, count, parts[side], spans[side], place, block.kernel)
-
-    tolerance = max(0.9 * rules.tolerance, rules.tune[1] * (state.top - state.bottom))
-    steps = smo.optimise(block, count, tolerance, min(most, int(rules.tune[5]) * count))
-
-    moved = 0
+    enough = max(0.9 * tolerance, ROUND_GAIN * (state.top - state.bottom))
+    steps, moved = smo.optimise(block, enough, min(most, ROUND_STEPS * count)), 0
     for c in range(count):
-        t = samples[c]
-        place[t] = -1
+        t = block.samples[c]
         if block.beta[c] != variables.beta[t]:
-            samples[moved], work.changes[moved] = t, block.beta[c] - variables.beta[t]
+            work.chosen.samples[moved], work.changes[moved] = t, block.beta[c] - variables.beta[t]
             variables.beta[t] = block.beta[c]
             moved += 1
-    for span in spans:
-        rows.subtract_rows(cache, samples, work.changes, moved, span, variables.residual)
-    n = spans[0][1] - spans[0][0] + spans[1][1] - spans[1][0]
-    rules.stats[0] += 1
-    rules.stats[1] += steps
-    rules.stats[2] += steps * count
-    rules.stats[3] += count * count
-    rules.stats[4] += moved * n
-    rules.stats[5] += n
     return steps, moved
 
 
-@internal
-def _solve(work: Workspace, spans: Any, rules: Rules) -> tuple[int, int]:
+@merged
+def _solve(work: Workspace, codes: Any, spans: Any, rules: Rules) -> tuple[int, int]:
     """Run rounds until the gap closes. Returns the status and the steps."""
-    total, quota = 0, int(rules.tune[2])
-    while True:
-        state = survey(work.variables, spans)
+    variables, samples = work.variables, work.chosen.samples
+    total = rounds = 0
+    while not rules.stop[0]:
+        state = survey(variables, spans)
         if state.top - state.bottom < rules.tolerance:
             return CONVERGED, total
-        if rules.stop[0]:
-            return STOPPED, total
-        if state.free > rules.tune[0]:
-            quota = int(rules.tune[3])
-        else:
-            quota = int(min(rules.tune[2] + rules.tune[6] * state.free, 256))
-        steps, moved = _round(work, spans, state, quota, rules, rules.most_steps - total)
-        total += steps
+        # Many free variables mostly mean a large gamma and an easy problem, where small working
+        # sets are cheapest. If those zigzag, the free variables are coupled and must move together.
+        zigzag = rounds * QUOTA > PATIENCE * state.free
+        together = state.free <= (MANY_FREE if zigzag else FEW_FREE)
+        quota = min(FEWEST_QUOTA + state.free // 4, MOST_QUOTA) if together else QUOTA
+        count = select(variables, spans, state, together, quota, work.chosen)
+        admit(work.block, work.cache, codes, samples, count)
+        steps, moved = _improve(work, state, rules.tolerance, rules.most_steps - total)
+        total, rounds = total + steps, rounds + 1
         if moved == 0:  # out of steps, or out of precision
             return CAPPED, total
+        for code in codes:
+            rows.subtract_rows(work.cache, samples, work.changes, moved, code, variables.residual)
+    return STOPPED, total
 
 
-@inlined
-def _raise_bounds(
-    variables: Variables, spans: Any, weights: Floats, c: float, ratio: float, rules: Rules
-) -> None:
-    """Start from the last solution, scaled up with C if most of it sat at the bound."""
-    beta, residual = variables.beta, variables.residual
-    bound = support = 0
-    for start, stop in spans:
-        for t in range(start, stop):
+@internal
+def _growth(variables: Variables, spans: Any, ratio: float) -> float:
+    """By how much to scale the last solution for a C that is `ratio` times larger."""
+    beta, bound, support = variables.beta, 0, 0
+    linear = quadratic = 0.0
+    for side in range(2):
+        y = 1.0 - 2 * side
+        for t in range(spans[side][0], spans[side][1]):
             support += beta[t] != 0
-            bound += beta[t] != 0 and abs(beta[t]) == variables.high[t] - variables.low[t]
-    scaled = bound > rules.tune[4] * support
+            bound += (beta[t] != 0) & (y * beta[t] == variables.high[t] - variables.low[t])
+            linear += y * beta[t]
+            quadratic += beta[t] * (y - variables.residual[t])
+    # The objective is highest at linear / quadratic. But any factor under `ratio` frees the
+    # variables at the bound, where most of them would have stayed.
+    if bound > 0.7 * support or linear > ratio * quadratic:
+        return ratio
+    return linear / quadratic if support - bound > FEW_FREE and linear > 1.3 * quadratic else 1.0
+
+
+@internal
+def _start(
+    variables: Variables, spans: Any, weights: Floats, c: float, ratio: float, growth: float
+) -> None:
+    """Set the bounds for `c`, and scale the last solution to start from. 0 starts afresh."""
+    beta, residual = variables.beta, variables.residual
     for side in range(2):
         y = 1.0 - 2 * side
         for t in range(spans[side][0], spans[side][1]):
             limit = c * weights[t]
-            if scaled:
-                full = abs(beta[t]) == variables.high[t] - variables.low[t]
-                beta[t] = y * (limit if full else min(limit, abs(beta[t]) * ratio))
-                residual[t] = y - ratio * (y - residual[t])
+            if growth == 0:
+                beta[t], residual[t] = 0, y
+            elif growth != 1:
+                full = (growth == ratio) & (y * beta[t] == variables.high[t] - variables.low[t])
+                beta[t] = y * (limit if full else min(limit, y * beta[t] * growth))
+                residual[t] = y - growth * (y - residual[t])
             variables.low[t], variables.high[t] = min(y * limit, 0.0), max(y * limit, 0.0)
 
 
@@ -174,16 +178,23 @@ def solve_pairs(
     for p in range(len(pairs)):
         pair, a, b = pairs[p, 0], pairs[p, 1], pairs[p, 2]
         spans = (starts[a], starts[a + 1]), (starts[b], starts[b + 1])
-        for side in range(2):
-            rows.forget(work.cache, rows.TOP, spans[side])
-            for t in range(spans[side][0], spans[side][1]):
-                variables.beta[t], variables.residual[t] = 0, 1 - 2 * side
+        clear(work.block)
+        for span in spans:
+            rows.forget(work.cache, span)
         for c in range(length):
             ratio = path[c] / path[max(c - 1, 0)]
-            _raise_bounds(variables, spans, classes.weights, path[c], ratio, rules)
-            status, steps = _solve(work, spans, rules)
+            growth = _growth(variables, spans, ratio) if c else 0.0
+            while True:
+                _start(variables, spans, classes.weights, path[c], ratio, growth)
+                status, steps = _solve(work, (a, b), spans, rules)
+                intercept = _intercept(variables, spans)
+                # Classes of one size at a huge gamma leave an intercept near 10^-30, which decides
+                # every label and which the rounding of a warm start would swamp.
+                if growth == 0 or (growth == 1 and steps == 0) or abs(intercept) > SWAMPED:
+                    break
+                growth = 0.0
             out.status[c, pair], out.steps[c, pair] = status, steps
-            out.intercepts[c, pair] = _intercept(variables, spans)
+            out.intercepts[c, pair] = intercept
             for side in range(2):
                 for t in range(spans[side][0], spans[side][1]):
                     out.coefficients[c, a if side else b - 1, t] = variables.beta[t]

@@ -2,14 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tuner.arrays import Array, Floats, Ints
+from tuner.arrays import Floats, Ints, Singles
 from tuner.models.svm import simd
-from tuner.models.svm.compiled import inlined, internal
-from tuner.models.svm.simd import item, load, maximum, splat, where_above
+from tuner.models.svm.compiled import ZERO, inlined, internal
+from tuner.models.svm.simd import LANES, load, maximum, splat, store, where_above
 
-BINS = 128
+HALVINGS = 8  # of the search for the limit that fills a quota
+KEPT, OUT = -1.0, 2.0  # in Selection.behind
 FAR = 1e300
 
 
@@ -30,10 +29,7 @@ class Survey(NamedTuple):
 
 class Selection(NamedTuple):
     samples: Ints
-    candidates: Ints
-    ranks: Ints
-    histogram: Ints  # rising, then falling
-    place: Array  # of each sample in `samples`, or −1
+    behind: Singles  # (rising or falling, sample): how far from the worst violator, in gaps
 
 
 @internal
@@ -51,58 +47,73 @@ def survey(variables: Variables, spans: Any) -> Survey:
     return Survey(simd.largest(top), -simd.largest(bottom), free)
 
 
+@internal
+def _count_under(behind: Singles, start: int, spans: Any, limit: float) -> int:
+    count = 0
+    for first, last in spans:
+        for t in range(start + first, start + last, LANES):
+            count += simd.count_bits(simd.lanes_above(limit, load(behind, t, behind)))
+    return count
+
+
 @inlined
-def _cut(histogram: Ints, first: int, quota: int) -> None:
-    """Turn counts into how many each bin may give, filling the quota from the worst violators."""
-    for rank in range(first, first + BINS):
-        histogram[rank] = min(histogram[rank], quota)
-        quota -= histogram[rank]
+def _limits(behind: Singles, start: int, spans: Any, quota: int) -> tuple[float, float, int]:
+    """All under the first limit fit the quota, which leaves room for some under the second."""
+    sure, maybe, taken = 0.0, 1.0, 0
+    free = _count_under(behind, start, spans, 0.0)
+    limit = 1.0
+    for _ in range(HALVINGS):
+        count = _count_under(behind, start, spans, limit) - free
+        if count > quota:
+            maybe = limit
+        else:
+            sure, taken = limit, count
+            if limit == 1 or 4 * count > 3 * quota:
+                return sure, sure, 0
+        limit = (sure + maybe) / 2
+    return sure, maybe, quota - taken
 
 
 @internal
 def select(
     variables: Variables, spans: Any, state: Survey, keep_free: bool, quota: int, chosen: Selection
-) -> tuple[int, int]:
-    """Choose `quota` of the worst violators in each direction, and the free variables if asked.
+) -> int:
+    """Choose up to `quota` of the worst violators in each direction, and the free ones if asked.
 
-    Returns how many are of the first class, and how many there are. They are in sample order.
+    They go to chosen.samples, in order. Returns how many there are.
     """
-    beta, residuals = variables.beta, variables.residual
-    candidates, ranks, histogram = chosen.candidates, chosen.ranks, chosen.histogram
-    for rank in range(2 * BINS + 1):
-        histogram[rank] = 0
-    scale, middle = (BINS - 2) / (state.top - state.bottom), (state.top + state.bottom) / 2
-    found = 0
+    beta, behind = variables.beta, chosen.behind
+    scale, n = 1 / (state.top - state.bottom), behind.shape[1]
     for start, stop in spans:
         for t in range(start, stop, simd.lanes_of(beta)):
-            value, residual = load(beta, t, beta), load(residuals, t, beta)
-            rises = simd.lanes_above(load(variables.high, t, beta), value)
-            falls = simd.lanes_above(value, load(variables.low, t, beta))
-            free = rises & falls
-            bits = free | rises & simd.lanes_above(residual, state.bottom)
-            bits |= falls & simd.lanes_above(state.top, residual)
-            rises &= ~free | simd.lanes_above(residual, middle)
+            value, residual = load(beta, t, beta), load(variables.residual, t, beta)
+            low, high = load(variables.low, t, beta), load(variables.high, t, beta)
+            up = where_above(high, value, (state.top - residual) * scale, OUT)
+            down = where_above(value, low, (residual - state.bottom) * scale, OUT)
+            if keep_free:
+                up = where_above(simd.minimum(high - value, value - low), 0, KEPT, up)
+                down = where_above(0, up, OUT, down)
+            store(behind, t, up)
+            store(behind, n + t, down)
+    up_sure, up_maybe, up_room = _limits(behind, ZERO, spans, quota)
+    down_sure, down_maybe, down_room = _limits(behind, n, spans, quota)
+    count = 0
+    for start, stop in spans:
+        for t in range(start, stop, LANES):
+            up, down = load(behind, t, behind), load(behind, n + t, behind)
+            sure = simd.lanes_above(up_sure, up) | simd.lanes_above(down_sure, down)
+            ups = simd.lanes_above(up_maybe, up) if up_room else 0
+            bits = sure | ups | (simd.lanes_above(down_maybe, down) if down_room else 0)
             while bits:
                 lane = simd.lowest_bit(bits)
                 bits &= bits - 1
-                up = rises >> lane & 1
-                here = item(residuals, t + lane)
-                behind = state.top - here if up else here - state.bottom
-                # The very worst have a bin of their own, so that they are always taken.
-                rank = (0 if up else BINS) + (behind > 0) + int(behind * scale)
-                if keep_free and free >> lane & 1:
-                    rank = 2 * BINS
-                candidates[np.uint64(found)], ranks[np.uint64(found)] = t + lane, rank
-                histogram[np.uint64(rank)] += 1
-                found += 1
-    _cut(histogram, 0, quota)
-    _cut(histogram, BINS, quota)
-    count = split = 0
-    for c in range(found):
-        rank = item(ranks, c)
-        if histogram[rank] > 0:
-            histogram[rank] -= 1
-            chosen.samples[count] = item(candidates, c)
-            count += 1
-            split += item(candidates, c) < spans[0][1]
-    return split, count
+                if not sure >> lane & 1:
+                    if ups >> lane & 1 and up_room:
+                        up_room -= 1
+                    elif down_room and behind[1, t + lane] < down_maybe:
+                        down_room -= 1
+                    else:
+                        continue
+                chosen.samples[count] = t + lane
+                count += 1
+    return count
