@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tuner.result.folder import load as load
     from tuner.result.record import Result as Result
     from tuner.search.registry import register_strategy as register_strategy
+    from tuner.searchcv.estimator import TunerSearchCV as TunerSearchCV
     from tuner.stats.accuracy import assess as assess
     from tuner.stats.mcnemar import mcnemar as mcnemar
 
@@ -20,6 +21,7 @@ _MODULES = {
     "InputError": "errors",
     "Result": "result.record",
     "SVC": "models.svm.estimator",
+    "TunerSearchCV": "searchcv.estimator",
     "assess": "stats.accuracy",
     "load": "result.folder",
     "mcnemar": "stats.mcnemar",

@@ -1,10 +1,12 @@
 """The threads that do the work, with their share of memory and a way to stop them at once."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from functools import cache
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from joblib import cpu_count
@@ -18,6 +20,9 @@ ALIGNMENT = 64
 FEW_ROWS, MOST_ROWS = 256, 16_384  # too few to be worth threads; as many as stay in cache
 
 T = TypeVar("T")
+
+_local = threading.local()
+_open_pools: dict[object, int] = {}  # and their threads
 
 
 class _Buffer:
@@ -40,15 +45,23 @@ class Worker:
 
     def __init__(self, memory: int = DEFAULT_MEMORY, stop: Array | None = None) -> None:
         self.stop = np.zeros(1, np.uint8) if stop is None else stop
-        self._memory = memory * 31 // 32
+        self.topic: Hashable = None  # of its last task
+        self._memory = memory
         self._scratch, self._lasting = _Buffer(), _Buffer()
         self._owner: object = None
         self._held: Any = None
 
+    def _share(self) -> int:
+        """The budget is the whole process's, so it is divided among the threads of all pools."""
+        return self._memory // max(1, sum(_open_pools.copy().values())) * 31 // 32
+
     def scratch(self, least: int, wanted: int) -> Array:
         """Bytes for one task: as many as wanted, within this thread's share."""
-        size = max(least, min(wanted, self._memory))
-        if size > self._scratch.size and size + self._lasting.size > self._memory:
+        share = self._share()
+        size = max(least, min(wanted, share))
+        if self._scratch.size > 1.1 * max(size, share):
+            self._scratch = _Buffer()
+        if max(size, self._scratch.size) + self._lasting.size > 1.1 * share:
             self._lasting, self._owner, self._held = _Buffer(), None, None
         return self._scratch.take(size)
 
@@ -57,7 +70,7 @@ class Worker:
     ) -> tuple[Array, T]:
         """What `scratch` leaves of the share, and an index to it. Both last while `owner` does."""
         if owner is not self._owner:
-            size = max(least, min(wanted, self._memory - self._scratch.size))
+            size = max(least, min(wanted, self._share() - self._scratch.size))
             self._owner, self._held = owner, (self._lasting.take(size), new_index())
         held: tuple[Array, T] = self._held
         return held
@@ -67,7 +80,10 @@ class Worker:
             raise CancelledError
 
 
-_local = threading.local()
+@cache
+def _cores() -> int:
+    """Those that this process may use, under a container's limit too."""
+    return int(cpu_count())
 
 
 def current_worker() -> Worker:
@@ -76,15 +92,44 @@ def current_worker() -> Worker:
 
 
 class Workers(ThreadPoolExecutor):
-    """A thread pool that shares out `memory`. An exception in its `with` block stops all work."""
+    """A thread pool to use in a `with` block. An exception there stops all work at once."""
 
     def __init__(self, count: int | None = None, memory: int = DEFAULT_MEMORY) -> None:
-        self.count = count or cpu_count()
+        self.count = count or _cores()
         self._stop = stop = np.zeros(1, np.uint8)
-        share = memory // self.count
+        self._waiting: dict[Hashable, deque[tuple[Future[Any], Callable[[], Any]]]] = {}
+        self._choosing = threading.Lock()
         super().__init__(
-            self.count, "tuner", lambda: setattr(_local, "worker", Worker(share, stop))
+            self.count, "tuner", lambda: setattr(_local, "worker", Worker(memory, stop))
         )
+
+    def submit_all(self, tasks: Iterable[tuple[Hashable, Callable[[], T]]]) -> list[Future[T]]:
+        """Run (topic, task) pairs. A thread keeps to one topic, for what it remembers."""
+        futures: list[Future[T]] = []
+        with self._choosing:
+            for topic, task in tasks:
+                futures.append(Future())
+                self._waiting.setdefault(topic, deque()).append((futures[-1], task))
+        for _ in futures:
+            self.submit(self._run_next)
+        return futures
+
+    def _run_next(self) -> None:
+        worker, waiting = current_worker(), self._waiting
+        with self._choosing:
+            if worker.topic not in waiting:
+                worker.topic = max(waiting, key=lambda topic: len(waiting[topic]))
+            future, task = waiting[worker.topic].popleft()
+            if not waiting[worker.topic]:
+                del waiting[worker.topic]
+        try:
+            future.set_result(task())
+        except BaseException as error:
+            future.set_exception(error)
+
+    def __enter__(self) -> Self:
+        _open_pools[self] = self.count
+        return self
 
     def __exit__(
         self,
@@ -93,6 +138,7 @@ class Workers(ThreadPoolExecutor):
         traceback: TracebackType | None,
     ) -> None:
         self._stop[0] = kind is not None
+        del _open_pools[self]
         self.shutdown(cancel_futures=True)
 
 

@@ -170,3 +170,14 @@ def test_a_hopeless_problem_ends_with_a_warning():
 def test_bad_parameters_are_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         tuner.SVC(**setting).fit(*blobs())
+
+
+def test_copies_and_row_order_change_nothing():
+    x, y = blobs((200, 150, 90), features=2)
+    x, order = x.round(), np.random.default_rng(0).permutation(len(y))
+    ours, theirs = tuner.SVC(gamma=0.5).fit(x, y), svm.SVC(gamma=0.5).fit(x, y)
+    assert ours.decision_function(x) == pytest.approx(theirs.decision_function(x), abs=2e-3)
+    assert np.array_equal(ours.support_vectors_, x[ours.support_])
+    assert np.abs(ours.dual_coef_).max() == pytest.approx(1)
+    shuffled = tuner.SVC(gamma=0.5).fit(x[order], y[order])
+    assert np.array_equal(shuffled.decision_function(x), ours.decision_function(x))

@@ -119,3 +119,17 @@ def test_a_registered_strategy_runs_in_a_job():
 def test_a_taken_or_unfit_name_is_refused(name):
     with pytest.raises(tuner.InputError):
         tuner.register_strategy(name)(Repeater)
+
+
+def test_sweep_finds_the_top_of_a_grid_along_few_whole_paths():
+    given = {"C": tuple(2.0 ** np.arange(-5, 16, 2)), "gamma": tuple(2.0 ** np.arange(-15, 4, 2))}
+    space = Space(branches({"kernel": ("rbf",), **given}, 8))
+
+    def ridge(setting):
+        c, gamma = np.log2([setting["C"], setting["gamma"]])
+        return -abs(c + gamma - 2) - 1.5 * abs(gamma + 9)
+
+    found = trials("sweep", space, budget=110, score=ridge)
+    assert max(found, key=lambda t: t.score).params == {"kernel": "rbf", "C": 2**11, "gamma": 2**-9}
+    assert len({trial.params["gamma"] for trial in found}) <= 5
+    assert len(found) < 50

@@ -1,7 +1,6 @@
 """A job's cross-validation: scale inside each fold, and score the pooled predictions."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +13,7 @@ from tuner.models.family import Family, Trainer
 from tuner.models.parameters import Setting
 from tuner.models.scaling import Scaler
 from tuner.stats.accuracy import METRICS, error_matrix
+from tuner.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Evaluator:
         codes: Ints,
         folds: Sequence[Fold],
         metric: str,
-        executor: Executor,
+        workers: Workers,
     ) -> None:
         def prepare(fold: Fold) -> _PreparedFold:
             train = x[fold.train]
@@ -46,14 +46,14 @@ class Evaluator:
             trainer = family.trainer(scale(train), codes[fold.train])
             return _PreparedFold(trainer, scale(x[fold.test]), codes[fold.test], codes.max() + 1)
 
-        self._family, self._metric, self._executor = family, METRICS[metric], executor
-        self._folds = list(executor.map(prepare, folds))
+        self._family, self._metric, self._workers = family, METRICS[metric], workers
+        self._folds = list(workers.map(prepare, folds))
 
     def evaluate(
         self, settings: Sequence[Setting], advance: Callable[[float], None] = lambda _: None
     ) -> list[Trial]:
         work, path = _PreparedFold.error_matrices, self._family.path
-        outcomes = run_units(self._executor, work, self._folds, settings, path, advance)
+        outcomes = run_units(self._workers, work, self._folds, settings, path, advance)
         return [self._trial(*pair) for pair in zip(settings, outcomes, strict=True)]
 
     def _trial(self, setting: Setting, outcomes: list[Outcome[Ints | None]]) -> Trial:

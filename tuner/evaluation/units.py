@@ -3,12 +3,14 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import as_completed
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
-from tuner.models.parameters import Setting
+from tuner.workers import Workers
 
 F = TypeVar("F")
+S = TypeVar("S")  # a setting, in whatever form `work` takes
 T = TypeVar("T")
 
 
@@ -20,7 +22,7 @@ class Outcome(NamedTuple, Generic[T]):
 
 
 def _timed(
-    work: Callable[[F, list[Setting]], Sequence[T]], fold: F, settings: list[Setting]
+    work: Callable[[F, list[S]], Sequence[T]], fold: F, settings: list[S]
 ) -> list[Outcome[T]]:
     start = time.perf_counter()
     values: Sequence[T | Exception]
@@ -33,22 +35,24 @@ def _timed(
 
 
 def run_units(
-    executor: Executor,
-    work: Callable[[F, list[Setting]], Sequence[T]],
+    workers: Workers,
+    work: Callable[[F, list[S]], Sequence[T]],
     folds: Sequence[F],
-    settings: Sequence[Setting],
-    path: Callable[[Setting], Hashable],
+    settings: Sequence[S],
+    path: Callable[[S], Hashable],
     advance: Callable[[float], None] = lambda _: None,
 ) -> list[list[Outcome[T]]]:
     """The outcomes by setting and fold. `advance` is told of progress, counted in settings."""
     paths = defaultdict(list)
     for number, setting in enumerate(settings):
         paths[path(setting)].append(number)
-    units = {
-        executor.submit(_timed, work, fold, [settings[number] for number in members]): (f, members)
-        for members in paths.values()
-        for f, fold in enumerate(folds)
-    }
+    # Like paths stand together, since they share most.
+    places = [(f, paths[key]) for f in range(len(folds)) for key in sorted(paths, key=repr)]
+    futures = workers.submit_all(
+        (f, partial(_timed, work, folds[f], [settings[number] for number in members]))
+        for f, members in places
+    )
+    units = dict(zip(futures, places, strict=True))
     outcomes = {}
     for unit in as_completed(units):
         f, members = units[unit]

@@ -16,11 +16,10 @@ from tuner.job.schema import LARGEST_BUDGET, Job
 from tuner.job.space import read_branch, write_branch
 from tuner.models.family import Family
 from tuner.models.registry import get_family
+from tuner.search.loop import DEFAULT_BUDGET
 from tuner.search.registry import make_strategy
 from tuner.search.space import Space
 from tuner.stats.labels import encode
-
-DEFAULT_BUDGET = 48
 
 
 @dataclass(frozen=True)

@@ -57,8 +57,7 @@ def run_searches(
             batches = search(strategy, plan.space, plan.budget, evaluate)
         trials: list[Entry] = []
         for number, batch in enumerate(batches):
-            place = {"strategy": name, "outer_fold": stage.outer_fold, "batch": number}
-            entries = [Entry(**vars(trial), **place) for trial in batch]  # type: ignore[arg-type]
+            entries = [Entry.of(trial, name, stage.outer_fold, number) for trial in batch]
             record(entries)
             trials += entries
         if name != BASELINE:

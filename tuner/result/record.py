@@ -27,6 +27,10 @@ class Entry(Trial):
     outer_fold: int | None
     batch: int  # within its search
 
+    @classmethod
+    def of(cls, trial: Trial, strategy: str, outer_fold: int | None, batch: int) -> "Entry":
+        return cls(**vars(trial), strategy=strategy, outer_fold=outer_fold, batch=batch)
+
 
 class Deviation(BaseModel):
     """Percentage deviation from the default model. None where the default's figure is zero."""

@@ -8,6 +8,7 @@ from tuner.models.parameters import Setting
 from tuner.search.registry import Strategy
 from tuner.search.space import Space, setting_key
 
+DEFAULT_BUDGET = 48
 MOST_STALE_BATCHES = 20
 
 

@@ -22,6 +22,10 @@ def _varies(values: Values) -> bool:
     return isinstance(values, Range) or len(values) > 1
 
 
+def is_numeric(values: Iterable[Any]) -> bool:
+    return all(isinstance(value, int | float) for value in values)
+
+
 def _pick(values: Sequence[Any], share: float) -> Any:
     return values[max(0, min(int(share * len(values)), len(values) - 1))]
 
@@ -29,14 +33,14 @@ def _pick(values: Sequence[Any], share: float) -> Any:
 def _dimension(name: str, options: list[Values]) -> Dimension:
     lists = [values for values in options if not isinstance(values, Range)]
     lengths = {len(values) for values in lists}
-    ordered = all(isinstance(value, int | float) for values in lists for value in values)
+    ordered = all(map(is_numeric, lists))
     uniform = len(lists) == len(options) and len(lengths) == 1
     return Dimension(name, lengths.pop() if uniform else None, ordered)
 
 
-def _in_order(values: Values) -> Values:
+def in_order(values: Values) -> Values:
     """Numbers are sorted, so that a small move in the cube is a small change."""
-    if isinstance(values, Range) or not all(isinstance(value, int | float) for value in values):
+    if isinstance(values, Range) or not is_numeric(values):
         return values
     return tuple(sorted(values))
 
@@ -50,7 +54,7 @@ class Space:
 
     def __init__(self, branches: Iterable[Branch], branch_name: str = "kernel") -> None:
         self.branches = list(branches)
-        self._sorted = [{n: _in_order(v) for n, v in branch.items()} for branch in self.branches]
+        self._sorted = [{n: in_order(v) for n, v in branch.items()} for branch in self.branches]
         varying: dict[str, list[Values]] = {}
         for branch in self.branches:
             for name, values in branch.items():
@@ -83,7 +87,7 @@ class Space:
     def normalise(self, setting: Setting) -> Setting:
         """The setting with exactly the parameters of its branch: a linear kernel has no gamma."""
         given = {n: v.item() if isinstance(v, np.generic) else v for n, v in setting.items()}
-        for branch in self.branches:
+        for branch in sorted(self.branches, key=lambda branch: branch.keys() != given.keys()):
             own = {
                 name: given.get(name, None if isinstance(values, Range) else values[0])
                 for name, values in branch.items()

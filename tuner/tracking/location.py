@@ -1,8 +1,9 @@
-"""Which MLflow store to use. Nothing here imports MLflow, which takes seconds."""
+"""Which store to use, and what the caller has set up. Nothing here waits for MLflow to load."""
 
 import os
 import re
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -37,6 +38,15 @@ def callers_uri() -> str | None:
     if mlflow and (mlflow.is_tracking_uri_set() or active_run()):
         return _pinned(mlflow.get_tracking_uri())
     return _pinned(os.environ.get("MLFLOW_TRACKING_URI", "")) or None
+
+
+def without_autologging() -> AbstractContextManager[object]:
+    """Keeps a caller's `mlflow.autolog()` from making a run of every fit in a search."""
+    if "mlflow" not in sys.modules:
+        return nullcontext()
+    from mlflow.utils.autologging_utils import disable_autologging
+
+    return disable_autologging()
 
 
 def is_path(uri: str) -> bool:

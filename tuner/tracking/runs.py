@@ -126,6 +126,12 @@ class JobRuns:
         best = [(f"{key}/{name}", v, step) for key, v, step in points if key == "best_cv_score"]
         self._log(self._job, points=best)
 
+    def add_best(self, name: str, params: Mapping[str, Any], score: float) -> None:
+        """The outcome of a lone search, which has no comparison and no result folder."""
+        best = {f"best_{key}": value for key, value in params.items()}
+        for run_id in self._searches[name].run_id, self._job:
+            self._log(run_id, best, [("cv_score", score, 0)])
+
     def add_result(self, result: Result, folder: Path) -> None:
         for name, model in result.models.items():
             params = {f"best_{key}": value for key, value in model.params.items()}

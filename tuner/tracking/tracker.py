@@ -59,6 +59,9 @@ class Tracker:
 
         self._submit(add)
 
+    def add_best(self, name: str, params: Mapping[str, Any], score: float) -> None:
+        self._submit(lambda runs: runs.add_best(name, params, score))
+
     def add_result(self, result: Result, folder: Path) -> None:
         self._submit(lambda runs: runs.add_result(result, folder))
 

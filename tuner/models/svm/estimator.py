@@ -25,6 +25,7 @@ class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     `memory` bounds the kernel values that a fit keeps, in bytes or as text such as "500MB".
     `n_jobs` is the number of threads, by default all cores. Neither changes the result.
+    A sample weight counts as that many copies of the sample, for gamma="scale" too.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -67,45 +68,57 @@ class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._validate_params()
+        problem = self._problem(X, y, sample_weight)
+        prepare_engine()
+        with Workers(self._threads(), parse_size(self.memory)) as workers:
+            self._adopt(problem, problem.fit(self._kernel(), self.C, workers, self.tol), 0)
+        return self
+
+    def _problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+        """Check the training data, and set the attributes that do not depend on the solution."""
         x, y = validate_data(self, X, y, dtype=np.float64, order="C")
         check_classification_targets(y)
         weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
-        self.classes_, codes = np.unique(y[weights > 0], return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError("The samples are of one class. A classifier needs at least two.")
-        self.class_weight_ = compute_class_weight(self.class_weight, classes=np.unique(y), y=y)
-        self.class_weight_ = self.class_weight_[np.isin(np.unique(y), self.classes_)]
-        if self.class_weight_.min() <= 0:
-            raise ValueError("Every class weight must be positive.")
-        rows = np.flatnonzero(weights > 0)
-        problem = Problem(x[rows], codes, weights[rows] * self.class_weight_[codes])
-        prepare_engine()
-        with Workers(self._threads(), parse_size(self.memory)) as workers:
-            fitted = problem.fit(self._kernel(x), self.C, workers, self.tol)
-        self._adopt(fitted._replace(support=rows[fitted.support]))
-        return self
+        classes, codes = np.unique(y, return_inverse=True)
+        class_weights = compute_class_weight(self.class_weight, classes=classes, y=y)
+        present = np.unique(codes[weights * class_weights[codes] > 0])
+        if len(present) < 2:
+            raise ValueError(
+                "The samples with a positive sample_weight and class_weight are of one class at "
+                "most. A classifier needs two."
+            )
+        self.classes_, self.class_weight_ = classes[present], class_weights[present]
+        self._variance = self._spread(x, weights)
+        return Problem(x, np.searchsorted(present, codes), weights * class_weights[codes])
+
+    def _spread(self, x: Floats, weights: Floats) -> float:
+        mean = np.average(x.mean(axis=1), weights=weights)
+        return float(np.average(((x - mean) ** 2).mean(axis=1), weights=weights))
 
     def _threads(self) -> int | None:
         return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
 
-    def _kernel(self, x: Floats) -> Kernel:
+    def _kernel(self) -> Kernel:
         gamma = self.gamma
         if isinstance(gamma, str):
-            spread = x.shape[1] * (x.var() if gamma == "scale" else 1)
+            spread = self.n_features_in_ * (self._variance if gamma == "scale" else 1)
             gamma = 1 / spread if spread else 1.0
         return Kernel.named(self.kernel, gamma, self.degree, self.coef0)
 
-    def _adopt(self, fitted: Fitted) -> None:
-        machine = self._machine = fitted.machine
+    def _adopt(self, problem: Problem, fitted: Fitted, place: int) -> None:
+        """Take the solution for the C at `place` on the fitted path."""
+        machine, support = fitted.machine.alone(fitted.models[place])
+        self._machine = machine
         # With two classes, scikit-learn's positive side is the second.
         sign = -1 if len(self.classes_) == 2 else 1
-        self.support_ = fitted.support
-        self.support_vectors_ = machine.vectors
-        self.n_support_ = machine.sizes
-        self.dual_coef_ = sign * machine.coefficients[0]
+        self.support_, vectors, shares = problem.copies(fitted.support[support])
+        self.support_vectors_ = machine.vectors[vectors]
+        codes = np.repeat(np.arange(len(self.classes_)), machine.sizes)
+        self.n_support_ = np.bincount(codes[vectors], minlength=len(self.classes_))
+        self.dual_coef_ = sign * machine.coefficients[0][:, vectors] * shares
         self.intercept_ = sign * machine.intercepts[0]
-        self.n_iter_ = fitted.steps[0]
-        self.fit_status_ = int(not fitted.converged[0])
+        self.n_iter_ = fitted.steps[place]
+        self.fit_status_ = int(not fitted.converged[place])
         if self.fit_status_:
             message = "The solver stopped before it converged. Scale the data, or lower C."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -119,7 +132,7 @@ class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return weights
 
     def _checked(self, X: Any) -> Floats:
-        check_is_fitted(self)
+        check_is_fitted(self, "classes_")
         prepare_engine()
         x: Floats = validate_data(self, X, dtype=np.float64, order="C", reset=False)
         return x

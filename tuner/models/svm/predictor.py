@@ -16,10 +16,10 @@ from tuner.arrays import Array, Floats, Ints
 from tuner.models.svm import simd
 from tuner.models.svm.compiled import ZERO, compiled, inlined, merged
 from tuner.models.svm.kernels import (
-    LINEAR,
-    RBF,
     DOUBLE_FLOOR,
     FAST_FLOOR,
+    LINEAR,
+    RBF,
     TILE,
     Kernel,
     aligned,
@@ -174,6 +174,15 @@ class Machine:
     sizes: Ints  # support vectors of each class
     coefficients: Floats  # (model, other class, support vector), as libsvm's
     intercepts: Floats  # (model, pair)
+
+    def alone(self, model: int) -> tuple["Machine", Ints]:
+        """One of the models, and which of the support vectors are its own."""
+        own = np.flatnonzero(self.coefficients[model].any(axis=0))
+        sizes = np.diff(np.searchsorted(own, np.cumsum([0, *self.sizes])))
+        coefficients, intercepts = self.coefficients[[model]], self.intercepts[[model]]
+        return Machine(
+            self.kernel, self.vectors[own], sizes, coefficients[..., own], intercepts
+        ), own
 
     @cached_property
     def weights(self) -> Floats:

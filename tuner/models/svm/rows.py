@@ -20,7 +20,6 @@ from tuner.models.svm.compiled import ZERO, inlined, internal, merged
 from tuner.models.svm.kernels import (
     FAST_FLOOR,
     LOG2_E,
-    RBF,
     SINGLE_FLOOR,
     TILE,
     Kernel,

@@ -29,22 +29,41 @@ class Fitted(NamedTuple):
     machine: Machine
     models: Ints  # for each C, its model in the machine
     converged: Mask  # for each C
-    support: Ints  # the training row of each support vector
+    support: Ints  # each support vector's place in the problem
     steps: Ints  # (C, pair)
 
 
+def _distinct(x: Floats, codes: Ints, rows: Ints) -> tuple[Ints, Mask]:
+    """`rows` sorted by class, with equal samples together, and which of them start a new sample."""
+    fingerprint = np.einsum("ij,j->i", x, np.sqrt(np.arange(2, x.shape[1] + 2)))
+    # Its last digits leave the order arbitrary, so that a first working set is a fair sample.
+    fingerprint = (fingerprint + 0.0).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    order = rows[np.lexsort((fingerprint[rows], codes[rows]))]
+    new = np.ones(len(order), bool)
+    alike = np.flatnonzero(fingerprint[order[1:]] == fingerprint[order[:-1]])
+    first, second = order[alike], order[alike + 1]
+    new[alike + 1] = (codes[first] != codes[second]) | (x[first] != x[second]).any(axis=1)
+    return order, new
+
+
 class Problem:
-    """Samples sorted by class. `codes` are 0 … k−1 and each occurs; `weights` are positive."""
+    """Samples sorted by class. Those of zero weight are left out; the others have every code.
+
+    Equal samples of a class become one with their joint weight. Integer imagery has many, and
+    the solution then depends neither on their number of copies nor on the order of the rows.
+    """
 
     def __init__(self, x: Floats, codes: Ints, weights: Floats) -> None:
-        order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+        self._rows, new = _distinct(x, codes, np.flatnonzero(weights > 0))
+        firsts = self._rows[new]
+        sizes = np.bincount(codes[firsts])
         starts = np.concatenate([[0], np.cumsum(padded(sizes))])
-        places = np.arange(len(x)) + np.repeat(starts[:-1] - np.cumsum(sizes) + sizes, sizes)
-        self.source = np.repeat(order[np.cumsum(sizes) - 1], np.diff(starts))  # rows of `x`
-        self.source[places] = order
-        self.x = np.ascontiguousarray(x[self.source], np.float64)
-        self.classes = solver.Classes(starts, np.zeros(starts[-1]))
-        self.classes.weights[places] = weights[order]
+        places = np.arange(len(firsts)) + np.repeat(starts[:-1] - np.cumsum(sizes) + sizes, sizes)
+        source = np.repeat(firsts[np.cumsum(sizes) - 1], np.diff(starts))
+        source[places] = firsts
+        self.x = np.ascontiguousarray(x[source], np.float64)
+        self._places, self._weights = places[np.cumsum(new) - 1], weights[self._rows]
+        self.classes = solver.Classes(starts, np.bincount(self._places, self._weights, starts[-1]))
         pairs = enumerate(combinations(range(len(sizes)), 2))
         self.pairs = np.array([(pair, a, b) for pair, (a, b) in pairs])
         self._longest = float(np.einsum("ij,ij->i", self.x, self.x).max())
@@ -81,6 +100,17 @@ class Problem:
         for solve in solves:
             solve.result()
         return self._fitted(kernel, solutions)
+
+    def copies(self, places: Ints) -> tuple[Ints, Ints, Floats]:
+        """The training rows at the sorted `places`, by class and then by row.
+
+        With each come its index in `places` and its share of the weight there.
+        """
+        own = np.flatnonzero(np.isin(self._places, places))
+        classes = np.searchsorted(self.classes.starts, self._places[own], side="right")
+        own = own[np.lexsort((self._rows[own], classes))]
+        shares = self._weights[own] / self.classes.weights[self._places[own]]
+        return self._rows[own], np.searchsorted(places, self._places[own]), shares
 
     def _empty_solutions(self, kernel: Kernel, length: int) -> solver.Solutions:
         if kernel.bound(self._longest) > LARGEST_KERNEL:
@@ -127,7 +157,7 @@ class Problem:
             intercepts[new],
         )
         converged = (solutions.status == solver.CONVERGED).all(axis=1)
-        return Fitted(machine, np.cumsum(new) - 1, converged, self.source[support], solutions.steps)
+        return Fitted(machine, np.cumsum(new) - 1, converged, support, solutions.steps)
 
 
 @cache

@@ -44,15 +44,21 @@ def _axes(space: Space, budget: int) -> list[dict[str, Sequence[Any]]]:
     ]
 
 
+def check_budget(settings: int, budget: int) -> None:
+    """A grid of lists visits them all."""
+    if budget < settings:
+        raise InputError(
+            f"The grid has {settings} settings, but the budget is {budget}. "
+            "Leave the budget out, or shorten the lists."
+        )
+
+
 class Grid:
     """Every combination of the listed values. Ranges get as many points as the budget allows."""
 
     def __init__(self, space: Space, *, budget: int, seed: int) -> None:
-        if budget < space.size < math.inf:
-            raise InputError(
-                f"The grid has {space.size} settings, but the budget is {budget}. "
-                "Leave the budget out, or shorten the lists."
-            )
+        if space.size < math.inf:
+            check_budget(int(space.size), budget)
         self._settings = [
             dict(zip(axes, values, strict=True))
             for axes in _axes(space, budget)

@@ -1,0 +1,1 @@
+"""TunerSearchCV: scikit-learn's search interface on our strategies and engine."""

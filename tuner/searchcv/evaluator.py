@@ -1,0 +1,102 @@
+"""Cross-validation by GridSearchCV's rules: on the engine where it can, else by plain fits."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection._validation import _fit_and_score
+from sklearn.utils.parallel import Parallel, delayed
+
+from tuner.evaluation.units import run_units
+from tuner.models.parameters import Setting
+from tuner.models.svm.estimator import SVC
+from tuner.models.svm.sklearn_svc import fitted_like
+from tuner.models.svm.training import prepare_engine
+from tuner.searchcv import engine
+from tuner.workers import Workers
+
+
+class CrossValidator:
+    """`search` is the TunerSearchCV whose options apply; `routed` are its routed fit parameters."""
+
+    def __init__(
+        self, search: Any, X: Any, y: Any, splits: list[Any], scorer: Any, routed: Any
+    ) -> None:
+        self._search, self._X, self._y, self._splits = search, X, y, splits
+        self._scorer, self._score_params = scorer, routed.scorer.score
+        self._fit_params = routed.estimator.fit
+        weights = self._fit_params.get(engine.weight_name(search.estimator))
+        self._covered = y is not None and len(self._fit_params) == (weights is not None)
+        scoring = engine.Scoring(
+            X,
+            y,
+            None if weights is None else np.asarray(weights),
+            scorer,
+            self._score_params,
+            plain_accuracy=search.scoring in (None, "accuracy") and not self._score_params,
+            train_scores=search.return_train_score,
+        )
+        self._folds = [engine.EngineFold(scoring, *split) for split in splits if self._covered]
+        self.plain_fits = 0
+
+    def _candidate(self, setting: Setting) -> engine.Candidate | None:
+        return engine.to_candidate(self._search.estimator, setting) if self._covered else None
+
+    def evaluate(self, settings: Sequence[Setting], workers: Workers) -> list[list[engine.Scores]]:
+        """The scores by setting and fold."""
+        covered = {n: c for n, setting in enumerate(settings) if (c := self._candidate(setting))}
+        found: dict[tuple[int, int], engine.Scores] = {}
+        if covered:
+            prepare_engine()
+            work, candidates = engine.EngineFold.score_path, list(covered.values())
+            outcomes = run_units(workers, work, self._folds, candidates, lambda c: c.path)
+            found = {
+                (number, fold): outcome.value
+                for number, own in zip(covered, outcomes, strict=True)
+                for fold, outcome in enumerate(own)
+                if isinstance(outcome.value, dict)
+            }
+        # What the engine refused or failed at gets the estimator's own answer, or its own error.
+        folds = range(len(self._splits))
+        rest = [(n, fold) for n in range(len(settings)) for fold in folds if (n, fold) not in found]
+        if rest:
+            search = self._search
+            parallel = Parallel(search.n_jobs, pre_dispatch=search.pre_dispatch)
+            fits = parallel(self._plain_fit(settings[number], fold) for number, fold in rest)
+            found |= zip(rest, fits, strict=True)
+            self.plain_fits += len(rest)
+        return [[found[number, fold] for fold in folds] for number in range(len(settings))]
+
+    def _plain_fit(self, setting: Setting, fold: int) -> Any:
+        search, (train, test) = self._search, self._splits[fold]
+        return delayed(_fit_and_score)(
+            clone(search.estimator),
+            self._X,
+            self._y,
+            train=train,
+            test=test,
+            parameters=setting,
+            scorer=self._scorer,
+            fit_params=self._fit_params,
+            score_params=self._score_params,
+            return_train_score=search.return_train_score,
+            return_times=True,
+            error_score=search.error_score,
+            verbose=search.verbose,
+            split_progress=(fold, len(self._splits)),
+        )
+
+    def refit(self, setting: Setting, on_engine: bool) -> Any:
+        """The estimator with this setting, fitted on all the samples."""
+        data = (self._X,) if self._y is None else (self._X, self._y)
+        candidate = self._candidate(setting) if on_engine else None
+        if candidate is None:
+            estimator = clone(self._search.estimator).set_params(**clone(setting, safe=False))
+            estimator.fit(*data, **self._fit_params)
+            return estimator
+        svc, original = candidate.svc, engine.last_step(candidate.estimator)
+        if not isinstance(original, SVC):
+            svc.set_params(n_jobs=self._search.n_jobs, memory=self._search.memory)
+        whole = engine.with_last_step(candidate.estimator, svc).fit(*data, **self._fit_params)
+        return engine.with_last_step(whole, fitted_like(original, svc, len(self._y)))
