@@ -154,7 +154,7 @@ def map_rows(function: Callable[[Array], Array], x: Array, count: int | None = N
 def parse_size(size: int | str) -> int:
     """Bytes from a number, or from text such as "2GB" or "512MiB"."""
     try:
-        parsed = int(TypeAdapter(ByteSize).validate_python(size))
+        parsed = int(size if isinstance(size, int) else TypeAdapter(ByteSize).validate_python(size))
     except ValidationError:
         parsed = 0
     if parsed < LEAST_MEMORY:

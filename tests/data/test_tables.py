@@ -115,7 +115,9 @@ def test_columns_that_give_the_answer_away_are_left_out_and_named():
     assert read(features=["N", "red"]).features == ["N", "red"]
 
 
-@pytest.mark.parametrize("columns", [["polygon_id"], ["ID"], ["lon", "lat"]])
+@pytest.mark.parametrize(
+    "columns", [["polygon_id"], ["PolyNum"], ["ID"], ["orchard_id"], ["lon", "lat"]]
+)
 def test_a_repeating_id_or_place_becomes_the_group(columns):
     save(frame().assign(**dict.fromkeys(columns, np.arange(90) // 5)))
     assert read().features == FEATURES
@@ -188,3 +190,15 @@ def test_bad_files_name_their_cause(name, content, cause):
     Path(name).write_bytes(content)
     with pytest.raises(InputError, match=cause):
         read(name)
+
+
+def test_row_numbers_are_recognised_after_filtering_and_shuffling():
+    rng = np.random.default_rng(0)
+    table = frame().assign(
+        filtered=np.sort(rng.choice(300, 90, replace=False)),
+        shuffled=rng.choice(95, 90, replace=False),
+        height=rng.choice(5000, 90, replace=False),
+        scene_id=np.arange(90) % 9,
+    )
+    samples = read(save(table))
+    assert (samples.features, samples.groups) == ([*FEATURES, "height"], None)

@@ -92,6 +92,10 @@ def test_groups_in_both_tables_are_refused_unless_numbered_separately():
     save(table)
     with pytest.raises(tuner.InputError, match="are in both"):
         run("train.csv", test=save(table[::7], "test.csv"), group="polygon_id")
+    relabelled = table[::5].copy()
+    relabelled.loc[0, "class"] = "water"
+    with pytest.raises(tuner.InputError, match="are in both"):
+        run("train.csv", test=save(relabelled, "test.csv"))
     renumbered = table.assign(polygon_id=17 - table["polygon_id"])
     assert run("train.csv", test=save(renumbered, "test.csv")).n_test == 90
 
@@ -197,3 +201,13 @@ def test_arrays_and_frames_lose_no_column_and_keep_their_label_type():
         result.predict(table[["x", "y", "z"]])
     table.loc[1, "x"] = np.nan
     assert [label is None for label in result.predict(table[:3])] == [False, True, False]
+
+
+def test_odd_arrays():
+    x, y = blobs()
+    result = tune(pd.DataFrame(x), pd.cut(y, 3), test=(x, pd.cut(y, 3)))
+    assert result.classes[0] == "(-0.002, 0.667]"
+    assert np.array_equal(result.predict(pd.DataFrame(x)[[2, 0, 1]]), result.predict(x))
+    assert any("90 of 90 test samples" in note for note in result.notes)
+    with pytest.raises(tuner.InputError, match="masked"):
+        tune(x, np.ma.masked_equal(y, 0))

@@ -78,6 +78,8 @@ CASES = {
     "folds that lack a class": case(exact(), GRID, cv=KFold(4)),
     "weights": case(exact(class_weight="balanced"), GRID, fit={"sample_weight": WEIGHTS}),
     "weights in a pipeline": case(scaled(), PIPED, fit={"svc__sample_weight": WEIGHTS}),
+    "a class without weight": case(exact(), GRID, plain=30, fit={"sample_weight": 1.0 * (Y < 2)}),
+    "precision scorer": case(exact(), GRID, y=1 * (Y == 1), scoring="average_precision"),
     "named scorer": case(scaled(), PIPED, scoring="balanced_accuracy"),
     "made scorer": case(exact(), GRID, scoring=make_scorer(f1_score, average="weighted")),
     "decision scorer": case(scaled(), PIPED, y=Y == 1, scoring="roc_auc"),

@@ -10,10 +10,14 @@ from tuner.data.labels import as_text
 from tuner.data.table import Table
 
 # Names are compared in lower case, without spaces and punctuation. docs/tables.md lists them.
-AREAS = ("polygon", "poly", "field", "parcel", "plot", "segment", "roi", "site", "group")
-AREA_IDS = (*(f"{area}id" for area in AREAS), *(f"id{area}" for area in AREAS), *AREAS)
+AREAS = ("polygon", "poly", "field", "parcel", "plot", "segment", "stand", "roi", "site", "group")
+NUMBERED_AREAS = tuple(
+    area + word for area in AREAS for word in ("id", "no", "nr", "num", "number")
+) + tuple(f"id{area}" for area in AREAS)
+AREA_IDS = NUMBERED_AREAS + AREAS
 FEATURE_IDS = ("id", "fid", "objectid", "oid", "gid", "origfid", "featureid")
 ROW_IDS = ("index", "systemindex", "indexlevel0", "row", "rowid", "uid", "sampleid", "pointid")
+ID_ENDING = re.compile(r"(?i:[ _.]id)$|[a-z]I[dD]$")
 PLACES = (
     ("longitude", "latitude"),
     ("lon", "lat"),
@@ -37,7 +41,7 @@ def _bare(name: str) -> str:
 def named_reason(name: str) -> str | None:
     """Why a column's name rules it out as a feature."""
     bare = _bare(name)
-    if bare in (*AREA_IDS, *FEATURE_IDS, *ROW_IDS) or re.search(r"(?i)[ _.]id$|^unnamed: 0$", name):
+    if bare in (*AREA_IDS, *FEATURE_IDS, *ROW_IDS) or ID_ENDING.search(name) or bare == "unnamed0":
         return "an id"
     return "a coordinate" if any(bare in place for place in PLACES) else None
 
@@ -47,16 +51,26 @@ def _mirrors(values: Array, labels: Array) -> bool:
     return bool(np.array_equal(pd.factorize(values)[0], pd.factorize(labels)[0]))
 
 
+def _counts_rows(values: Floats) -> bool:
+    """Whether these are row numbers, even if rows were since removed, shuffled or joined."""
+    n, steps = len(values), np.diff(values)
+    if n < 5 or (values % 1 != 0).any():
+        return False
+    if np.mean(steps == 1) > 0.75:
+        return True
+    # A measurement with so few possible values would repeat one.
+    room = 1 if n < 30 else 10 if (steps > 0).all() else 2
+    return bool(np.ptp(values) < room * n and len(np.unique(values)) == n)
+
+
 def value_reason(values: Floats, labels: Array) -> str | None:
     """Why a column's values rule it out as a feature."""
     given = np.isfinite(values)
     if not given.any():
         return "empty"
     values = values[given]
-    if len(values) >= 5 and (values % 1 == 0).all():
-        counts_up = np.mean(np.diff(values) == 1) > 0.75
-        if counts_up or np.ptp(values) + 1 == len(values) == len(np.unique(values)):
-            return "a row counter"
+    if _counts_rows(values):
+        return "a row counter"
     return "one-to-one with the label" if _mirrors(values, labels[given]) else None
 
 
@@ -80,7 +94,13 @@ def find_groups(table: Table, label: str, labels: Array) -> list[str]:
             groups = pd.Series(group_names(table, names)).dropna()
             # With no more values than classes it is a class code or a placeholder, unless its
             # name says otherwise.
-            fewest = classes if wanted[0] in AREA_IDS and "id" in wanted[0] else classes + 1
+            fewest = classes if wanted[0] in NUMBERED_AREAS else classes + 1
             if fewest <= groups.nunique() < len(groups):
                 return names
+    # An id of any other name may be a date's or a scene's. An area's keeps to one class.
+    for name in filter(ID_ENDING.search, spelt.values()):
+        rows = pd.DataFrame({"id": group_names(table, [name]), "label": labels}).dropna()
+        count = rows["id"].nunique()
+        if 2 * classes <= count < len(rows) and len(rows.drop_duplicates()) <= 1.1 * count:
+            return [name]
     return []

@@ -1,6 +1,7 @@
 """The record of labelled samples, and how arrays and data frames become one."""
 
 import hashlib
+import numbers
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
@@ -94,6 +95,8 @@ def feature_matrix(data: Any, features: list[str] | None = None, named: bool = T
         data = data[[data.columns[names.index(name)] for name in features]]
     try:
         if isinstance(data, pd.DataFrame):
+            if names is None and data.columns.is_unique and set(data) == set(range(data.shape[1])):
+                data = data.sort_index(axis=1)  # numbered columns match by number
             data = data.astype(np.float64)
         elif isinstance(data, np.ma.MaskedArray):
             data = np.ma.filled(data.astype(np.float64), np.nan)
@@ -116,6 +119,8 @@ def from_arrays(
     x = feature_matrix(data, like.features, like.named) if like else feature_matrix(data)
     if len(x) == 0:
         raise InputError(f"{source} has no rows.")
+    if np.ma.is_masked(labels):
+        raise InputError(f"{source}: some labels are masked. Leave those rows out.")
     labels = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
     if labels.shape == (len(x), 1):
         labels = labels[:, 0]
@@ -126,6 +131,10 @@ def from_arrays(
             )
     if pd.isna(labels).any():
         raise InputError(f"{source}: row {pd.isna(labels).argmax()} has no label. Leave it out.")
+    if labels.dtype.kind == "S":
+        labels = np.char.decode(labels)
+    elif not isinstance(labels[0], str | numbers.Real | np.bool_):  # such as pandas.cut's bins
+        labels = np.array([str(label) for label in labels], object)
     names = like.features if like else column_names(data)
     return Samples(
         x,

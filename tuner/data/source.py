@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from tuner.arrays import Floats
+from tuner.arrays import Array, Floats
 from tuner.data import columns
 from tuner.data.labels import LabelCase, as_text, check_classes, unify
 from tuner.data.numbers import NumberReader
@@ -46,7 +46,7 @@ def read_features(table: Table, features: list[str], decimal: Decimal | None) ->
 
 
 def _choose_features(
-    table: Table, taken: list[str], labels: np.ndarray, decimal: Decimal | None
+    table: Table, taken: list[str], labels: Array, decimal: Decimal | None
 ) -> tuple[list[str], Floats, list[str]]:
     reasons = {name: columns.named_reason(name) for name in table.columns if name not in taken}
     reader = NumberReader(table, [name for name in reasons if not reasons[name]], decimal)
@@ -65,7 +65,21 @@ def _choose_features(
     return features, np.column_stack([values[name] for name in features]), notes
 
 
-def _read(source: TableSource, path: Path, train: Samples | None) -> Samples:
+def _grouping(
+    source: TableSource, table: Table, label: str, labels: Array, earlier: list[str]
+) -> list[str]:
+    """The columns that give the groups. A test table uses the training table's if it has them."""
+    if earlier and all(map(table.find, earlier)):
+        return [table.require(name, "") for name in earlier]
+    if source.group and not earlier:
+        return [table.require(source.group, "Name the groups' column with --group.")]
+    return [] if source.group is False else columns.find_groups(table, label, labels)
+
+
+def _read(
+    source: TableSource, path: Path, features: list[str] | None, earlier: list[str]
+) -> tuple[Samples, list[str]]:
+    """A table's samples, and the columns that gave their groups."""
     table = read_table(path, [source.label])
     label = table.require(source.label, "Name the label's column with --label.")
     labels = as_text(table.columns[label])
@@ -77,17 +91,12 @@ def _read(source: TableSource, path: Path, train: Samples | None) -> Samples:
         notes.append(f"{path.name}: left out {len(labels) - len(rows)} rows without a label.")
     table, labels = table.where(labels != ""), labels[rows]
 
-    if source.group and (train is None or table.find(source.group)):
-        grouping = [table.require(source.group, "Name the groups' column with --group.")]
-    else:
-        grouping = [] if source.group is False else columns.find_groups(table, label, labels)
-        if grouping:
-            notes.append(
-                f"{path.name}: rows with the same {' and '.join(map(repr, grouping))} "
-                "are a group, which no split divides."
-            )
-
-    features = train.features if train else source.features
+    grouping = _grouping(source, table, label, labels, earlier)
+    if grouping and not (source.group or earlier):
+        notes.append(
+            f"{path.name}: rows with the same {' and '.join(map(repr, grouping))} "
+            "are a group, which no split divides."
+        )
     if features is None:
         if len(set(labels)) == 1:  # any constant column would mirror the label
             check_classes([labels[0]], len(labels), str(path))
@@ -98,14 +107,15 @@ def _read(source: TableSource, path: Path, train: Samples | None) -> Samples:
     else:
         x = read_features(table, features, source.decimal)
     groups = columns.group_names(table, grouping) if grouping else None
-    return Samples(x, labels, groups, rows, features, True, path.name, tuple(notes))
+    return Samples(x, labels, groups, rows, features, True, path.name, tuple(notes)), grouping
 
 
 def read_samples(source: TableSource) -> tuple[Samples, Samples | None]:
     """The training samples, and the test samples if there is a test table."""
-    parts = [_read(source, source.train, None)]
+    train, grouping = _read(source, source.train, source.features, [])
+    parts = [train]
     if source.test:
-        parts.append(_read(source, source.test, parts[0]))
+        parts.append(_read(source, source.test, train.features, grouping)[0])
     labels = unify([part.labels for part in parts], source.label_case)
     parts = [replace(p, labels=own).without_gaps() for p, own in zip(parts, labels, strict=True)]
     return parts[0], parts[1] if source.test else None

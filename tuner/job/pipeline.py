@@ -31,9 +31,7 @@ def _finalists(searches: Mapping[str, Search]) -> dict[str, Setting]:
     if BASELINE not in found or len(found) == 1:
         failed = [t for s in searches.values() if not s.best for t in s.trials]
         cause = f"The first, {failed[0].params}: {failed[0].error}" if failed else "None was asked."
-        raise InputError(
-            f"No trial succeeded. {cause} Try a smaller C or gamma, or another kernel."
-        )
+        raise InputError(f"No trial succeeded. {cause} Change the space or the strategy.")
     return found
 
 

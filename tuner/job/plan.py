@@ -75,14 +75,22 @@ def _check_test(train: Samples, test: Samples, classes: list[Any]) -> list[str]:
         ours, theirs = (set(zip(s.groups, s.labels, strict=True)) for s in (train, test))  # type: ignore[arg-type]
         shared = {group for group, _ in ours} & {group for group, _ in theirs} - {None}
         # Files that are numbered separately share ids too, but then the classes disagree.
-        if shared and shared <= {group for group, _ in ours & theirs}:
+        if 3 * len(shared & {group for group, _ in ours & theirs}) > 2 * len(shared):
             raise InputError(
                 f"The groups {listed(sorted(shared, key=str))} are in both {train.source} and "
                 f"{test.source}, which would flatter the accuracy. Keep each in one table, or "
                 "rename them if they are different groups."
             )
-    note = f"Training lacks {listed(foreign)}, so those test samples count as errors."
-    return [note] if foreign else []
+    notes = []
+    if foreign:
+        notes.append(f"Training lacks {listed(foreign)}, so those test samples count as errors.")
+    seen = {row.tobytes() for row in train.x}
+    if 2 * (copies := sum(row.tobytes() in seen for row in test.x)) > len(test):
+        notes.append(
+            f"{copies:,} of {len(test):,} test samples have the values of a training sample. "
+            "If they are the same samples, the accuracy is flattered."
+        )
+    return notes
 
 
 def make_plan(job: Job, train: Samples, test: Samples | None) -> Plan:

@@ -1,6 +1,6 @@
 """The ask/tell loop, which owns the budget, the cache and the stopping for every strategy."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 from tuner.errors import InputError
 from tuner.evaluation.trial import Trial
@@ -26,7 +26,10 @@ def search(
     stale = 0
     while len(known) < budget and stale < MOST_STALE_BATCHES:
         asked, refused = [], {}
-        for setting in strategy.ask():
+        for setting in strategy.ask() or ():
+            if not isinstance(setting, Mapping):
+                name = type(strategy).__name__
+                raise InputError(f"{name}.ask() must return a list of dicts, but gave {setting!r}.")
             try:
                 setting = space.normalise(setting)
             except InputError as error:

@@ -95,7 +95,7 @@ class Space:
             }
             if all(name in own and own[name] in values for name, values in branch.items()):
                 return own
-        raise InputError(f"{given} is outside the space.")
+        raise InputError(f"{given} lacks a parameter or is outside the space.")
 
     def edges(self, setting: Setting) -> list[tuple[str, str]]:
         """The numeric parameters that sit at an end of their values, each with "low" or "high"."""

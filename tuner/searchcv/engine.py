@@ -38,15 +38,14 @@ def with_last_step(estimator: Any, step: Any) -> Any:
     return changed
 
 
-def weight_name(estimator: Any) -> str:
-    """The fit parameter that gives the last step its sample weights."""
-    step = f"{estimator.steps[-1][0]}__" if type(estimator) is Pipeline else ""
-    return f"{step}sample_weight"
+def step_prefix(estimator: Any) -> str:
+    """What the names of the last step's parameters begin with."""
+    return f"{estimator.steps[-1][0]}__" if type(estimator) is Pipeline else ""
 
 
 @dataclass(frozen=True)
 class Candidate:
-    estimator: Any  # unfitted, with the setting applied
+    estimator: Any  # with the setting applied; it may share steps with the user's, so never fit it
     svc: SVC  # stands in for its last step
     data: Hashable  # equal for candidates whose last steps train on the same numbers and weights
 
@@ -57,20 +56,28 @@ class Candidate:
         return self.data, svc.kernel, shape, svc.tol
 
 
+def configured(estimator: Any, setting: Setting) -> Any:
+    return clone(estimator).set_params(**clone(setting, safe=False))
+
+
 def to_candidate(estimator: Any, setting: Setting) -> Candidate | None:
     """None unless the engine gives this candidate's own answers."""
-    own = clone(estimator).set_params(**clone(setting, safe=False))
+    prefix, last = step_prefix(estimator), last_step(estimator)
+    names = {prefix + name: name for name in getattr(last, "_parameter_constraints", ())}
+    if setting.keys() <= names.keys():  # the usual case, which needs no clone of every step
+        last = copy(last)
+        vars(last).update({names[key]: value for key, value in setting.items()})
+        own = with_last_step(estimator, last)
+    else:
+        own = configured(estimator, setting)
     svc = equivalent(last_step(own))
     if svc is None:
         return None
-    earlier: tuple[Any, ...] = ()
-    if type(own) is Pipeline:
-        name = own.steps[-1][0]
-        earlier = tuple(
-            (key, value if isinstance(value, str | int | float | None) else id(value))
-            for key, value in sorted(setting.items())
-            if key.partition("__")[0] != name
-        )
+    earlier = tuple(
+        (key, repr(value) if isinstance(value, str | int | float | None) else id(value))
+        for key, value in sorted(setting.items())
+        if not f"{key}__".startswith(step_prefix(own))
+    )
     return Candidate(own, svc, (earlier, repr(svc.class_weight)))
 
 
@@ -96,7 +103,7 @@ class _Answered(SVC):
         self._adopt(*self.solution)
         return super().decision_function(X)
 
-    def _checked(self, X: Any) -> Floats:
+    def _checked(self, X: Any, finite: bool = True) -> Floats:
         checked: Floats = X
         return checked
 
@@ -104,7 +111,7 @@ class _Answered(SVC):
 def _informed(kind: type[S], candidate: Candidate, prepared: _Prepared) -> S:
     """The candidate's SVC, knowing the classes and features as if it had seen the data."""
     model = kind()
-    vars(model).update(vars(prepared.svc) | vars(candidate.svc) | {"n_jobs": 1})
+    model.__dict__.update(vars(prepared.svc) | vars(candidate.svc) | {"n_jobs": 1})
     return model
 
 
@@ -146,9 +153,9 @@ class EngineFold:
         scoring, svc = self._scoring, copy(candidate.svc)
         x, y = (_safe_indexing(values, self._train) for values in (scoring.X, scoring.y))
         inputs = {part: _safe_indexing(scoring.X, rows) for part, rows in self._parts.items()}
-        pipeline = clone(candidate.estimator)
+        pipeline = candidate.estimator
         if type(pipeline) is Pipeline:
-            pipeline = with_last_step(pipeline, "passthrough")
+            pipeline = clone(with_last_step(pipeline, "passthrough"))
             x = pipeline.fit_transform(x, y)
             inputs = {part: pipeline.transform(values) for part, values in inputs.items()}
         weights = None if scoring.weights is None else scoring.weights[self._train]

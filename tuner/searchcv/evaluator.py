@@ -26,7 +26,7 @@ class CrossValidator:
         self._search, self._X, self._y, self._splits = search, X, y, splits
         self._scorer, self._score_params = scorer, routed.scorer.score
         self._fit_params = routed.estimator.fit
-        weights = self._fit_params.get(engine.weight_name(search.estimator))
+        weights = self._fit_params.get(engine.step_prefix(search.estimator) + "sample_weight")
         self._covered = y is not None and len(self._fit_params) == (weights is not None)
         scoring = engine.Scoring(
             X,
@@ -92,11 +92,14 @@ class CrossValidator:
         data = (self._X,) if self._y is None else (self._X, self._y)
         candidate = self._candidate(setting) if on_engine else None
         if candidate is None:
-            estimator = clone(self._search.estimator).set_params(**clone(setting, safe=False))
+            estimator = engine.configured(self._search.estimator, setting)
             estimator.fit(*data, **self._fit_params)
             return estimator
         svc, original = candidate.svc, engine.last_step(candidate.estimator)
         if not isinstance(original, SVC):
             svc.set_params(n_jobs=self._search.n_jobs, memory=self._search.memory)
-        whole = engine.with_last_step(candidate.estimator, svc).fit(*data, **self._fit_params)
+        whole = clone(engine.with_last_step(candidate.estimator, svc)).fit(
+            *data, **self._fit_params
+        )
+        svc = engine.last_step(whole)
         return engine.with_last_step(whole, fitted_like(original, svc, len(self._y)))

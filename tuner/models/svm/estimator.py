@@ -9,15 +9,20 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import compute_class_weight
+from sklearn.utils import assert_all_finite, compute_class_weight
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from tuner.arrays import Array, Floats, Ints
+from tuner.arrays import Array, Floats
 from tuner.models.svm.kernels import NAMES, Kernel
 from tuner.models.svm.training import TOLERANCE, Fitted, Problem, prepare_engine
 from tuner.workers import DEFAULT_MEMORY, Workers, map_rows, parse_size
+
+
+def _is_ready(x: Any) -> bool:
+    plain = type(x) is np.ndarray and x.dtype == np.float64 and x.flags.c_contiguous
+    return plain and x.ndim == 2 and x.size > 0
 
 
 class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -76,24 +81,34 @@ class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
         """Check the training data, and set the attributes that do not depend on the solution."""
-        x, y = validate_data(self, X, y, dtype=np.float64, order="C")
-        check_classification_targets(y)
-        weights = _check_sample_weight(sample_weight, x, dtype=np.float64, ensure_non_negative=True)
+        # scikit-learn's checks would take as long as a small fit, only to find nothing to do.
+        ready = _is_ready(X) and type(y) is np.ndarray and y.shape == (len(X),)
+        ready = ready and y.dtype.kind in "biuU" and bool(np.isfinite(X).all())
+        x, y = validate_data(self, X, y, skip_check_array=ready, dtype=np.float64, order="C")
+        if y.dtype.kind not in "biuU":  # these are classes whatever they hold
+            check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
-        class_weights = compute_class_weight(self.class_weight, classes=classes, y=y)
-        present = np.unique(codes[weights * class_weights[codes] > 0])
-        if len(present) < 2:
+        weights, class_weights = np.ones(len(y)), np.ones(len(classes))
+        if sample_weight is not None:
+            weights = _check_sample_weight(
+                sample_weight, x, dtype=np.float64, ensure_non_negative=True
+            )
+        if self.class_weight is not None:
+            class_weights = compute_class_weight(self.class_weight, classes=classes, y=y)
+        kept = np.bincount(codes, weights) * class_weights > 0
+        if kept.sum() < 2:
             raise ValueError(
                 "The samples with a positive sample_weight and class_weight are of one class at "
                 "most. A classifier needs two."
             )
-        self.classes_, self.class_weight_ = classes[present], class_weights[present]
+        self.classes_, self.class_weight_ = classes[kept], class_weights[kept]
         self._variance = self._spread(x, weights)
-        return Problem(x, np.searchsorted(present, codes), weights * class_weights[codes])
+        return Problem(x, (np.cumsum(kept) - 1)[codes], weights * class_weights[codes])
 
     def _spread(self, x: Floats, weights: Floats) -> float:
-        mean = np.average(x.mean(axis=1), weights=weights)
-        return float(np.average(((x - mean) ** 2).mean(axis=1), weights=weights))
+        total = weights.sum() * x.shape[1]
+        centred = x - np.einsum("ij,i->", x, weights) / total
+        return float(np.einsum("ij,ij,i->", centred, centred, weights) / total)
 
     def _threads(self) -> int | None:
         return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
@@ -131,18 +146,24 @@ class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         weights: Floats = self._machine.weights[0] * (-1 if len(self.classes_) == 2 else 1)
         return weights
 
-    def _checked(self, X: Any) -> Floats:
+    def _checked(self, X: Any, finite: bool = True) -> Floats:
         check_is_fitted(self, "classes_")
         prepare_engine()
-        x: Floats = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        options = {"dtype": np.float64, "order": "C", "ensure_all_finite": finite}
+        x: Floats = validate_data(self, X, reset=False, **options)
         return x
 
     def predict(self, X: Any) -> Array:
         """The class with most one-vs-one votes; a tie goes to the first."""
-        x = self._checked(X)
-        codes: Ints = map_rows(lambda block: self._machine.predict(block)[0], x, self._threads())
-        labels: Array = self.classes_[codes]
-        return labels
+
+        def labels(block: Floats) -> Array:
+            # Here, the check is shared among the threads and brings the block into the cache.
+            if not np.isfinite(np.einsum("ij->", block)):
+                assert_all_finite(block, input_name="X")
+            found: Array = self.classes_.take(self._machine.predict(block)[0])
+            return found
+
+        return map_rows(labels, self._checked(X, finite=False), self._threads())
 
     def decision_function(self, X: Any) -> Floats:
         """Decision values, shaped and signed as scikit-learn's."""

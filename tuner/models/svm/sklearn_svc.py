@@ -1,16 +1,20 @@
 """scikit-learn's SVC and ours, each in terms of the other."""
 
+from collections.abc import Hashable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn import svm
 from sklearn.base import clone
+from sklearn.utils._param_validation import validate_parameter_constraints
 
 from tuner.arrays import Floats
 from tuner.models.svm.estimator import SVC
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.predictor import Machine
+from tuner.models.svm.training import Problem
 
 SHARED = (
     "C",
@@ -33,11 +37,24 @@ class _StandIn(SVC):
     def _spread(self, x: Floats, weights: Floats) -> float:
         return float(x.var())
 
+    def _problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+        problem = super()._problem(X, y, sample_weight)
+        weighted = sample_weight is not None or self.class_weight is not None
+        if weighted and len(self.classes_) < len(np.unique(y)):
+            raise NotImplementedError("scikit-learn keeps a class that has no weight.")
+        return problem
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _check(kind: Any, name: str, value: Any) -> None:
+    """Candidates share most values, and checking them all can take longer than a small fit."""
+    validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
+
 
 def equivalent(estimator: Any) -> SVC | None:
     """Our unfitted SVC that gives the estimator's answers, or None if there is none."""
     if type(estimator) is SVC:
-        ours: SVC = clone(estimator)
+        ours = SVC(**{name: getattr(estimator, name) for name in SVC._parameter_constraints})
     elif (
         type(estimator) is svm.SVC
         and estimator.kernel in CONVEX
@@ -49,8 +66,11 @@ def equivalent(estimator: Any) -> SVC | None:
     else:
         return None
     try:
-        estimator._validate_params()
-        ours._validate_params()
+        for own in estimator, ours:
+            kind: Any = type(own)
+            for name in kind._parameter_constraints:
+                value = getattr(own, name)
+                (_check if isinstance(value, Hashable) else _check.__wrapped__)(kind, name, value)
     except ValueError:  # the estimator's own fit will say what is wrong
         return None
     return ours

@@ -36,9 +36,9 @@ class Fitted(NamedTuple):
 def _distinct(x: Floats, codes: Ints, rows: Ints) -> tuple[Ints, Mask]:
     """`rows` sorted by class, with equal samples together, and which of them start a new sample."""
     fingerprint = np.einsum("ij,j->i", x, np.sqrt(np.arange(2, x.shape[1] + 2)))
-    # Its last digits leave the order arbitrary, so that a first working set is a fair sample.
-    fingerprint = (fingerprint + 0.0).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    order = rows[np.lexsort((fingerprint[rows], codes[rows]))]
+    # Scrambled, it leaves the order arbitrary, so that a first working set is a fair sample.
+    scrambled = (fingerprint + 0.0).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    order = rows[np.argsort((codes << 47 | (scrambled >> 17).view(np.int64))[rows])]
     new = np.ones(len(order), bool)
     alike = np.flatnonzero(fingerprint[order[1:]] == fingerprint[order[:-1]])
     first, second = order[alike], order[alike + 1]
@@ -61,9 +61,10 @@ class Problem:
         places = np.arange(len(firsts)) + np.repeat(starts[:-1] - np.cumsum(sizes) + sizes, sizes)
         source = np.repeat(firsts[np.cumsum(sizes) - 1], np.diff(starts))
         source[places] = firsts
-        self.x = np.ascontiguousarray(x[source], np.float64)
+        self.x = np.ascontiguousarray(x.take(source, axis=0), np.float64)
         self._places, self._weights = places[np.cumsum(new) - 1], weights[self._rows]
-        self.classes = solver.Classes(starts, np.bincount(self._places, self._weights, starts[-1]))
+        joint = np.bincount(self._places, self._weights, starts[-1]).astype(np.float64)
+        self.classes = solver.Classes(starts, joint)
         pairs = enumerate(combinations(range(len(sizes)), 2))
         self.pairs = np.array([(pair, a, b) for pair, (a, b) in pairs])
         self._longest = float(np.einsum("ij,ij->i", self.x, self.x).max())
@@ -78,7 +79,7 @@ class Problem:
 
     @cached_property
     def _single(self) -> tuple[Array, Array]:
-        centred = (self.x - self.x.mean(axis=0)).astype(np.float32)
+        centred = (self.x - np.einsum("ij->j", self.x) / len(self.x)).astype(np.float32)
         return centred, to_panels(centred)
 
     def fit_path(self, kernel: Kernel, path: Floats, tolerance: float = TOLERANCE) -> Fitted:
@@ -106,7 +107,7 @@ class Problem:
 
         With each come its index in `places` and its share of the weight there.
         """
-        own = np.flatnonzero(np.isin(self._places, places))
+        own = np.flatnonzero(np.bincount(places, minlength=len(self.x))[self._places])
         classes = np.searchsorted(self.classes.starts, self._places[own], side="right")
         own = own[np.lexsort((self._rows[own], classes))]
         shares = self._weights[own] / self.classes.weights[self._places[own]]
