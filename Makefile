@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test lint ui
+.PHONY: setup demo test lint bench ui
 
 setup: .venv/installed .venv/compiled
 
@@ -18,6 +18,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+bench: setup
+	$(UV) sync --locked --compile-bytecode --group bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 ui: setup
 	$(BIN)/tuner ui

@@ -1,6 +1,7 @@
 """The tables that the benchmarks run on. All but Statlog and the synthetic one need TUNER_DATA."""
 
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,15 @@ TABLES = {
     "urban": "uci_urban_land_cover/train.csv",
     "shuttle": "shuttle/shuttle.csv",
 }
-GRID_WORKLOADS = ["statlog", "indian_pines", "crowdsourced", "wilt", "covertype", "mining", "urban"]
+TITLES = {
+    "statlog": "Statlog",
+    "indian_pines": "Indian Pines",
+    "crowdsourced": "Crowdsourced",
+    "wilt": "Wilt",
+    "covertype": "Covertype",
+    "mining": "Synthetic mine",
+    "urban": "Urban",
+}
 
 
 def table(path):
@@ -28,6 +37,7 @@ def table(path):
 def indian_pines(folder):
     import rasterio
 
+    warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
     with rasterio.open(folder / "indian_pines.tif") as scene:
         bands = scene.read()
     with rasterio.open(folder / "labels.tif") as truth:
@@ -44,13 +54,22 @@ def mining():
     return hidden @ rng.normal(size=(12, 70)) + rng.normal(size=(len(labels), 70)), labels
 
 
+def held_out_table(name):
+    """The workload's own test set, or None if it has none."""
+    train = STATLOG / "train.csv" if name == "statlog" else public(TABLES.get(name, ""))
+    return table(train.with_name("test.csv")) if train.name == "train.csv" else None
+
+
+def public(name):
+    if "TUNER_DATA" not in os.environ:
+        raise SystemExit("Set TUNER_DATA to the folder of public data sets, or choose --workloads.")
+    return Path(os.environ["TUNER_DATA"], name)
+
+
 def load(name):
     """Features and class codes."""
     if name == "statlog":
         return table(STATLOG / "train.csv")
     if name == "mining":
         return mining()
-    if "TUNER_DATA" not in os.environ:
-        raise SystemExit(f"{name} needs TUNER_DATA, the folder of public data sets.")
-    folder = Path(os.environ["TUNER_DATA"])
-    return indian_pines(folder / name) if name == "indian_pines" else table(folder / TABLES[name])
+    return indian_pines(public(name)) if name == "indian_pines" else table(public(TABLES[name]))

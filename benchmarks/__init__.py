@@ -1,0 +1,1 @@
+"""tuner beside its peers. `python -m benchmarks --help` lists the parts."""

@@ -1,0 +1,50 @@
+"""Measure tuner beside its peers, check that the answers agree, and update docs/performance.md.
+
+The page is only rewritten by a run over all workloads and peers. Use a quiet machine.
+"""
+
+import argparse
+
+from benchmarks import commands, models, page, searches
+from benchmarks.workloads import TITLES
+from tuner.models.svm.training import prepare_engine
+
+PARTS = {
+    "grid": searches.grid,
+    "others": searches.others,
+    "sweep": searches.sweep,
+    "fit": models.fit,
+    "predict": models.predict,
+    "agreement": models.agreement,
+    "command": commands.command,
+}
+PEERS = ["precomputed", "intelex", "liquidSVM"]
+
+
+def main():
+    parser = argparse.ArgumentParser("benchmarks", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--workloads", nargs="+", choices=TITLES, default=list(TITLES))
+    parser.add_argument(
+        "--peers", nargs="*", choices=PEERS, default=PEERS, help="beside scikit-learn"
+    )
+    parser.add_argument(
+        "--limit", type=float, default=600, help="seconds; a longer peer is sampled"
+    )
+    options = parser.parse_args()
+    prepare_engine()
+    for part in options.parts:
+        rows = []
+        for row in PARTS[part](options):
+            print(part, *(f"{title}: {cell}" for title, cell in row.items()), sep=" | ", flush=True)
+            rows.append(row)
+        if options.workloads == list(TITLES) and options.peers == PEERS:
+            page.write_table(part, rows)
+            if part == "grid":
+                page.draw_chart(rows)
+    if page.disagreements:
+        raise SystemExit(f"Answers differ: {'; '.join(page.disagreements)}")
+
+
+if __name__ == "__main__":
+    main()
