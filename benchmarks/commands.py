@@ -1,29 +1,18 @@
 """The part that times the command itself: start-up, compiling, tracking and memory."""
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+from statistics import median
 
 import tuner
 from benchmarks.page import Ratio, seconds
 from benchmarks.peers import as_grid, ours, peer_search, timed
+from benchmarks.process import TUNER, measure
 from benchmarks.workloads import TABLES, load, public
 
-TUNER = str(Path(sys.executable).with_name("tuner"))
 DEMO = Path(__file__).parent.parent / "configs" / "demo.yaml"
 ONE_SETTING = "space: {kernel: rbf, C: 10, gamma: scale}\nstrategies: grid\ndata: "
-
-
-def _run(command, folder, **environment):
-    """Seconds and peak bytes of a process."""
-    start, quiet = time.perf_counter(), dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-    process = subprocess.Popen(command, cwd=folder, env=os.environ | environment, **quiet)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss * 1024
 
 
 def _tracking_cost(folder):
@@ -46,17 +35,19 @@ def _tracking_cost(folder):
 def command(options):
     with tempfile.TemporaryDirectory() as folder:
         load_engine = "from tuner.models.svm.training import prepare_engine; prepare_engine()"
-        cold = _run([sys.executable, "-c", load_engine], folder, NUMBA_CACHE_DIR=folder)[0]
+        cold = measure([sys.executable, "-c", load_engine], folder, NUMBA_CACHE_DIR=folder)[0]
         x, y = load("shuttle")
         setting = [{"C": 10.0}]
         own, _ = ours(x, y, as_grid(setting), memory="1GB")
         peer = peer_search("scikit-learn", x, y, setting, limit=600, sample=1)
         Path(folder, "job.yaml").write_text(ONE_SETTING + str(public(TABLES["shuttle"]).resolve()))
-        peak = _run([TUNER, "run", "job.yaml", "--memory", "1GB"], folder)[1]
+        peak = measure([TUNER, "run", "job.yaml", "--memory", "1GB"], folder)[1]
         figures = {
-            "`tuner --help`": seconds(timed(lambda: _run([TUNER, "--help"], folder))[0]),
+            "`tuner --help`": seconds(
+                median(measure([TUNER, "--help"], folder)[0] for _ in range(9))
+            ),
             "The first compile": seconds(cold),
-            "The demo, tracked": seconds(_run([TUNER, "run", DEMO], folder)[0]),
+            "The demo, tracked": seconds(measure([TUNER, "run", DEMO], folder)[0]),
             "Tracking, for each further trial": f"{1000 * _tracking_cost(folder):.0f} ms",
             "Shuttle, one setting, 1 GB: peak memory of the command": f"{peak / 1e9:.2f} GB",
             "The same search against scikit-learn's": str(Ratio(peer.seconds / own.seconds)),

@@ -1,0 +1,21 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import ROOT, python
+from tuner.job.reading import read_job
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+
+
+@pytest.mark.parametrize("page", ["python.md", "strategies.md", "mlflow.md"])
+def test_the_examples_run(page):
+    assert python("\n".join(blocks(page, "python"))).stdout
+
+
+def test_the_job_file_is_valid():
+    Path("job.yaml").write_text(blocks("jobs.md", "yaml")[0])
+    assert list(read_job("job.yaml").strategies) == ["grid", "ga"]
