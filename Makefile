@@ -35,6 +35,6 @@ $(UV):
 	touch $@
 
 # numba notices a change in a compiled function's own file, but not in the files that it calls.
-.venv/compiled: $(wildcard tuner/models/svm/*.py) | .venv/installed
-	rm -f tuner/models/svm/__pycache__/*.nb[ic]
+.venv/compiled: tuner/compiled.py $(wildcard tuner/models/svm/*.py) | .venv/installed
+	find tuner -name '*.nb[ic]' -delete
 	touch $@

@@ -5,7 +5,7 @@ The page is only rewritten by a run over all workloads and peers. Use a quiet ma
 
 import argparse
 
-from benchmarks import commands, models, page, searches
+from benchmarks import commands, imagery, models, page, searches
 from benchmarks.workloads import TITLES
 from tuner.models.svm.training import prepare_engine
 
@@ -17,6 +17,7 @@ PARTS = {
     "predict": models.predict,
     "agreement": models.agreement,
     "command": commands.command,
+    "imagery": imagery.imagery,
 }
 PEERS = ["precomputed", "intelex", "liquidSVM"]
 

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import tuner
 from tuner.cli.main import app
-from tuner.data.source import example_tables
+from tuner.data.source import example_data
 
 ROOT = Path(__file__).parent.parent
 TUNER = [sys.executable, "-m", "tuner"]
@@ -44,7 +44,7 @@ def save(table, name="train.csv"):
 
 
 def statlog(part):
-    table = pd.read_csv(example_tables("statlog_landsat")[part])
+    table = pd.read_csv(example_data("statlog_landsat")[part])
     return table.drop(columns="class").to_numpy(float), table["class"].to_numpy(object)
 
 

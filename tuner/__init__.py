@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tuner.errors import InputError as InputError
+    from tuner.geo.sampling import sample_map as sample_map
     from tuner.job.api import run as run
     from tuner.job.api import tune as tune
+    from tuner.job.features import extract as extract
+    from tuner.job.features import write_features as write_features
+    from tuner.job.mapping import predict_map as predict_map
+    from tuner.job.maps import compare_maps as compare_maps
     from tuner.models.svm.estimator import SVC as SVC
     from tuner.result.folder import load as load
     from tuner.result.record import Result as Result
     from tuner.search.registry import register_strategy as register_strategy
     from tuner.searchcv.estimator import TunerSearchCV as TunerSearchCV
     from tuner.stats.accuracy import assess as assess
+    from tuner.stats.areas import assess_areas as assess_areas
+    from tuner.stats.areas import cochran_size as cochran_size
     from tuner.stats.mcnemar import mcnemar as mcnemar
 
 # Each name is imported on first use, so that `import tuner` and `tuner --help` are instant.
@@ -23,11 +30,18 @@ _MODULES = {
     "SVC": "models.svm.estimator",
     "TunerSearchCV": "searchcv.estimator",
     "assess": "stats.accuracy",
+    "assess_areas": "stats.areas",
+    "cochran_size": "stats.areas",
+    "compare_maps": "job.maps",
+    "extract": "job.features",
     "load": "result.folder",
     "mcnemar": "stats.mcnemar",
+    "predict_map": "job.mapping",
     "register_strategy": "search.registry",
     "run": "job.api",
+    "sample_map": "geo.sampling",
     "tune": "job.api",
+    "write_features": "job.features",
 }
 __all__ = list(_MODULES)
 

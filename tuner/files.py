@@ -1,17 +1,66 @@
-"""Writing a file so that a reader sees the old one or the whole new one, never a part."""
+"""Paths as users give them, and writing a file so that no reader ever sees a part of it."""
 
-import uuid
-from collections.abc import Iterator
+import glob
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from tuner.errors import InputError
+
+Paths = str | Path | Iterable[str | Path]
+JOB_SUFFIXES = (".yaml", ".yml", ".json")
+SIDECARS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
+
+
+def _counting_order(name: str) -> list[str]:
+    """B2 before B10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def expand(paths: Paths, folder: Path = Path()) -> list[Path]:
+    """The paths from `folder`, with a pattern such as `B*.tif` replaced by what it matches."""
+    found = []
+    for given in [paths] if isinstance(paths, str | Path) else paths:
+        path = Path(given).expanduser()
+        matches = [] if (folder / path).exists() else glob.glob(str(path), root_dir=folder)  # noqa: PTH207
+        names = sorted((m for m in matches if not m.endswith(SIDECARS)), key=_counting_order)
+        found += [folder / name for name in names or [str(path)]]
+    return found
+
+
+def split_part(path: Path) -> tuple[Path, str | None]:
+    """`file#name` means one sheet, layer or variable of a file."""
+    name, _, part = path.name.rpartition("#")
+    return (path.with_name(name), part) if name and not path.exists() else (path, None)
+
+
+def existing(path: Path) -> tuple[Path, str | None]:
+    """As `split_part`, for a file that must be there."""
+    file, part = split_part(path)
+    if not file.exists():
+        raise InputError(f"There is no file {path}. Check the path.")
+    return file, part
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse to write over an input, a folder or another output."""
+    taken = {split_part(path)[0].resolve(): "an input" for path in inputs}
+    for path in outputs:
+        if clash := "a folder" if path.is_dir() else taken.get(path.resolve()):
+            raise InputError(f"{path} is {clash}. Choose another name for the output.")
+        taken[path.resolve()] = "another output"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path beside `path` that takes its place if the block ends well."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    """A path of the same name in a scratch folder.
+
+    If the block ends well, the folder's files take their places beside `path`, that one last.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+        yield Path(folder, path.name)
+        for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
+            file.replace(path.with_name(file.name))

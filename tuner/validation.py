@@ -1,4 +1,4 @@
-"""pydantic's findings as one message that names the key, the cause and the nearest right key."""
+"""Reading options with pydantic: its findings become one message that names key and cause."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar, get_args
@@ -8,6 +8,11 @@ from pydantic import BaseModel, ValidationError
 from tuner.errors import InputError, unknown
 
 M = TypeVar("M", bound=BaseModel)
+
+
+def split_commas(value: Any) -> Any:
+    """Text such as "rbf, linear" as a list."""
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
 def _section(model: type[BaseModel], keys: tuple[Any, ...]) -> type[BaseModel]:

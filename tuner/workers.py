@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import cache
 from types import TracebackType
@@ -19,10 +19,25 @@ DEFAULT_MEMORY, LEAST_MEMORY = 2 * 10**9, 10**6
 ALIGNMENT = 64
 FEW_ROWS, MOST_ROWS = 256, 16_384  # too few to be worth threads; as many as stay in cache
 
+S = TypeVar("S")
 T = TypeVar("T")
+
+# Called with the title of a long step, the work that is done, and the whole of it.
+Watch = Callable[[str, float, int], None]
 
 _local = threading.local()
 _open_pools: dict[object, int] = {}  # and their threads
+
+
+def unwatched(title: str, done: float, total: int) -> None:
+    pass
+
+
+def watched(items: Iterable[T], total: int, title: str, watch: Watch) -> Iterator[T]:
+    watch(title, 0, total)
+    for done, item in enumerate(items, start=1):
+        yield item
+        watch(title, done, total)
 
 
 class _Buffer:
@@ -113,6 +128,16 @@ class Workers(ThreadPoolExecutor):
         for _ in futures:
             self.submit(self._run_next)
         return futures
+
+    def stream(self, function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+        """As `map`, but only a little ahead of the reader, so that results do not pile up."""
+        ahead: deque[Future[T]] = deque()
+        for item in items:
+            ahead.append(self.submit(function, item))
+            if len(ahead) > self.count:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
 
     def _run_next(self) -> None:
         worker, waiting = current_worker(), self._waiting

@@ -9,8 +9,10 @@ import typer
 from typer.core import TyperGroup
 
 from tuner.cli.compare import compare
+from tuner.cli.features import features
 from tuner.cli.predict import predict
 from tuner.cli.run import run
+from tuner.cli.sample import sample
 from tuner.cli.strategies import strategies
 from tuner.cli.ui import ui
 from tuner.errors import InputError, printable
@@ -48,7 +50,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in run, predict, compare, strategies, ui:
+for command in run, predict, compare, sample, features, strategies, ui:
     app.command()(command)
 
 

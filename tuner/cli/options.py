@@ -1,9 +1,13 @@
 """Options that several commands share."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
+
+from tuner.errors import InputError
+from tuner.files import JOB_SUFFIXES
 
 Json = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 Workers = Annotated[int | None, Option(min=1, help="Threads.  [default: all cores]")]
@@ -20,6 +24,52 @@ TrackingUri = Annotated[
     str | None,
     Option(metavar="URI", help="The MLflow store.  [default: MLFLOW_TRACKING_URI, or mlruns/]"),
 ]
+Label = Annotated[
+    str | None, Option(metavar="COLUMN", help="The labels' column or field.  [default: class]")
+]
+Features = Annotated[
+    str | None,
+    Option(
+        metavar="A,B",
+        help='Columns of a table; or for a scene, such as "bands, ndvi: {red: B4, nir: B8}".',
+    ),
+]
+
+Image = Annotated[
+    list[Path] | None, Option(help="A scene: one file, or one for each band or date. Repeatable.")
+]
+Labels = Annotated[Path | None, Option(help="Polygons, points or a raster of labels.")]
+Crs = Annotated[str | None, Option(help="The labels' CRS, if their file lacks it or is wrong.")]
+Ignore = Annotated[str | None, Option(metavar="A,B", help="Labels to leave out.")]
+Mask = Annotated[
+    list[Path] | None, Option(help="Clouds, 0 where clear: one band, or one for each date.")
+]
+MaskValues = Annotated[str | None, Option(metavar="3,8,9", help="The mask's values for cloud.")]
+MaskBits = Annotated[str | None, Option(metavar="1,3,4", help="The mask's bits for cloud.")]
+Nodata = Annotated[float | None, Option(help="For files that declare none.")]
+Dates = Annotated[Path | None, Option(help="A text file with a series' dates, one on each line.")]
+
+
+def job_and_images(
+    sources: list[Path] | None, image: list[Path] | None
+) -> tuple[Path | None, list[Path] | None]:
+    """A shell turns `--image B*.tif` into one option and more arguments, which are images too."""
+    sources = list(sources or [])
+    is_job = sources and (not image or sources[0].is_dir() or sources[0].suffix in JOB_SUFFIXES)
+    job = sources.pop(0) if is_job else None
+    if sources and (not image or len(image) > 1):
+        raise InputError(f"{sources[0]} is an argument too many. Give each file its own option.")
+    return job, image and [*image, *sources]
+
+
+def is_table(path: Path) -> bool:
+    from tuner.data.table import named_as_table
+
+    if named_as_table(path):
+        return True
+    from tuner.geo.gdal import is_raster
+
+    return not is_raster(path)
 
 
 def print_json(text: str) -> None:

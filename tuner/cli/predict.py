@@ -5,21 +5,69 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tuner.cli import options
+from tuner.cli.progress import watching
+from tuner.errors import InputError
 
 
 def predict(
     result: Annotated[Path, Argument(help="The result folder of a job.")],
-    table: Annotated[Path, Argument(help="A table with the features that the job used.")],
-    out: Annotated[Path, Option(help="The table to write: .csv, .tsv, .xlsx or .parquet.")],
+    out: Annotated[
+        Path, Option(help="A .tif for a scene; .csv, .tsv, .xlsx or .parquet for a table.")
+    ],
+    inputs: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[INPUT]...", help="A table, or a scene's files.  [default: the job's scene]"
+        ),
+    ] = None,
     use: Annotated[
         str | None, Option(metavar="NAME", help="A model, such as ga.  [default: the best]")
     ] = None,
+    probabilities: Annotated[
+        Path | None, Option(help="Also write each class's calibrated probability.")
+    ] = None,
+    novelty: Annotated[
+        Path | None, Option(help="Also write how unlike the training samples each pixel is.")
+    ] = None,
+    min_unit: Annotated[
+        str | None, Option(metavar="AREA", help="The smallest patch to keep: 9px, 0.5ha.")
+    ] = None,
+    mask: options.Mask = None,
+    dates: options.Dates = None,
+    force: Annotated[
+        bool, Option("--force", help="Map a scene that does not seem to fit the model.")
+    ] = False,
     decimal: options.Decimal = None,
     workers: options.Workers = None,
 ) -> None:
-    """Copy a table, adding the column `predicted`."""
-    from tuner.job.tables import predict_table
+    """Map a scene, or copy a table with the column `predicted` added."""
     from tuner.result.folder import load
 
-    rows = predict_table(load(result).model(use), table, out, decimal, workers)
-    print(f"Wrote {rows:,} rows to {out}", file=sys.stderr)
+    found = load(result)
+    if inputs and options.is_table(inputs[0]):
+        from tuner.job.tables import predict_table
+
+        if len(inputs) > 1 or novelty or min_unit or mask or dates:
+            raise InputError("Give one table, without the options that are for scenes.")
+        rows = predict_table(found.model(use), inputs[0], out, probabilities, decimal, workers)
+        print(f"Wrote {rows:,} rows to {out}", file=sys.stderr)
+        return
+    from tuner.job.mapping import predict_map
+
+    with watching() as watch:
+        counts = predict_map(
+            found,
+            inputs,
+            out,
+            use=use,
+            mask=mask,
+            dates=dates,
+            probabilities=probabilities,
+            novelty=novelty,
+            min_unit=min_unit,
+            force=force,
+            workers=workers,
+            watch=watch,
+        )
+    preview = out.with_suffix(".png")
+    print(f"Mapped {sum(counts.values()):,} pixels to {out}; see {preview}", file=sys.stderr)

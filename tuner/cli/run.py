@@ -1,31 +1,62 @@
 import re
 import secrets
+import shlex
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from tuner.cli import options
+from tuner.cli.progress import watching
 from tuner.errors import InputError
-
-if TYPE_CHECKING:
-    from tuner.job.plan import Plan
-    from tuner.result.record import Result
 
 Text = str | None
 
 
 def run(
-    source: Annotated[
-        Path | None, Argument(metavar="JOB", help="A job file, or a table of labelled samples.")
+    sources: Annotated[
+        list[Path] | None,
+        Argument(metavar="[JOB]", help="A job file, or a table of labelled samples."),
     ] = None,
-    example: Annotated[Text, Option(help="Shipped data to use instead: statlog_landsat.")] = None,
-    test: Annotated[Path | None, Option(help="A table to assess the models on.")] = None,
-    label: Annotated[Text, Option(metavar="COLUMN", help="[default: class]")] = None,
+    example: Annotated[
+        Text, Option(help="Shipped data to use instead: statlog_landsat or indian_pines.")
+    ] = None,
+    image: options.Image = None,
+    labels: options.Labels = None,
+    label: options.Label = None,
+    test: Annotated[
+        Path | None, Option(help="A table, or labels, to assess the models on.")
+    ] = None,
+    test_label: Annotated[Text, Option(metavar="FIELD", help="[default: as --label]")] = None,
+    test_image: Annotated[
+        list[Path] | None, Option(help="The scene of --test, if another.")
+    ] = None,
+    test_mask: Annotated[list[Path] | None, Option(help="The clouds of --test-image.")] = None,
+    broad: Annotated[
+        Path | None, Option(help="A table of fine and broad classes: assess at the broad.")
+    ] = None,
     group: options.Group = None,
-    features: Annotated[Text, Option(metavar="A,B", help="[default: the numeric columns]")] = None,
+    blocks: Annotated[
+        Text, Option(metavar="SIZE", help="Split by blocks: 500m, 2km, 30px.")
+    ] = None,
+    split: Annotated[
+        Literal["polygon", "pixel"] | None, Option(help="pixel flatters.  [default: polygon]")
+    ] = None,
+    features: options.Features = None,
+    mask: options.Mask = None,
+    mask_values: options.MaskValues = None,
+    mask_bits: options.MaskBits = None,
+    nodata: options.Nodata = None,
+    dates: options.Dates = None,
+    crs: options.Crs = None,
+    legend: Annotated[Path | None, Option(help="A table of codes, classes and colours.")] = None,
+    ignore: options.Ignore = None,
+    shrink: Annotated[
+        Text, Option(metavar="SIZE", help="Move polygons' edges in: 10m, 1px.")
+    ] = None,
+    max_samples: Annotated[int | None, Option(help="Pixels to train on.  [default: 20000]")] = None,
     label_case: options.LabelCase = None,
     decimal: options.Decimal = None,
     strategy: Annotated[Text, Option(metavar="A,B", help="[default: grid,ga,pso,optuna]")] = None,
@@ -51,27 +82,35 @@ def run(
 ) -> None:
     """Search for the best setting, and test it against the default. Options override the file."""
     overrides = dict(locals())
-    if source is None and example is None:
-        raise InputError("Give a job file or a table, or try --example statlog_landsat.")
+    source, overrides["image"] = options.job_and_images(sources, image)
+    if not (source or example or image or labels):
+        raise InputError("Give a job file, a table or --image, or try --example statlog_landsat.")
     overrides["strategies"] = overrides.pop("strategy")
-    del overrides["source"], overrides["json"]
+    del overrides["sources"], overrides["json"]
 
     from rich.console import Console
 
     from tuner.job.api import plan_from_files
+    from tuner.job.pipeline import execute
     from tuner.job.reading import read_job
     from tuner.report.console import print_result
     from tuner.tracking.location import is_server, run_link
 
-    job = read_job(source or {"name": example}, **overrides)
+    job = read_job(source or {"name": example or (image[0].stem if image else None)}, **overrides)
     if job.out is None:
         job = job.model_copy(update={"out": _new_folder(job.name)})
-    result = _with_progress(plan_from_files(job))
+    with watching() as watch:
+        result = execute(plan_from_files(job, watch), watch)
     if json:
         options.print_json(result.to_json())
     else:
         print_result(Console(), result)
     print(f"Result: {result.folder}", file=sys.stderr)
+    if result.model().scene:
+        print(
+            f"Map it: tuner predict {shlex.quote(str(result.folder))} --out map.tif",
+            file=sys.stderr,
+        )
     if tracked := result.mlflow:
         link = run_link(tracked.tracking_uri, tracked.experiment_id, tracked.run_id)
         start = "tuner ui" + (f" --tracking-uri {tracked.tracking_uri}" if job.tracking_uri else "")
@@ -83,35 +122,3 @@ def _new_folder(name: str) -> Path:
     """A name that no other job has, even one started in the same second."""
     stem = re.sub(r"\W+", "-", name).strip("-")[:60] + time.strftime("-%Y%m%d-%H%M%S")
     return Path("results", f"{stem}-{secrets.token_hex(2)}")
-
-
-def _with_progress(plan: "Plan") -> "Result":
-    from rich import progress
-    from rich.console import Console
-
-    from tuner.job.pipeline import execute
-
-    total = plan.budget * len(plan.stages)
-    columns = (
-        progress.TextColumn("{task.description}"),
-        progress.BarColumn(),
-        progress.TextColumn("{task.completed:.0f}/{task.total} trials"),
-        progress.TimeElapsedColumn(),
-    )
-    console = Console(stderr=True)
-    hidden = not console.is_terminal
-    with progress.Progress(*columns, console=console, transient=True, disable=hidden) as bars:
-        tasks = {name: bars.add_task(name, False, total) for name in plan.job.strategies}
-        quarters = dict.fromkeys(tasks, 0)
-
-        def advance(name: str, trials: float) -> None:
-            if name not in tasks:
-                return
-            bars.start_task(tasks[name])
-            bars.advance(tasks[name], trials)
-            done = round(bars.tasks[tasks[name]].completed)
-            if hidden and 4 * done // total > quarters[name]:  # a log file gets a few plain lines
-                quarters[name] = 4 * done // total
-                print(f"{name}: {done}/{total} trials", file=sys.stderr)
-
-        return execute(plan, advance)

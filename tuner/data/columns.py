@@ -18,11 +18,9 @@ AREA_IDS = NUMBERED_AREAS + AREAS
 FEATURE_IDS = ("id", "fid", "objectid", "oid", "gid", "origfid", "featureid")
 ROW_IDS = ("index", "systemindex", "indexlevel0", "row", "rowid", "uid", "sampleid", "pointid")
 ID_ENDING = re.compile(r"(?i:[ _.]id)$|[a-z]I[dD]$")
+DEGREES = (("longitude", "latitude"), ("lon", "lat"), ("long", "lat"), ("lng", "lat"))
 PLACES = (
-    ("longitude", "latitude"),
-    ("lon", "lat"),
-    ("long", "lat"),
-    ("lng", "lat"),
+    *DEGREES,
     ("x", "y"),
     ("xcoord", "ycoord"),
     ("pointx", "pointy"),
@@ -34,13 +32,13 @@ PLACES = (
 )
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 def named_reason(name: str) -> str | None:
     """Why a column's name rules it out as a feature."""
-    bare = _bare(name)
+    bare = bare_name(name)
     if bare in (*AREA_IDS, *FEATURE_IDS, *ROW_IDS) or ID_ENDING.search(name) or bare == "unnamed0":
         return "an id"
     return "a coordinate" if any(bare in place for place in PLACES) else None
@@ -86,7 +84,7 @@ def group_names(table: Table, names: list[str]) -> Array:
 
 def find_groups(table: Table, label: str, labels: Array) -> list[str]:
     """The columns that tell which rows belong together: a repeating id, or a repeating place."""
-    spelt = {_bare(name): name for name in table.columns if name != label}
+    spelt = {bare_name(name): name for name in table.columns if name != label}
     classes = len(pd.unique(labels))
     for wanted in (*((name,) for name in (*AREA_IDS, *FEATURE_IDS)), *PLACES):
         if all(bare in spelt for bare in wanted):

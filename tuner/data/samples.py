@@ -17,6 +17,18 @@ LARGEST_VALUE = 1e30  # anything larger is a nodata marker, such as float32's âˆ
 
 
 @dataclass(frozen=True)
+class Components:
+    """Which columns a model takes as they are, and which through principal components."""
+
+    kept: list[int]
+    inputs: list[int]
+    count: int
+
+    def names(self, columns: list[str]) -> list[str]:
+        return [columns[c] for c in self.kept] + [f"pc{n + 1}" for n in range(self.count)]
+
+
+@dataclass(frozen=True)
 class Samples:
     x: Floats  # (sample, feature), all finite
     labels: Array
@@ -26,6 +38,11 @@ class Samples:
     named: bool  # False if the feature names are made up, so that columns match by position
     source: str
     notes: tuple[str, ...] = ()
+    components: Components | None = None
+
+    @property
+    def model_features(self) -> list[str]:
+        return self.components.names(self.features) if self.components else self.features
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -61,16 +78,20 @@ class Samples:
                 f"{self.source}: every row has an empty cell, in {columns}. "
                 "Fill them, or choose other features."
             )
-        lost, left = Counter(self.labels[~keep].tolist()), set(self.labels[keep].tolist())
-        counts = ", ".join(
-            f"{label}: {count}" + ("" if label in left else " (the whole class)")
-            for label, count in lost.items()
-        )
         note = (
-            f"{self.source}: left out {lost.total()} of {len(self)} rows "
-            f"for empty cells in {columns} ({counts})."
+            f"{self.source}: left out {(~keep).sum()} of {len(self)} rows "
+            f"for empty cells in {columns} ({losses(self.labels, keep)})."
         )
         return replace(self.take(keep), notes=(*self.notes, note))
+
+
+def losses(labels: Array, keep: Array) -> str:
+    """How many samples each class loses, for a note."""
+    lost, left = Counter(labels[~keep].tolist()), set(labels[keep].tolist())
+    return ", ".join(
+        f"{label}: {count}" + ("" if label in left else " (the whole class)")
+        for label, count in lost.items()
+    )
 
 
 def usable(x: Floats) -> Array:

@@ -2,41 +2,56 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from tuner.arrays import Array, Floats
 from tuner.data import columns
 from tuner.data.labels import LabelCase, as_text, check_classes, unify
 from tuner.data.numbers import NumberReader
+from tuner.data.places import Length, table_blocks
 from tuner.data.samples import Samples
 from tuner.data.table import Table, read_table
 from tuner.errors import InputError, unknown
+from tuner.validation import split_commas
 
 Decimal = Literal[".", ","]
 EXAMPLES = Path(__file__).parent / "examples"
 
 
-class TableSource(BaseModel):
+class Source(BaseModel):
+    """What tables and scenes have in common."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    train: Path
     test: Path | None = None
     label: str = "class"
-    group: str | Literal[False] | None = None  # None looks for one; False says there is none
-    features: list[str] | None = Field(None, min_length=1)
+    blocks: Length | None = None
+    broad: Path | None = None
     label_case: LabelCase | None = None
     decimal: Decimal | None = None
 
+    def unified(self, labels: list[Array]) -> list[Array]:
+        """The training and test labels, of one kind unless the latter have a broader legend."""
+        sets = [[own] for own in labels] if self.broad else [labels]
+        return [own for alike in sets for own in unify(alike, self.label_case)]
 
-def example_tables(name: str) -> dict[str, str]:
-    """The paths of a data set that ships with tuner."""
-    names = [folder.name for folder in EXAMPLES.iterdir()]
+
+class TableSource(Source):
+    train: Path
+    group: str | Literal[False] | None = None  # None looks for one; False says there is none
+    features: Annotated[list[str] | None, BeforeValidator(split_commas)] = Field(None, min_length=1)
+
+
+def example_data(name: str) -> dict[str, str]:
+    """The `data` section for a data set that ships with tuner. Its files are named for its keys."""
+    names = sorted(folder.name for folder in EXAMPLES.iterdir())
     if name not in names:
         raise unknown("example", name, names)
-    return {part: str(EXAMPLES / name / f"{part}.csv") for part in ("train", "test")}
+    files = sorted((EXAMPLES / name).iterdir())
+    return {file.stem: str(file) for file in files if file.suffix in (".csv", ".tif")}
 
 
 def read_features(table: Table, features: list[str], decimal: Decimal | None) -> Floats:
@@ -107,6 +122,9 @@ def _read(
     else:
         x = read_features(table, features, source.decimal)
     groups = columns.group_names(table, grouping) if grouping else None
+    if source.blocks:
+        groups = f"{path.stem} " + table_blocks(table, groups, source.blocks, source.decimal)
+        notes.append(f"{path.name}: {len(set(groups)):,} blocks, which no split divides.")
     return Samples(x, labels, groups, rows, features, True, path.name, tuple(notes)), grouping
 
 
@@ -116,6 +134,6 @@ def read_samples(source: TableSource) -> tuple[Samples, Samples | None]:
     parts = [train]
     if source.test:
         parts.append(_read(source, source.test, train.features, grouping)[0])
-    labels = unify([part.labels for part in parts], source.label_case)
+    labels = source.unified([part.labels for part in parts])
     parts = [replace(p, labels=own).without_gaps() for p, own in zip(parts, labels, strict=True)]
     return parts[0], parts[1] if source.test else None

@@ -19,9 +19,11 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from tuner.arrays import Ints, Mask
 from tuner.errors import InputError, listed, unknown
+from tuner.files import existing, split_part
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
+TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS, *PARQUET)
 DELIMITERS = "\t;,| "
 HEAD = 100  # rows in which the header is looked for
 
@@ -208,17 +210,13 @@ def _under_header(path: Path, cells: list[Column], expected: Collection[str]) ->
     return Table(path, columns, np.arange(1, len(keep) + 1)).where(keep)
 
 
-def split_sheet(path: Path) -> tuple[Path, str | None]:
-    """`book.xlsx#name` means one sheet of a workbook."""
-    name, _, sheet = path.name.rpartition("#")
-    return (path.with_name(name), sheet) if name.lower().endswith(WORKBOOKS) else (path, None)
+def named_as_table(path: Path) -> bool:
+    return split_part(path)[0].suffix.lower() in TABLES
 
 
 def read_table(path: Path, expected: Collection[str]) -> Table:
     """Read CSV, TSV, a workbook or Parquet. `expected` names columns that mark the header."""
-    file, sheet = split_sheet(path)
-    if not file.exists() or file.is_dir():
-        raise InputError(f"There is no file {file}. Check the path.")
+    file, sheet = existing(path)
     suffix = file.suffix.lower()
     try:
         if suffix in PARQUET:

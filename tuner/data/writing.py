@@ -39,7 +39,6 @@ def _write_workbook(table: pa.Table, path: Path) -> None:
 def write_table(columns: Mapping[str, Column], path: Path) -> None:
     table, suffix = pa.table(dict(columns)), path.suffix.lower()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as scratch:
             if suffix in PARQUET:
                 pyarrow.parquet.write_table(table, scratch)

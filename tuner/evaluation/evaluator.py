@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuner.arrays import Floats, Ints
+from tuner.data.samples import Components
 from tuner.evaluation.splits import Fold
 from tuner.evaluation.trial import Trial
 from tuner.evaluation.units import Outcome, run_units
@@ -39,10 +40,11 @@ class Evaluator:
         folds: Sequence[Fold],
         metric: str,
         workers: Workers,
+        components: Components | None = None,
     ) -> None:
         def prepare(fold: Fold) -> _PreparedFold:
             train = x[fold.train]
-            scale = Scaler.fit(train)
+            scale = Scaler.fit(train, components)
             trainer = family.trainer(scale(train), codes[fold.train])
             return _PreparedFold(trainer, scale(x[fold.test]), codes[fold.test], codes.max() + 1)
 

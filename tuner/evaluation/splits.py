@@ -9,6 +9,7 @@ from tuner.arrays import Ints
 from tuner.errors import InputError
 
 ALWAYS_TRAINS = -1
+DOMINANT = 0.9  # of a class; a model trained without such a group would hardly know the class
 OUTER_FOLDS = 5
 HOLDOUT_GROUPS = 100
 HOLDOUT_SHARE = 0.15, 0.35
@@ -34,9 +35,10 @@ def _deal_groups(codes: Ints, groups: Ints, count: int, seed: int) -> Ints:
     weight = np.bincount(groups) * np.random.default_rng(seed).uniform(0.5, 1, total)
     starts = np.searchsorted(owner, np.arange(total + 1)).tolist()
     held, load = np.zeros((k, count), int).tolist(), [0] * count
+    needed = set(owner[sizes > DOMINANT * np.bincount(codes)[kind]].tolist())
     for group in np.lexsort((-weight, rarity)):
-        others, rarest = divmod(rarity[group], k)
-        if others > 1:
+        if group not in needed:
+            rarest = rarity[group] % k
             fold[group] = chosen = min(zip(held[rarest], load, range(count), strict=True))[2]
             for cell in range(starts[group], starts[group + 1]):
                 held[kind[cell]][chosen] += int(sizes[cell])
@@ -52,8 +54,8 @@ def _deal_groups(codes: Ints, groups: Ints, count: int, seed: int) -> Ints:
 def make_folds(codes: Ints, groups: Ints, count: int, seed: int) -> list[Fold]:
     """At most `count` folds. None is empty, and each one trains on every class.
 
-    A class with a single group always trains. Without groups or rare classes, the folds are
-    those of scikit-learn's shuffled StratifiedKFold.
+    A group that is all or nearly all of a class always trains. Without groups or rare classes,
+    the folds are those of scikit-learn's shuffled StratifiedKFold.
     """
     groups = np.unique(groups, return_inverse=True)[1]
     if groups.max() + 1 == len(codes) and np.bincount(codes).min() >= count:
@@ -67,6 +69,14 @@ def make_folds(codes: Ints, groups: Ints, count: int, seed: int) -> list[Fold]:
             "to hold one out. Label at least three of each class."
         )
     return [Fold(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in used]
+
+
+def fold_numbers(folds: list[Fold], samples: int) -> Ints:
+    """The fold in which each sample is held out, or ALWAYS_TRAINS."""
+    numbers = np.full(samples, ALWAYS_TRAINS)
+    for number, fold in enumerate(folds):
+        numbers[fold.test] = number
+    return numbers
 
 
 def outer_folds(codes: Ints, groups: Ints, seed: int) -> tuple[Design, list[Fold]]:

@@ -5,19 +5,25 @@ from pathlib import Path
 from typing import Any
 
 from tuner.data.samples import from_arrays
-from tuner.data.source import read_samples
+from tuner.data.source import TableSource, read_samples
 from tuner.errors import InputError
 from tuner.job.pipeline import execute
 from tuner.job.plan import Plan, make_plan
 from tuner.job.reading import read_job
 from tuner.job.schema import Job
 from tuner.result.record import Result
+from tuner.workers import Watch, unwatched
 
 
-def plan_from_files(job: Job) -> Plan:
+def plan_from_files(job: Job, watch: Watch = unwatched) -> Plan:
     if job.data is None:
         raise InputError("The job has no data. Add `data: {train: train.csv}`.")
-    return make_plan(job, *read_samples(job.data))
+    if isinstance(job.data, TableSource):
+        return make_plan(job, *read_samples(job.data))
+    from tuner.geo.survey import survey  # which loads GDAL
+
+    found = survey(job.data, job.seed, job.workers, watch)
+    return make_plan(job, found.train.samples, found.test.samples if found.test else None, found)
 
 
 def run(job: str | Path | Mapping[str, Any], **options: Any) -> Result:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 
+import numpy as np
 import pandas as pd
 
 from tuner.data.samples import Samples
 from tuner.errors import listed
 from tuner.job.plan import Plan
 from tuner.job.searches import Search, best_of
-from tuner.job.verdict import estimates, search_notes, verdict
+from tuner.job.verdict import caveats, estimates, search_notes, verdict
 from tuner.result.model import Model
 from tuner.result.record import Deviation, Entry, Finalist, Result
 from tuner.search.registry import BASELINE
@@ -19,8 +20,12 @@ from tuner.stats.mcnemar import compare_all
 PACKAGES = ("svm-tuner", "numba", "numpy", "scikit-learn", "deap", "pyswarms", "optuna", "mlflow")
 
 
-def predictions_of(models: Mapping[str, Model], test: Samples, workers: int | None) -> pd.DataFrame:
-    labels = {name: model.predict(test.x, workers) for name, model in models.items()}
+def predictions_of(plan: Plan, models: Mapping[str, Model], test: Samples) -> pd.DataFrame:
+    classes = np.array(plan.assessed_classes, object)
+    labels = {
+        name: classes[model.on_threads(model.block_codes, test.x, plan.job.workers)]
+        for name, model in models.items()
+    }
     return pd.DataFrame({"row": test.rows, "group": test.groups, "reference": test.labels} | labels)
 
 
@@ -63,24 +68,24 @@ def compare(
     assert winner is not None
 
     notes = search_notes(plan, searches, winner)
-    assessed = set(reference)
-    unassessed = [str(label) for label in plan.classes if label not in assessed]
+    assessed, classes = set(reference), list(dict.fromkeys(plan.assessed_classes))
+    unassessed = [str(label) for label in classes if label not in assessed]
     if unassessed:
         cause = "The test set lacks" if plan.design == "test" else "One sample or group is all of"
         notes.append(f"{cause} {listed(unassessed, most=50)}: trained on, but not assessed.")
-    counts = len(plan.classes) - len(unassessed), len(plan.classes)
+    counts = len(classes) - len(unassessed), len(classes)
     return Result(
         name=plan.job.name,
         verdict=verdict(finalists[winner.strategy], finalists[BASELINE], comparisons, counts),
         best=winner.strategy,
         metric=plan.job.metric,
         assessment=plan.design,
-        estimates=estimates(plan, len(table)),
+        estimates=" ".join([estimates(plan, len(table)), *caveats(plan)]),
         n_train=len(plan.stages[-1].train),
         n_test=len(table),
         classes=[str(label) for label in plan.classes],
         unassessed=unassessed,
-        features=plan.samples.features,
+        features=plan.samples.model_features,
         models=finalists,
         comparisons=comparisons,
         notes=notes,

@@ -10,17 +10,18 @@ from tuner.arrays import Ints
 from tuner.data.samples import Samples
 from tuner.errors import InputError
 from tuner.job.comparison import compare, predictions_of
+from tuner.job.completion import complete
 from tuner.job.plan import Plan
-from tuner.job.searches import Progress, Search, run_searches
+from tuner.job.searches import Search, run_searches
 from tuner.models.parameters import Setting
 from tuner.models.scaling import Scaler
-from tuner.result.folder import claim
+from tuner.result.folder import POLYGONS, claim
 from tuner.result.model import Model
 from tuner.result.record import Entry, Result
 from tuner.search.registry import BASELINE
 from tuner.search.space import setting_key
 from tuner.tracking.tracker import Tracker
-from tuner.workers import Workers
+from tuner.workers import Watch, Workers, unwatched
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def _fit(
     plan: Plan, settings: Mapping[str, Setting], samples: Samples, codes: Ints, workers: Workers
 ) -> tuple[dict[str, Model], list[str]]:
     """Models fitted from nothing, and notes on any that did not converge."""
-    scaler = Scaler.fit(samples.x)
+    scaler = Scaler.fit(samples.x, samples.components)
     trainer = plan.family.trainer(scaler(samples.x), codes)
     distinct = {setting_key(setting): setting for setting in settings.values()}
     fits = {key: trainer.fit(setting, workers) for key, setting in distinct.items()}
@@ -69,7 +70,7 @@ def _open_tracker(tracker: Tracker, plan: Plan) -> None:
         tracker.start_search(name, options)
 
 
-def execute(plan: Plan, progress: Progress = lambda name, trials: None) -> Result:
+def execute(plan: Plan, watch: Watch = unwatched) -> Result:
     job, notes = plan.job, list(plan.notes)
     for note in notes:
         logger.warning(note)
@@ -87,7 +88,12 @@ def execute(plan: Plan, progress: Progress = lambda name, trials: None) -> Resul
             tracker.add_batch(entries)
             trials.extend(entries)
 
-        predictions = []
+        def progress(name: str, more: float) -> None:
+            if name in done:
+                done[name] += more
+                watch(f"{name} trials", done[name], plan.budget * len(plan.stages))
+
+        predictions, done = [], dict.fromkeys(job.strategies, 0.0)
         with Workers(job.workers, job.memory) as workers:
             for stage in plan.stages:
                 searches = run_searches(plan, stage, workers, record, progress)
@@ -96,15 +102,20 @@ def execute(plan: Plan, progress: Progress = lambda name, trials: None) -> Resul
                     settings = {name: settings.get(name, settings[BASELINE]) for name in searches}
                 models, doubts = _fit(plan, settings, stage.train, stage.codes, workers)
                 if stage.test is not None:
-                    predictions.append(predictions_of(models, stage.test, job.workers))
+                    predictions.append(predictions_of(plan, models, stage.test))
             if plan.design == "holdout":
                 models, doubts = _fit(plan, settings, plan.samples, plan.codes, workers)
+            models, held_out = complete(plan, models, workers)
 
         result = compare(plan, searches, models, predictions, trials)
         for note in (*result.notes, *doubts):
             logger.warning(note)
         result.notes = [*notes, *result.notes, *doubts]
         result.mlflow = tracker.tracked
+        if plan.survey:
+            from tuner.job.polygons import write_polygons
+
+            write_polygons(plan, plan.survey, result, held_out[result.best_name], path / POLYGONS)
         folder.write(result)
         tracker.add_result(result, path)
     return result

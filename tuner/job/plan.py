@@ -1,15 +1,18 @@
 """All that is settled, and checked, before the first trial: space, budget, splits and folds."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from tuner.arrays import Ints
 from tuner.data.labels import check_classes
+from tuner.data.legend import read_legend
 from tuner.data.samples import Samples
+from tuner.data.source import TableSource
 from tuner.errors import InputError, listed
 from tuner.evaluation.splits import Design, Fold, make_folds, outer_folds
 from tuner.job.schema import LARGEST_BUDGET, Job
@@ -20,6 +23,9 @@ from tuner.search.loop import DEFAULT_BUDGET
 from tuner.search.registry import make_strategy
 from tuner.search.space import Space
 from tuner.stats.labels import encode
+
+if TYPE_CHECKING:
+    from tuner.geo.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,16 @@ class Plan:
     codes: Ints
     design: Design
     stages: list[Stage]  # the last one chooses the saved models' settings
+    folds: list[Fold]  # of all the samples, each held out once
+    broad: dict[Any, str] | None  # the class at which each label is assessed, if not its own
+    survey: "Survey | None"
     digest: str
     notes: list[str]
+
+    @property
+    def assessed_classes(self) -> list[Any]:
+        """For each of `classes`, what it counts as in the assessment."""
+        return list(self.broad.values()) if self.broad else self.classes
 
 
 def _budget(job: Job, space: Space) -> int:
@@ -63,7 +77,7 @@ def _budget(job: Job, space: Space) -> int:
 
 def _check_test(train: Samples, test: Samples, classes: list[Any]) -> list[str]:
     """Refuse a test set that cannot assess this training set. Returns notes on one that can."""
-    encode(**{"the training labels": train.labels[:1], "the test labels": test.labels[:1]})
+    encode(**{"the training labels": classes[:1], "the test labels": test.labels[:1]})
     tested = pd.unique(test.labels).tolist()
     foreign = [label for label in tested if label not in classes]
     if foreign == tested:
@@ -93,20 +107,42 @@ def _check_test(train: Samples, test: Samples, classes: list[Any]) -> list[str]:
     return notes
 
 
-def make_plan(job: Job, train: Samples, test: Samples | None) -> Plan:
+def _broad_classes(path: Path, labels: list[Any], source: str) -> dict[Any, str]:
+    broad = dict(zip(labels, read_legend(path).rename(labels, source), strict=True))
+    if unplaced := [label for label, name in broad.items() if not name]:
+        raise InputError(f"{path} has no broad class for {listed(unplaced)}. Give each one.")
+    return broad
+
+
+def _broad_test(path: Path, test: Samples) -> Samples:
+    """Test labels at the broad legend, whether they came at that or at the fine one."""
+    labels = pd.Series(test.labels).astype(str)
+    if not set(labels) <= set(read_legend(path).classes.values()):
+        labels = labels.map(_broad_classes(path, list(labels.unique()), test.source))
+    return replace(test, labels=labels.to_numpy(object))
+
+
+def make_plan(
+    job: Job, train: Samples, test: Samples | None, survey: "Survey | None" = None
+) -> Plan:
     classes, (codes,) = encode(labels=train.labels)
     check_classes(classes, len(train), train.source)
     notes = [*train.notes]
+    broad = None
+    if job.data and job.data.broad:
+        broad = _broad_classes(job.data.broad, classes, train.source)
+        test = None if test is None else _broad_test(job.data.broad, test)
     if test is not None:
-        notes += [*test.notes, *_check_test(train, test, classes)]
+        known = sorted(set(broad.values())) if broad else classes
+        notes += [*test.notes, *_check_test(train, test, known)]
 
-    family, width = get_family(job.model), len(train.features)
+    family, width = get_family(job.model), len(train.model_features)
     space = Space(b for part in job.space for b in family.branches(read_branch(part), width))
     budget = _budget(job, space)
     for name, options in job.strategies.items():  # whatever one refuses, it refuses now
         make_strategy(name, space, budget, job.seed, options)
     filled: dict[str, Any] = {"budget": budget, "space": list(map(write_branch, space.branches))}
-    if job.data is not None:
+    if isinstance(job.data, TableSource):
         filled["data"] = job.data.model_copy(update={"features": train.features})
 
     groups = train.group_codes()
@@ -115,16 +151,38 @@ def make_plan(job: Job, train: Samples, test: Samples | None) -> Plan:
         folds = make_folds(codes[rows], groups[rows], job.folds, job.seed)
         return Stage(train.take(rows), codes[rows], folds, held, outer_fold)
 
+    def outer_stage(fold: Fold, number: int | None) -> Stage:
+        held = train.take(fold.test)
+        labels = np.array([broad[label] for label in held.labels], object) if broad else held.labels
+        return stage(fold.train, replace(held, labels=labels), number)
+
     design: Design = "test"
     stages = [stage(np.arange(len(train)), test)]
+    folds = stages[0].folds
     if test is None:
-        design, outer = outer_folds(codes, groups, job.seed)
+        design, folds = outer_folds(codes, groups, job.seed)
         if design == "holdout":
-            stages = [stage(outer[0].train, train.take(outer[0].test))]
+            stages, rows = [outer_stage(folds[0], None)], folds[0].train
+            folds[:0] = [Fold(rows[inner.train], rows[inner.test]) for inner in stages[0].folds]
         else:
-            stages[:0] = [stage(f.train, train.take(f.test), k) for k, f in enumerate(outer)]
+            stages[:0] = [outer_stage(fold, number) for number, fold in enumerate(folds)]
     if len(stages[-1].folds) < job.folds:
         notes.append(f"There are samples or groups for only {len(stages[-1].folds)} folds.")
     digest = train.digest() + ("" if test is None else f"-{test.digest()}")
     job = job.model_copy(update=filled)
-    return Plan(job, family, space, budget, train, classes, codes, design, stages, digest, notes)
+    return Plan(
+        job,
+        family,
+        space,
+        budget,
+        train,
+        classes,
+        codes,
+        design,
+        stages,
+        folds,
+        broad,
+        survey,
+        digest,
+        notes,
+    )

@@ -6,15 +6,19 @@ from typing import Any
 
 import yaml
 
-from tuner.data.source import TableSource, example_tables
+from tuner.data.source import TableSource, example_data
 from tuner.data.table import read_text
 from tuner.errors import InputError
+from tuner.files import JOB_SUFFIXES, expand
+from tuner.geo.source import SceneSource
 from tuner.job.schema import Job, strategy_options
-from tuner.job.space import split_commas, with_kernels
+from tuner.job.space import with_kernels
 from tuner.tracking.location import is_path
 from tuner.validation import validated
 
-JOB_SUFFIXES = (".yaml", ".yml", ".json")
+PATH_KEYS = ("train", "test", "labels", "legend", "broad", "dates", "out")
+RASTER_KEYS = ("image", "mask", "test_image", "test_mask")
+DATA_KEYS = TableSource.model_fields | SceneSource.model_fields
 LARGEST_FILE = 10**6
 
 
@@ -46,20 +50,29 @@ def _read_file(path: Path) -> dict[str, Any]:
     return {"name": path.stem} | content
 
 
+def _is_path(key: str, value: Any) -> bool:
+    if key == "tracking_uri":
+        return isinstance(value, str | Path) and is_path(str(value))
+    return key in PATH_KEYS and isinstance(value, str | Path)
+
+
 def _anchored(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The given values, with their paths made absolute from `folder`."""
     own = {key: value for key, value in content.items() if value is not None}
-    for key in own.keys() & {"train", "test", "out", "tracking_uri"}:
-        if isinstance(own[key], str | Path) and (key != "tracking_uri" or is_path(str(own[key]))):
-            own[key] = str((folder / Path(own[key]).expanduser()).resolve())
+    for key, value in own.items():
+        items = value if isinstance(value, list | tuple) else [value]
+        if key in RASTER_KEYS and all(isinstance(item, str | Path) for item in items):
+            own[key] = list(
+                map(str, expand(items, folder.resolve()))
+            )  # a link's name is its band's
+        elif _is_path(key, value):
+            own[key] = str((folder / Path(value).expanduser()).resolve())
     if isinstance(own.get("data"), str | Path):
         own["data"] = {"train": own["data"]}
     if isinstance(own.get("data"), Mapping):
         own["data"] = _anchored(own["data"], folder)
     if "example" in own:
-        own = example_tables(str(own.pop("example"))) | own
-    if "features" in own:
-        own["features"] = split_commas(own["features"])
+        own = _anchored(example_data(str(own.pop("example"))), folder) | own
     return own
 
 
@@ -76,7 +89,7 @@ def read_job(source: str | Path | Mapping[str, Any], **options: Any) -> Job:
         content = _anchored({"name": Path(source).stem, "data": source}, Path())
     options = _anchored(options, Path())
     kernels = options.pop("kernel", None)
-    data = {key: options.pop(key) for key in TableSource.model_fields if key in options}
+    data = {key: options.pop(key) for key in DATA_KEYS if key in options}
     if data and isinstance(content.setdefault("data", {}), dict):
         content["data"] |= data
     if "strategies" in options:  # a strategy that is chosen again keeps the file's options

@@ -10,11 +10,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from tuner.data.source import TableSource
 from tuner.errors import InputError, unknown
-from tuner.job.space import split_commas
+from tuner.geo.source import SceneSource
 from tuner.models.parameters import typed_number
 from tuner.models.registry import get_family
 from tuner.search.registry import checked_options
 from tuner.stats.accuracy import METRICS
+from tuner.validation import split_commas, validated
 from tuner.workers import DEFAULT_MEMORY, parse_size
 
 LARGEST_BUDGET = 100_000
@@ -41,7 +42,7 @@ class Job(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     name: str = Field("job", min_length=1, max_length=200)
-    data: TableSource | None = None  # None if the samples come from arrays
+    data: TableSource | SceneSource | None = None  # None if the samples come from arrays
     model: str = "svm"
     space: list[dict[str, Any]] = Field([{}], min_length=1)
     strategies: dict[str, dict[str, Any]] = Field(
@@ -58,6 +59,22 @@ class Job(BaseModel):
     tracking: bool = True
     tracking_uri: str | None = None
     experiment: str | None = None
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _data(cls, written: Any) -> Any:
+        if not isinstance(written, Mapping):
+            raise InputError(f"data: {written!r} is not a mapping such as {{train: train.csv}}.")
+        if not written.keys() & {"image", "labels"}:
+            return validated(TableSource, written, "data.")
+        if "train" in written:
+            raise InputError("Give either a table, or an image with its labels, but not both.")
+        scene = validated(SceneSource, written, "data.")
+        if scene.split == "pixel" and (scene.blocks or scene.group):
+            raise InputError(
+                "A split by pixel has no blocks or groups. Leave out one or the other."
+            )
+        return scene
 
     @field_validator("model")
     @classmethod

@@ -44,14 +44,17 @@ def run_searches(
 ) -> dict[str, Search]:
     """The default and then each strategy, on the same folds. `record` gets each batch."""
     job, family = plan.job, plan.family
-    evaluator = Evaluator(family, stage.train.x, stage.codes, stage.folds, job.metric, workers)
+    train = stage.train
+    evaluator = Evaluator(
+        family, train.x, stage.codes, stage.folds, job.metric, workers, train.components
+    )
     searches = {}
     for name in (BASELINE, *job.strategies):
         evaluate = partial(evaluator.evaluate, advance=partial(progress, name))
         start = time.perf_counter()
         batches: Iterable[list[Trial]]
         if name == BASELINE:
-            batches = [evaluate([family.baseline(len(stage.train.features))])]
+            batches = [evaluate([family.baseline(len(train.model_features))])]
         else:
             strategy = make_strategy(name, plan.space, plan.budget, job.seed, job.strategies[name])
             batches = search(strategy, plan.space, plan.budget, evaluate)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, FiniteFloat
 
 from tuner.errors import InputError
 from tuner.models.parameters import Branch, Range, Values, typed_number
-from tuner.validation import validated
+from tuner.validation import split_commas, validated
 
 Number = Annotated[FiniteFloat, BeforeValidator(typed_number)]
 
@@ -20,11 +20,6 @@ class _Bounds(BaseModel):
     low: Number
     high: Number
     log: bool | None = None
-
-
-def split_commas(value: Any) -> Any:
-    """Text such as "rbf, linear" as a list."""
-    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
 def _values(name: str, written: Any) -> Values:

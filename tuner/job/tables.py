@@ -5,50 +5,53 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel
 
 from tuner.data.columns import find_groups, group_names, named_reason
 from tuner.data.labels import LabelCase, as_text, unify
 from tuner.data.source import Decimal, read_features
-from tuner.data.table import name_key, read_table, split_sheet
+from tuner.data.table import name_key, read_table
 from tuner.data.writing import check_format, write_table
 from tuner.errors import InputError, listed
+from tuner.files import check_outputs
+from tuner.result.findings import Findings
 from tuner.result.model import UNUSABLE, Model
-from tuner.stats.accuracy import Assessment, assess
-from tuner.stats.mcnemar import Comparison, compare_all
 
 logger = logging.getLogger(__name__)
 
 
 def predict_table(
-    model: Model, path: Path, out: Path, decimal: Decimal | None = None, workers: int | None = None
+    model: Model,
+    path: Path,
+    out: Path,
+    probabilities: Path | None = None,
+    decimal: Decimal | None = None,
+    workers: int | None = None,
 ) -> int:
     """Write the table with one more column, `predicted`. Returns the number of rows."""
-    check_format(out)
-    table = read_table(path, model.features)
-    if out.exists() and out.samefile(split_sheet(path)[0]):
-        raise InputError(f"{out} is the input. Choose another --out.")
-    x = read_features(table, model.features, decimal)
-    codes = model.codes(x, workers)
+    outputs = list(filter(None, [out, probabilities]))
+    for output in outputs:
+        check_format(output)
+    check_outputs(outputs, [path])
+    table = read_table(path, model.inputs)
+    x = read_features(table, model.inputs, decimal)
+    features = model.columns(x)
+    codes = model.on_threads(model.block_codes, features, workers)
     if blank := int((codes == UNUSABLE).sum()):
         logger.warning(f"{blank:,} of {len(x):,} rows lack a value, so their prediction is blank.")
     numbers = {
-        table.find(name): pa.array(x[:, f], from_pandas=True)
-        for f, name in enumerate(model.features)
+        table.find(name): pa.array(x[:, f], from_pandas=True) for f, name in enumerate(model.inputs)
     }
     columns = {name: numbers.get(name, cells) for name, cells in table.columns.items()}
     name = "predicted"
     while name in columns:
         name += "_new"
     columns[name] = pa.array(model.classes).take(pa.array(codes, mask=codes == UNUSABLE))
+    if probabilities:
+        chances = model.on_threads(model.block_probabilities, features, workers).T
+        by_class = zip(model.classes, chances, strict=True)
+        write_table({str(c): pa.array(p, from_pandas=True) for c, p in by_class}, probabilities)
     write_table(columns, out)
     return len(x)
-
-
-class TableComparison(BaseModel):
-    n: int
-    models: dict[str, Assessment]
-    comparisons: list[Comparison]
 
 
 def compare_table(
@@ -58,7 +61,7 @@ def compare_table(
     method: str = "exact",
     interval: str = "wilson",
     label_case: LabelCase | None = None,
-) -> TableComparison:
+) -> Findings:
     """Assess every column of labels against the `reference` column, and test each pair."""
     table = read_table(path, [reference])
     reference = table.require(reference, "Name the true labels' column with --reference.")
@@ -88,11 +91,4 @@ def compare_table(
         logger.warning(f"Rows with the same {listed(grouping)} are tested as one group.")
     truth, *predicted = unify([own[whole] for own in (truth, *labels.values())], label_case)
     models = dict(zip(labels, predicted, strict=True))
-    return TableComparison(
-        n=len(truth),
-        models={
-            name: assess(truth, own, groups, interval).with_text_labels()
-            for name, own in models.items()
-        },
-        comparisons=compare_all(truth, models, groups, method),
-    )
+    return Findings.of(truth, models, groups, method, interval)

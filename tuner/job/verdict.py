@@ -3,6 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from tuner.errors import listed
+from tuner.evaluation.splits import ALWAYS_TRAINS, DOMINANT, fold_numbers
 from tuner.job.plan import Plan
 from tuner.job.searches import Search
 from tuner.result.record import Entry, Finalist
@@ -59,6 +63,22 @@ def estimates(plan: Plan, assessed: int) -> str:
         "estimates how each way of tuning does on new samples like these; the saved models were "
         f"then tuned and trained on all {total:,}."
     )
+
+
+def caveats(plan: Plan) -> list[str]:
+    """What else limits the meaning of the accuracy."""
+    found = [plan.survey.caveat] if plan.survey and plan.survey.caveat else []
+    if plan.broad:
+        found.append(f"It is for the {len(set(plan.assessed_classes))} broad classes.")
+    unheld = fold_numbers(plan.folds, len(plan.samples)) == ALWAYS_TRAINS
+    shares = np.bincount(plan.codes, unheld) / np.bincount(plan.codes)
+    partly = [c for c, share in zip(plan.classes, shares, strict=True) if DOMINANT < share < 1]
+    if partly and plan.design != "test":
+        found.append(
+            f"It leaves out the one group that is nearly all of {listed(partly)} and so always "
+            "trains; --blocks would assess that too."
+        )
+    return found
 
 
 def search_notes(plan: Plan, searches: Mapping[str, Search], winner: Entry) -> list[str]:

@@ -12,6 +12,9 @@ class Classifier(Protocol):
     def predict(self, x: Floats) -> Ints:
         """Class codes for scaled, finite samples."""
 
+    def decide(self, x: Floats) -> Floats:
+        """(sample, pair of classes): the higher, the more a sample is like the pair's first."""
+
     def arrays(self) -> dict[str, Array]:
         """All that `Family.restore` needs, as plain numeric arrays."""
 

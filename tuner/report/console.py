@@ -9,9 +9,11 @@ from rich.text import Text
 
 from tuner.errors import printable
 from tuner.models.parameters import Setting
+from tuner.result.findings import Findings
 from tuner.result.record import Result
 from tuner.search.registry import BASELINE
 from tuner.stats.accuracy import Assessment
+from tuner.stats.areas import AreaAssessment, Estimate
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
 
 LARGEST_MATRIX = 12  # classes; a larger one does not fit a terminal
@@ -72,15 +74,40 @@ def _by_class(name: str, test: Assessment, change: Mapping[str, float | None] | 
     return table(f"Accuracy by class: {name}", header, rows)
 
 
-def _matrix(name: str, test: Assessment) -> Table | Text:
-    if len(test.classes) > LARGEST_MATRIX:
-        return Text("The error matrices are too wide for a terminal; the JSON result has them.\n")
-    numbers = [str(number) for number in range(1, len(test.classes) + 1)]
+def _matrix(title: str, axes: str, classes: Sequence[str], counts: list[list[int]]) -> Table | Text:
+    if len(classes) > LARGEST_MATRIX:
+        return _text(f"{title} is too wide for a terminal; the JSON result has it.") + "\n"
+    numbers = [str(number) for number in range(1, len(classes) + 1)]
     rows = [
-        [f"{number} {label}", *map(str, counts)]
-        for number, label, counts in zip(numbers, test.classes, test.error_matrix, strict=True)
+        [f"{number} {label}", *map(str, row)]
+        for number, label, row in zip(numbers, classes, counts, strict=True)
     ]
-    return table(f"Error matrix: {name}", ["predicted \\ reference", *numbers], rows)
+    return table(title, [axes, *numbers], rows)
+
+
+def _errors(name: str, test: Assessment) -> Table | Text:
+    axes = "predicted \\ reference"
+    return _matrix(f"Error matrix: {name}", axes, test.classes, test.error_matrix)
+
+
+def _estimate(estimate: Estimate | None, form: str = ".3f") -> str:
+    return "-" if estimate is None else f"{estimate.value:{form}} ± {estimate.margin:{form}}"
+
+
+def _areas(name: str, found: AreaAssessment, unit: str | None) -> Table:
+    form = ",.0f" if found.total_area >= 10_000 else ",.2f"
+    rows = [
+        [
+            label,
+            *(_estimate(v[label]) for v in (found.producers_accuracy, found.users_accuracy)),
+            _estimate(found.areas[label], form),
+        ]
+        for label in found.classes
+    ]
+    title = (
+        f"Area-adjusted, with 95% intervals: {name}, accuracy {_estimate(found.overall_accuracy)}"
+    )
+    return table(title, ["class", "producer's", "user's", f"area, {unit}"], rows)
 
 
 def _finding(pair: Comparison) -> str:
@@ -104,15 +131,20 @@ def _mcnemar(comparisons: Sequence[Comparison]) -> Table:
     return table(f"McNemar tests ({comparisons[0].method})", header, rows, left=2)
 
 
-def print_comparison(
-    console: Console, models: Mapping[str, Assessment], comparisons: Sequence[Comparison]
-) -> None:
-    for name, test in models.items():
-        console.print(_by_class(name, test, None), _matrix(name, test))
-    rows = [[name, *_accuracy(test)] for name, test in models.items()]
-    console.print(table("Accuracy", ["model", *ACCURACY], rows))
-    if comparisons:
-        console.print(_mcnemar(comparisons))
+def print_comparison(console: Console, found: Findings) -> None:
+    for pair in found.agreements:
+        title = f"a: {pair.a}, b: {pair.b}"
+        console.print(_matrix(f"Pixels by class in {title}", "a \\ b", pair.classes, pair.matrix))
+        figures = f"{pair.share:.2%} of {pair.pixels:,} pixels (kappa {pair.kappa:.3f})"
+        console.print(_text(f"They agree on {figures}.") + "\n")
+    for name, test in found.models.items():
+        console.print(_by_class(name, test, None), _errors(name, test))
+    if rows := [[name, *_accuracy(test)] for name, test in found.models.items()]:
+        console.print(table(f"Accuracy on {found.n:,} samples", ["model", *ACCURACY], rows))
+    if found.comparisons:
+        console.print(_mcnemar(found.comparisons))
+    for name, adjusted in found.adjusted.items():
+        console.print(_areas(name, adjusted, found.area_unit))
 
 
 def print_result(console: Console, result: Result) -> None:
@@ -126,7 +158,7 @@ def print_result(console: Console, result: Result) -> None:
     ]
     console.print(
         _by_class(best.name, best.test, None if best.name == BASELINE else best.deviation.f1),
-        _matrix(best.name, best.test),
+        _errors(best.name, best.test),
         _mcnemar(result.comparisons),
         table(
             f"Searches on {result.n_train:,} samples, tuned for {result.metric}",

@@ -17,8 +17,8 @@ from tuner.result.model import Model, read_versioned
 from tuner.result.record import FORMAT, Entry, Result
 
 JOB, TRIALS, PREDICTIONS, MODELS = "job.yaml", "trials.jsonl", "predictions.csv", "models"
-RESULT, LOCK = "result.json", ".lock"
-CONTENT = (JOB, TRIALS, PREDICTIONS, MODELS, RESULT)
+POLYGONS, RESULT, LOCK = "polygons.gpkg", "result.json", ".lock"
+CONTENT = (JOB, TRIALS, PREDICTIONS, POLYGONS, MODELS, RESULT)
 
 
 def _may_write(path: Path, job: str) -> bool:

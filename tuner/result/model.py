@@ -6,6 +6,7 @@ pickled, so loading one cannot run code.
 
 import json
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,11 @@ import numpy as np
 from tuner.arrays import Array, Floats, Ints
 from tuner.data.samples import feature_matrix, usable
 from tuner.errors import InputError
+from tuner.geo.features.recipe import Recipe
+from tuner.geo.profile import Profile
+from tuner.models.calibration import Calibration
 from tuner.models.family import Classifier
+from tuner.models.novelty import Novelty
 from tuner.models.parameters import Setting
 from tuner.models.registry import get_family
 from tuner.models.scaling import Scaler
@@ -24,6 +29,7 @@ from tuner.workers import map_rows
 
 FORMAT = 1
 UNUSABLE = -1
+COUPLING_CELLS = 2**18  # rows × classes², few enough to stay in cache
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
@@ -40,54 +46,117 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
 class Model:
     family: str
     params: Setting
-    features: list[str]
+    features: list[str]  # the columns that the scaler takes
     named: bool  # whether a data frame's columns are matched by name
     classes: list[Any]
     scaler: Scaler
     classifier: Classifier
+    calibration: Calibration | None = None  # every saved model has one
+    scene: Profile | None = None  # these two, if it was trained on a scene
+    novelty: Novelty | None = None
 
-    def _block_codes(self, x: Floats) -> Ints:
+    @property
+    def _recipe(self) -> Recipe | None:
+        """What makes a row of bands into columns, if a pixel's neighbours are not needed."""
+        return self.scene.recipe if self.scene and not self.scene.recipe.margin else None
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a table or an array must have."""
+        return self.scene.bands if self.scene and self._recipe else self.features
+
+    def columns(self, inputs: Floats) -> Floats:
+        if self._recipe is None or len(inputs) == 0:
+            return inputs
+        return self._recipe(np.where(usable(inputs), inputs, np.nan).T[:, None, None])
+
+    def _rows(self, function: Callable[[Floats], Array], x: Floats, blank: float) -> Array:
+        """`function` of the scaled rows, and `blank` for those that lack a value."""
         fine = usable(x)
         if fine.all():
-            return self.classifier.predict(self.scaler(x))
+            return function(self.scaler(x))
         whole = fine.all(axis=1)
-        codes = np.full(len(x), UNUSABLE)
-        codes[whole] = self.classifier.predict(self.scaler(x[whole]))
-        return codes
+        values = function(self.scaler(x[whole]))
+        out = np.full((len(x), *values.shape[1:]), blank, values.dtype)
+        out[whole] = values
+        return out
 
-    def codes(self, x: Floats, workers: int | None = None) -> Ints:
+    def block_codes(self, x: Floats) -> Ints:
         """Each row's place in `classes`, or UNUSABLE if it lacks a value."""
-        get_family(self.family).load()
-        return map_rows(self._block_codes, x, workers)
+        return self._rows(self.classifier.predict, x, UNUSABLE)
 
-    def predict(self, X: Any, workers: int | None = None) -> Array:
-        """Labels for an array or a data frame. A row that lacks a value gets None."""
-        codes = self.codes(feature_matrix(X, self.features, self.named), workers)
+    def block_probabilities(self, x: Floats) -> Floats:
+        def chances(scaled: Floats) -> Floats:
+            assert self.calibration
+            parts = np.array_split(scaled, 1 + len(scaled) * k**2 // COUPLING_CELLS)
+            return np.concatenate([self.calibration(self.classifier.decide(p), k) for p in parts])
+
+        k = len(self.classes)
+        return self._rows(chances, x, np.nan)
+
+    def block_novelty(self, x: Floats) -> Array:
+        assert self.novelty
+        return self._rows(self.novelty, x, np.nan)
+
+    def on_threads(self, block: Callable[[Floats], Array], x: Floats, workers: int | None) -> Array:
+        get_family(self.family).load()
+        return map_rows(block, x, workers)
+
+    def labels(self, codes: Ints) -> Array:
         if (codes == UNUSABLE).any():
             return np.array([*self.classes, None], object)[codes]
         return np.array(self.classes, object if isinstance(self.classes[0], str) else None)[codes]
 
+    def predict(self, X: Any, workers: int | None = None) -> Array:
+        """Labels for an array or a data frame. A row that lacks a value gets None."""
+        x = self.columns(feature_matrix(X, self.inputs, self.named))
+        return self.labels(self.on_threads(self.block_codes, x, workers))
+
+    def probabilities(self, X: Any, workers: int | None = None) -> Floats:
+        """(row, class), in the order of `classes`. A row that lacks a value gets NaN."""
+        x = self.columns(feature_matrix(X, self.inputs, self.named))
+        return self.on_threads(self.block_probabilities, x, workers)
+
     def save(self, folder: Path) -> None:
+        assert self.calibration
         folder.mkdir(parents=True, exist_ok=True)
         names = "family", "params", "features", "named", "classes"
         description = {"format": FORMAT} | {name: getattr(self, name) for name in names}
+        arrays = self.scaler.arrays() | self.classifier.arrays()
+        arrays["sigmoids"] = self.calibration.sigmoids
+        if self.scene and self.novelty:
+            description["scene"] = json.loads(self.scene.model_dump_json())
+            arrays |= {"references": self.novelty.references, "unit": np.array(self.novelty.unit)}
         (folder / "model.json").write_text(json.dumps(description, indent=1), "utf-8")
-        arrays = {"mean": self.scaler.mean, "scale": self.scaler.scale, **self.classifier.arrays()}
         np.savez(folder / "arrays.npz", allow_pickle=False, **arrays)
+
+    @classmethod
+    def _restore(cls, saved: dict[str, Any], arrays: dict[str, Floats]) -> "Model":
+        features, classes, params = saved["features"], saved["classes"], saved["params"]
+        scene = Profile.model_validate(saved["scene"]) if "scene" in saved else None
+        scaler = Scaler.restore(arrays, len(features), scene.recipe.components if scene else None)
+        width, k = len(scaler.mean), len(classes)
+        return cls(
+            saved["family"],
+            params,
+            features,
+            saved["named"],
+            classes,
+            scaler,
+            get_family(saved["family"]).restore(params, arrays, width, k),
+            Calibration(arrays["sigmoids"].reshape(2, k * (k - 1) // 2)),
+            scene,
+            Novelty(arrays["references"].reshape(-1, width), arrays["unit"].item())
+            if scene
+            else None,
+        )
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
         try:
             saved = read_versioned(folder / "model.json", FORMAT)
-            features, classes, params = saved["features"], saved["classes"], saved["params"]
             with np.load(folder / "arrays.npz", allow_pickle=False) as archive:
-                arrays = {name: archive[name].astype(np.float64) for name in archive}
-            scaler = Scaler(*(arrays[name].reshape(len(features)) for name in ("mean", "scale")))
-            family = get_family(saved["family"])
-            classifier = family.restore(params, arrays, len(features), len(classes))
-            return cls(
-                saved["family"], params, features, saved["named"], classes, scaler, classifier
-            )
+                return cls._restore(saved, {n: archive[n].astype(np.float64) for n in archive})
         except InputError:
             raise
         except (

@@ -102,6 +102,10 @@ class Result(BaseModel):
         """Labels for an array or a data frame. A row that lacks a value gets None."""
         return self.model(use).predict(X)
 
+    def predict_proba(self, X: Any, use: str | None = None) -> Array:
+        """(row, class): calibrated probabilities, in the order of `classes`."""
+        return self.model(use).probabilities(X)
+
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=1) + "\n"
 

@@ -152,7 +152,8 @@ class JobRuns:
         points: Points = [(*item, 0) for item in figures.items()]
         self._log(self._job, params, points, best=result.best_name, verdict=result.verdict)
         for name in CONTENT:
-            self._client.log_artifact(self._job, str(folder / name))
+            if (folder / name).exists():
+                self._client.log_artifact(self._job, str(folder / name))
         self._add_model(result, folder)
 
     def _add_table(self, run_id: str, entries: list[Entry]) -> None:

@@ -33,6 +33,9 @@ class SvmClassifier:
         codes: Ints = self.machine.predict(x)[0]
         return codes
 
+    def decide(self, x: Floats) -> Floats:
+        return self.machine.decide(x)
+
     def arrays(self) -> dict[str, Array]:
         return {name: getattr(self.machine, name) for name in ARRAYS}
 

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tuner.arrays import Array, Ints
+from tuner.compiled import inlined, internal
 from tuner.models.svm import simd
-from tuner.models.svm.compiled import inlined, internal
 from tuner.models.svm.simd import exp2, fma, item, load, splat, store
 
 NAMES = ("linear", "poly", "rbf", "sigmoid")

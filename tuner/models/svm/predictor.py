@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tuner.arrays import Array, Floats, Ints
+from tuner.compiled import ZERO, compiled, inlined, merged
 from tuner.models.svm import simd
-from tuner.models.svm.compiled import ZERO, compiled, inlined, merged
 from tuner.models.svm.kernels import (
     DOUBLE_FLOOR,
     FAST_FLOOR,

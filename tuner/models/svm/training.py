@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tuner.arrays import Array, Floats, Ints, Mask
+from tuner.compiled import announced_compiling
 from tuner.models.svm import solver
-from tuner.models.svm.compiled import announced_compiling
 from tuner.models.svm.kernels import RBF, Kernel, to_panels
 from tuner.models.svm.predictor import Machine
 from tuner.models.svm.simd import padded
@@ -165,7 +165,7 @@ class Problem:
 def prepare_engine() -> None:
     """Load or compile the engine on the calling thread, where Ctrl-C can interrupt it."""
     x = np.eye(2)
-    with announced_compiling():
+    with announced_compiling("the SVM engine"):
         problem = Problem(x, np.arange(2), np.ones(2))
         machine = problem.fit_path(Kernel(RBF, 1.0, 3, 0.0), np.ones(1)).machine
         machine.predict(x)

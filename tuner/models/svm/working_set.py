@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from tuner.arrays import Floats, Ints, Singles
+from tuner.compiled import ZERO, inlined, internal
 from tuner.models.svm import simd
-from tuner.models.svm.compiled import ZERO, inlined, internal
 from tuner.models.svm.simd import LANES, load, maximum, splat, store, where_above
 
 HALVINGS = 8  # of the search for the limit that fills a quota

@@ -1,4 +1,4 @@
-"""How the engine's functions are compiled."""
+"""How tuner's hot loops are compiled."""
 
 import logging
 from collections.abc import Callable
@@ -42,19 +42,17 @@ def merged(function: F) -> F:
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
-    announced = False
+    def __init__(self, what: str) -> None:
+        self._notes = [f"Compiling {what} for this processor. This happens once."]
 
     def on_start(self, _: Any) -> None:
-        if not self.announced:
-            self.announced = True
-            logging.getLogger(__name__).warning(
-                "Compiling the SVM engine for this processor. This happens once."
-            )
+        if self._notes:
+            logging.getLogger(__name__).warning(self._notes.pop())
 
     def on_end(self, _: Any) -> None:
         pass
 
 
-def announced_compiling() -> Any:
+def announced_compiling(what: str) -> Any:
     """A context that logs one note if anything in it has to be compiled."""
-    return event.install_listener("numba:compile", _Announcer())
+    return event.install_listener("numba:compile", _Announcer(what))

@@ -1,0 +1,84 @@
+"""A table that says which class each label or code belongs to."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tuner.data.labels import as_text
+from tuner.data.table import Table, name_key, read_table
+from tuner.errors import InputError, listed
+
+# The names that each column may have, the likeliest first.
+SOURCES = ("from", "fine", "code", "value", "id")
+TARGETS = ("to", "broad", "name", "class", "label")
+COLOURS = ("colour", "color")
+OWNERS = ("map", "file")
+
+
+@dataclass(frozen=True)
+class Legend:
+    path: Path
+    classes: dict[str, str]  # by label; "" leaves the label out
+    colours: dict[str, str]  # by class
+
+    def find(self, label: object) -> str | None:
+        """The label's class, which is itself if it is one already. None if it is not listed."""
+        if str(label) in self.classes:
+            return self.classes[str(label)]
+        rows = (*self.classes.items(), *((name, name) for name in self.classes.values()))
+        return next((name for own, name in rows if name_key(own) == name_key(str(label))), None)
+
+    def rename(self, labels: Iterable[object], source: object) -> list[str]:
+        """Each label's class. `source` is what has the labels."""
+        found = [(label, self.find(label)) for label in labels]
+        if missing := [label for label, name in found if name is None]:
+            raise InputError(
+                f"{self.path} has no row for {listed(missing)} of {source}. "
+                "Add one for each; an empty class leaves that label out."
+            )
+        return [name or "" for _, name in found]
+
+
+def _columns(table: Table) -> tuple[str, str, str | None, str | None]:
+    def first(names: Iterable[str]) -> str | None:
+        return next(filter(None, map(table.find, names)), None)
+
+    source, target, colour, owner = map(first, (SOURCES, TARGETS, COLOURS, OWNERS))
+    others = [name for name in table.columns if name not in (source, target, colour, owner)]
+    if len(others) < [source, target].count(None):
+        raise InputError(f"{table.path} needs two columns, such as code and class.")
+    if source is None:  # unnamed columns go by their order, as in `class, group`
+        pair = [name for name in table.columns if name in (target, *others[: 2 - bool(target)])]
+        source, target = pair[::-1] if target == pair[0] == first(TARGETS[:2]) else pair
+    return source, target or others[0], colour, owner
+
+
+def _colour(text: str, path: Path) -> str:
+    from matplotlib.colors import is_color_like, to_hex
+
+    for spelling in text.replace(" ", "").lower(), f"#{text}":
+        if not spelling.isdigit() and is_color_like(spelling):
+            return to_hex(spelling)
+    raise InputError(f"{path}: {text!r} is not a colour. Write it as #1f78b4 or as a name.")
+
+
+def read_legend(path: Path, names: Collection[str] = ()) -> Legend:
+    """If the table has a column `map`, its rows for one of `names` and those for every map."""
+    table = read_table(path, (*SOURCES, *TARGETS))
+    blank = [""] * len(table.lines)
+    sources, targets, colours, owners = (
+        as_text(table.columns[name]).tolist() if name else blank for name in _columns(table)
+    )
+    keys, written = set(map(name_key, names)), set(map(name_key, owners))
+    ours = written & keys or {part for part in written if any(part in key for key in keys)}
+    classes = {name: name for name in targets if name}
+    given: dict[str, str] = {}
+    for source, target, owner, line in zip(sources, targets, owners, table.lines, strict=True):
+        applies = source and (not names or name_key(owner) in (*ours, ""))
+        if applies and given.setdefault(source, target) != target:
+            raise InputError(
+                f"{path}, row {line}: {source!r} is both {given[source]!r} and {target!r}. "
+                "Keep one, or say in a column `map` which map each row is for."
+            )
+    painted = {t: _colour(c, path) for t, c in zip(targets, colours, strict=True) if c}
+    return Legend(path, given | {n: n for n in classes if n not in given}, painted)

@@ -1,0 +1,93 @@
+"""A raster of class codes, with the names and colours that it brings."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+from rasterio.windows import Window
+
+from tuner.arrays import Floats, Ints
+from tuner.data.labels import MOST_CLASSES
+from tuner.errors import InputError, listed
+from tuner.geo.grid import Grid
+from tuner.geo.raster import Raster
+
+NAME_TAG = "CLASS_"
+NO_CLASS = -1
+
+
+def sidecar(path: Path) -> Path:
+    return path.with_name(f"{path.name}.aux.xml")
+
+
+def _category_names(path: Path) -> dict[int, str]:
+    """rasterio has no call for these."""
+    try:
+        entries = ElementTree.parse(sidecar(path)).findall("*/CategoryNames/Category")
+    except (OSError, ElementTree.ParseError):
+        return {}
+    return {code: entry.text for code, entry in enumerate(entries) if entry.text}
+
+
+class ClassMap:
+    def __init__(self, path: Path, grid: Grid | None = None, owner: Path | None = None) -> None:
+        """Read on `grid`, that of the file `owner`, if one is given."""
+        self.path, self._raster = path, Raster(path)
+        if self._raster.count != 1:
+            raise InputError(f"{path} has {self._raster.count} bands. A map of classes has one.")
+        if grid and owner:
+            self._raster.align(grid, owner)
+        self.grid = grid or self._raster.grid
+        self.declares_nodata = self._raster.declares_nodata
+        self._codes, self.counts = self._count()
+        self.codes: list[int] = self._codes.astype(np.int64).tolist()
+        tags, names = self._raster.tags, _category_names(path)
+        names = {code: tags.get(f"{NAME_TAG}{code}", names.get(code, "")) for code in self.codes}
+        self.names = {code: name.strip() or str(code) for code, name in names.items()}
+        self.colours = {
+            code: "#" + bytes(self._raster.colours[code][:3]).hex()
+            for code in self.codes
+            if code in self._raster.colours
+        }
+
+    def _count(self) -> tuple[pd.Index, Ints]:
+        counts: pd.Series = pd.Series(dtype=np.int64)
+        for strip in self.grid.strips():
+            found = pd.Series(self._raster.read(strip).ravel()).value_counts()
+            counts = counts.add(found, fill_value=0)
+            if len(counts) > MOST_CLASSES + 1 or (counts.index.to_numpy() % 1 != 0).any():
+                raise InputError(
+                    f"{self.path} is not a map of classes: it holds {listed(counts.index, 3)}. "
+                    f"A map has whole numbers, and at most {MOST_CLASSES} different ones."
+                )
+        if counts.empty:
+            raise InputError(f"{self.path} has nothing but nodata within {self.grid.extent}.")
+        counts = counts.sort_index()
+        return counts.index, counts.to_numpy(np.int64)
+
+    def read(self, window: Window) -> Ints:
+        """Each pixel's place in `codes`, or NO_CLASS."""
+        values = self._raster.read(window)[0]
+        return self._codes.get_indexer(pd.Index(values.ravel())).reshape(values.shape)
+
+    def areas(self) -> Floats:
+        """Of each of `codes`, in the grid's `area_unit`."""
+        if self.grid.has_equal_areas:
+            return self.counts * self.grid.areas(np.zeros(1, np.int64)) / self.grid.area_unit[1]
+        totals = np.zeros(len(self.codes))
+        for strip in self.grid.strips():
+            found = self.read(strip).ravel()
+            given = np.flatnonzero(found != NO_CLASS)
+            sizes = self.grid.areas(given + strip.row_off * strip.width)
+            totals += np.bincount(found[given], sizes, len(totals))
+        return totals / self.grid.area_unit[1]
+
+    def at(self, positions: Ints) -> Ints:
+        """As `read`, for single pixels."""
+        found = np.full(len(positions), NO_CLASS)
+        for strip in self.grid.strips():
+            local = positions - strip.row_off * self.grid.width
+            if (inside := (local >= 0) & (local < strip.height * strip.width)).any():
+                found[inside] = self.read(strip).ravel()[local[inside]]
+        return found

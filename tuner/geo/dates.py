@@ -1,0 +1,61 @@
+"""The times of a series: ISO dates, or 1, 2, 3 … if its dates are not known."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from tuner.arrays import Ints
+from tuner.data.table import read_text
+from tuner.errors import InputError
+from tuner.files import existing
+
+DATE = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)([-_./]?)(0[1-9]|1[0-2])\2(0[1-9]|[12]\d|3[01])"
+    r"(?:[T ](\d\d):?(\d\d):?(\d\d)Z?)?(?!\d)"
+)
+
+
+def find_time(text: str) -> str | None:
+    """The first date in a name, with its time of day if it has one."""
+    if not (match := DATE.search(text)):
+        return None
+    year, _, month, day, *clock = match.groups()
+    try:
+        found = date(int(year), int(month), int(day)).isoformat()
+    except ValueError:
+        return None
+    return found + (f"T{':'.join(clock)}" if clock[0] else "")
+
+
+def read_dates(given: str | Path | Sequence[object]) -> list[str]:
+    """Dates from a list, or from a text file with one on each line."""
+    if isinstance(given, str | Path):
+        lines, where = read_text(existing(Path(given))[0]).splitlines(), f"{given}, line"
+    else:
+        lines, where = [str(item) for item in given], "dates, item"
+    times = []
+    for number, line in enumerate(lines, start=1):
+        if time := find_time(line):
+            times.append(time)
+        elif re.search(r"\d[-./]\d|\d{5}", line) or (times and line.strip(' \t,;"')):  # no heading
+            raise InputError(f"{where} {number}: {line!r} is not a date. Write it as 2021-06-30.")
+    if len(times) < 2:
+        raise InputError(f"{where.split(',')[0]}: a series needs two dates, such as 2021-06-30.")
+    return times
+
+
+def numbered(count: int) -> list[str]:
+    return [str(number) for number in range(1, count + 1)]
+
+
+def has_calendar(times: Sequence[str]) -> bool:
+    return not times[0].isdigit()
+
+
+def day_numbers(times: Sequence[str]) -> Ints:
+    if not has_calendar(times):
+        return np.array(times).astype(np.int64)
+    return np.array([time[:10] for time in times], "datetime64[D]").astype(np.int64)

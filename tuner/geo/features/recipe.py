@@ -1,0 +1,184 @@
+"""The `features` of a job: from what users write to steps, and from bands to columns."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import yaml
+from pydantic import Field
+
+from tuner.arrays import Floats
+from tuner.compiled import announced_compiling
+from tuner.data.samples import Components
+from tuner.errors import InputError, listed, unknown
+from tuner.geo.features.indices import Carbonate, Ndvi, NormalisedDifference, Ratio, Savi
+from tuner.geo.features.series import Periods, Whittaker
+from tuner.geo.features.step import Bands, Image, Images, Step
+from tuner.geo.features.texture import Gaussian, Glcm
+from tuner.geo.layers import Layer
+from tuner.validation import validated
+
+BANDS = "bands"
+DATED = re.compile(r" \d[\d:T-]*( \(\d+\))?")  # a date or a year in a column's name
+
+
+class Raw(Step):
+    kind = BANDS
+    bands: Bands = None
+
+    def apply(self, images: Images) -> list[Image]:
+        return images.select(self.bands)
+
+
+class Pca(Raw):
+    """It only picks the bands. The components are fitted with the scaling, inside each fold."""
+
+    kind = "pca"
+    components: int = Field(3, ge=1)
+
+
+KINDS: dict[str, type[Step]] = {
+    step.kind: step
+    for step in (
+        *(Raw, Ndvi, Savi, Carbonate, Ratio, NormalisedDifference),
+        *(Pca, Gaussian, Glcm, Whittaker, Periods),
+    )
+} | {"normalized_difference": NormalisedDifference}
+
+
+def written_steps(written: Any) -> Any:
+    """A list of names and one-key mappings, from that, from a mapping, or from a list as text."""
+    if isinstance(written, str):
+        try:
+            written = yaml.safe_load(f"[{written}]")
+        except (yaml.YAMLError, RecursionError) as error:
+            raise InputError(
+                f'features: {written!r} is not a list such as "bands, ndvi: {{red: B4, nir: B8}}".'
+            ) from error
+    steps: list[Any] = []
+    for item in written if isinstance(written, list | tuple) else [written]:
+        steps += [{k: v} for k, v in item.items()] if isinstance(item, Mapping) else [item]
+    return steps
+
+
+def _read_step(item: Any) -> Step:
+    if not isinstance(item, Mapping):
+        if str(item).casefold() not in KINDS:
+            return validated(Raw, {BANDS: item}, "data.features.")
+        item = {item: None}
+    ((name, options),) = item.items()
+    if not (kind := KINDS.get(str(name).casefold())):
+        raise unknown("feature", name, KINDS)
+    if options is not None and not isinstance(options, Mapping):
+        if "a" in kind.model_fields and isinstance(options, list) and len(options) == 2:
+            options = dict(zip("ab", options, strict=True))
+        elif kind is Pca and isinstance(options, int):
+            options = {"components": options}
+        elif BANDS in kind.model_fields:
+            options = {BANDS: options}
+        else:
+            raise InputError(f"data.features.{name}: {options!r} is not a mapping of its options.")
+    return validated(kind, options or {}, f"data.features.{name}.")
+
+
+def read_steps(written: Sequence[Any]) -> list[Step]:
+    steps = [_read_step(item) for item in written]
+    if sum(isinstance(step, Pca) for step in steps) > 1:
+        raise InputError("data.features has pca twice. Put all its bands in one.")
+    return steps
+
+
+def _split(layers: Sequence[Layer], patches: Floats) -> Images:
+    """The patches stand one below the other; their margins keep them apart."""
+    stack = patches.reshape(len(patches), -1, patches.shape[-1])
+    parts = np.split(stack, np.cumsum([len(layer.bands) for layer in layers])[:-1])
+    return Images([Image(own.name, v, own.times) for own, v in zip(layers, parts, strict=True)])
+
+
+def _apply(step: Step, images: Images) -> list[Image]:
+    made = step.apply(images)
+    if not isinstance(step, Raw):
+        for number, image in enumerate(made):
+            name, taken = image.name, {own.name for own in (*images.bands, *images.made)}
+            while name in taken:
+                name += "'"
+            made[number] = replace(image, name=name)
+            images.made.append(made[number])
+    return made
+
+
+class Recipe:
+    """Turns a scene's bands into columns: features, and the inputs of principal components."""
+
+    def __init__(self, layers: Sequence[Layer], steps: Sequence[Step]) -> None:
+        self.layers, self.steps = layers, steps
+        self.margin = sum(step.margin for step in steps)
+        self.bands = sum(len(layer.bands) for layer in layers)
+        with announced_compiling("the texture measures"):
+            made = self._run(np.ones((self.bands, 1, 1, 1)))
+        images = {image.name: image for own in made for image in own}
+        self.columns = [column for image in images.values() for column in image.columns]
+        if not self.columns:
+            raise InputError("data.features leaves no feature. Take `use: false` off one.")
+        places = {column: place for place, column in enumerate(self.columns)}
+        kept, inputs, count = set(), [], 0
+        for step, own in zip(steps, made, strict=True):
+            columns = [places[column] for image in own for column in image.columns]
+            if isinstance(step, Pca) and step.use:
+                inputs, count = sorted(set(columns)), step.components
+            else:
+                kept |= set(columns)
+        if count > len(inputs):
+            raise InputError(f"pca: {len(inputs)} bands cannot give {count} components.")
+        self.components = Components(sorted(kept), inputs, count) if count else None
+
+    @classmethod
+    def settle(
+        cls, layers: Sequence[Layer], written: Sequence[Any], sample: Callable[[int], Floats]
+    ) -> "Recipe":
+        """`sample` gives patches of the scene with a margin. It is called only if need be."""
+        own = _split(layers, np.ones((sum(len(layer.bands) for layer in layers), 1, 1, 1)))
+        # A band that is named ndvi is meant by that word.
+        steps = read_steps(
+            [{BANDS: w} if isinstance(w, str) and own.get(w) else w for w in written]
+        )
+        margin = sum(step.margin for step in steps)
+        images = cache(lambda: _split(layers, sample(margin)))
+        for number, step in enumerate(steps):
+            if step.needs_sample:
+                sampled = Images(images().bands)
+                for earlier in steps[:number]:
+                    _apply(earlier, sampled)
+                steps[number] = step.settled(sampled)
+        return cls(layers, steps)
+
+    def for_layers(self, layers: Sequence[Layer], source: str) -> "Recipe":
+        """The same for another scene, whose series may have other dates."""
+        other = Recipe(layers, self.steps)
+        ours, theirs = ([DATED.sub("", name) for name in own.columns] for own in (self, other))
+        if ours != theirs:
+            raise InputError(
+                f"{source} does not fit the model: its dates give {len(theirs)} features "
+                f"({listed(other.columns, 3)}), and the model needs {len(ours)} "
+                f"({listed(self.columns, 3)}). Give a series of the same length and seasons."
+            )
+        return other
+
+    def written(self) -> list[dict[str, Any]]:
+        return [{step.kind: step.model_dump(mode="json")} for step in self.steps]
+
+    def _run(self, patches: Floats) -> list[list[Image]]:
+        images = _split(self.layers, patches)
+        made = [_apply(step, images) for step in self.steps]
+        return [own if step.use else [] for step, own in zip(self.steps, made, strict=True)]
+
+    def __call__(self, patches: Floats) -> Floats:
+        """(pixel, column) for the pixels inside the margins of (band, patch, row, column)."""
+        images = {image.name: image for own in self._run(patches) for image in own}
+        (_, count, rows, cols), m = patches.shape, self.margin
+        parts = (image.filled.reshape(-1, count, rows, cols) for image in images.values())
+        columns = np.concatenate([part[..., m : rows - m, m : cols - m] for part in parts])
+        return columns.reshape(len(columns), -1).T

@@ -1,0 +1,99 @@
+"""Features of a time series."""
+
+from collections import defaultdict
+from datetime import date
+from typing import Annotated, Literal, get_args
+
+import numpy as np
+from pydantic import Field
+
+from tuner.arrays import Floats
+from tuner.errors import InputError
+from tuner.geo.dates import day_numbers, has_calendar
+from tuner.geo.features.smoothing import whittaker
+from tuner.geo.features.step import Bands, Image, Images, Step
+
+Statistic = Literal["mean", "median", "variance", "std"]
+Smoothing = Annotated[float, Field(ge=1e-6, le=1e6)]
+
+
+class _SeriesStep(Step):
+    bands: Bands = None
+
+    def series(self, images: Images) -> list[Image]:
+        chosen = images.select(self.bands)
+        series = [image for image in chosen if image.times]
+        if not series or (self.bands and len(series) < len(chosen)):
+            static = next(image.name for image in chosen if not image.times)
+            raise InputError(
+                f"{self.kind} needs a time series, and {static} has no dates. "
+                "Give them with --dates (data.dates in a job file)."
+            )
+        return series
+
+
+class Whittaker(_SeriesStep):
+    kind = "whittaker"
+    smoothing: Smoothing = 10.0
+
+    def apply(self, images: Images) -> list[Image]:
+        return [
+            Image(
+                f"{i.name} smooth",
+                whittaker(i.values, day_numbers(i.times), self.smoothing),
+                i.times,
+            )
+            for i in self.series(images)
+        ]
+
+
+def _statistics(values: Floats, wanted: list[Statistic]) -> dict[str, Floats]:
+    """Over the first axis, gaps aside. numpy's own are many times slower with gaps."""
+    count = np.count_nonzero(~np.isnan(values), axis=0)
+    with np.errstate(invalid="ignore"):
+        mean = np.nansum(values, axis=0) / count
+        variance = np.nansum((values - mean) ** 2, axis=0) / count
+    found = {"mean": mean, "variance": variance, "std": np.sqrt(variance)}
+    if "median" in wanted:
+        middle = np.stack([(count - 1) // 2, count // 2])
+        found["median"] = np.take_along_axis(np.sort(values, axis=0), middle, 0).mean(axis=0)
+    return {name: found[name] for name in wanted}
+
+
+class Periods(_SeriesStep):
+    kind = "periods"
+    every: Literal["year", "quarter", "month"] | Annotated[int, Field(ge=1, le=366)] = "quarter"
+    statistics: list[Statistic] = Field(list(get_args(Statistic)), min_length=1)
+    by_year: bool = False  # otherwise a period pools its dates of all years
+    smoothing: Smoothing | None = None
+
+    def _period(self, time: str) -> str:
+        day = date.fromisoformat(time[:10])
+        if isinstance(self.every, int):
+            name = f"day{(day.timetuple().tm_yday - 1) // self.every * self.every + 1:03}"
+        else:
+            names = {"year": "year", "quarter": f"q{(day.month + 2) // 3}", "month": f"m{day:%m}"}
+            name = names[self.every]
+        return f"{day.year} {name}" if self.by_year else name
+
+    def apply(self, images: Images) -> list[Image]:
+        made = []
+        for image in self.series(images):
+            if not has_calendar(image.times):
+                raise InputError("periods needs the series' dates. Give them with --dates.")
+            if self.smoothing:
+                values = whittaker(image.values, day_numbers(image.times), self.smoothing)
+                image = Image(f"{image.name} smooth", values, image.times)
+            periods = defaultdict(list)
+            for number, time in enumerate(image.times):
+                periods[self._period(time)].append(number)
+            for period, members in sorted(periods.items()):
+                values = image.values[members]
+                # Only a period without any observation has to go by the filled gaps.
+                if (unseen := np.isnan(values).all(axis=0)).any():
+                    values = np.where(unseen, image.filled[members], values)
+                made += [
+                    Image(f"{image.name} {period} {name}", own[None])
+                    for name, own in _statistics(values, self.statistics).items()
+                ]
+        return made

@@ -1,0 +1,90 @@
+"""What every kind of feature is given and gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from tuner.arrays import Floats
+from tuner.errors import InputError, unknown
+from tuner.geo.dates import day_numbers
+from tuner.geo.features.smoothing import interpolate
+from tuner.geo.layers import band_key, column_names
+
+Band = int | str  # a name, or a number from 1
+
+
+def _several(value: Any) -> Any:
+    return [value] if isinstance(value, Band) else value
+
+
+Bands = Annotated[list[Band] | None, BeforeValidator(_several)]  # None is all of the scene's
+
+
+@dataclass(frozen=True)
+class Image:
+    """The values of a layer."""
+
+    name: str
+    values: Floats  # (time, row, column), NaN in gaps
+    times: tuple[str, ...] = ()
+
+    @cached_property
+    def filled(self) -> Floats:
+        return interpolate(self.values, day_numbers(self.times)) if self.times else self.values
+
+    @property
+    def columns(self) -> list[str]:
+        return column_names(self.name, self.times)
+
+
+class Images:
+    """The scene's own layers, and those that earlier steps made of them."""
+
+    def __init__(self, bands: list[Image]) -> None:
+        self.bands = bands
+        self.made: list[Image] = []
+
+    def get(self, band: Band) -> Image | None:
+        known, key = [*self.bands, *self.made], band_key(str(band))
+        found = [i for i in known if i.name == band] or [
+            i for i in known if band_key(i.name) == key
+        ]
+        if not found and isinstance(band, int) and 1 <= band <= len(self.bands):
+            return self.bands[band - 1]
+        return found[0] if found else None
+
+    def find(self, band: Band, remedy: str = "") -> Image:
+        if image := self.get(band):
+            return image
+        names = (image.name for image in (*self.bands, *self.made))
+        raise InputError(f"{unknown('band', band, names)} {remedy}".strip())
+
+    def select(self, bands: Sequence[Band] | None) -> list[Image]:
+        return self.bands if bands is None else [self.find(band) for band in bands]
+
+
+class Step(BaseModel):
+    """One entry of `features`. Its value at a pixel depends on the pixels within `margin` alone."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    kind: ClassVar[str]
+    use: bool = True  # False makes it only for later steps
+
+    @property
+    def margin(self) -> int:
+        return 0
+
+    @property
+    def needs_sample(self) -> bool:
+        return False
+
+    def settled(self, sample: Images) -> Self:
+        """The step with what it left open filled in, from a sample of the scene."""
+        return self
+
+    def apply(self, images: Images) -> list[Image]:
+        raise NotImplementedError

@@ -1,0 +1,96 @@
+"""Features of a pixel's neighbourhood. Pixels without a value, or off the scene, take no part."""
+
+import math
+from typing import Annotated, Literal, Self, get_args
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from tuner.errors import InputError
+from tuner.geo.features.step import Bands, Image, Images, Step
+
+Measure = Literal["contrast", "correlation", "asm", "homogeneity", "entropy"]
+Angle = Literal[0, 45, 90, 135]
+MEASURES = get_args(Measure)
+WIDEST = 101
+TAILS = 1, 99  # percentiles of the scene, between which the grey levels are spread
+
+
+def _odd(side: int) -> int:
+    if side % 2 == 0:
+        raise InputError(f"A window of {side} pixels has no centre. Make it odd.")
+    return side
+
+
+Side = Annotated[int, Field(ge=3, le=WIDEST), AfterValidator(_odd)]
+
+
+class Gaussian(Step):
+    kind = "gaussian"
+    bands: Bands = None
+    window: Side | None = None
+    sigma: float | None = Field(None, ge=0.1, le=WIDEST // 2 / 3)
+
+    @property
+    def margin(self) -> int:
+        return self.window // 2 if self.window else math.ceil(3 * self.sigma) if self.sigma else 1
+
+    def apply(self, images: Images) -> list[Image]:
+        from scipy.ndimage import gaussian_filter
+
+        made, sigma = [], self.sigma or 0.5 + 0.3 * self.margin
+        for image in images.select(self.bands):
+            seen = ~np.isnan(image.values)
+            total, weight = (
+                gaussian_filter(own, sigma, mode="constant", radius=self.margin, axes=(1, 2))
+                for own in (np.where(seen, image.values, 0), seen.astype(np.float64))
+            )
+            values = np.divide(total, weight, out=np.full(seen.shape, np.nan), where=seen)
+            made.append(Image(f"{image.name} gaussian{2 * self.margin + 1}", values, image.times))
+        return made
+
+
+class Glcm(Step):
+    kind = "glcm"
+    bands: Bands = None
+    measures: list[Measure] = Field(list(MEASURES), min_length=1)
+    window: Side = 9
+    levels: int = Field(32, ge=2, le=256)
+    angles: list[Angle] = Field(list(get_args(Angle)), min_length=1)
+    range: tuple[float, float] | list[tuple[float, float]] | None = None  # or one for each band
+
+    @property
+    def margin(self) -> int:
+        return self.window // 2
+
+    @property
+    def needs_sample(self) -> bool:
+        return self.range is None
+
+    def settled(self, sample: Images) -> Self:
+        seen = [image.values[np.isfinite(image.values)] for image in sample.select(self.bands)]
+        if not all(map(len, seen)):
+            raise InputError("glcm: too little of the scene has values. Give range: [low, high].")
+        ends = (np.percentile(values, TAILS).tolist() for values in seen)
+        return self.model_copy(update={"range": [(a, b if b > a else a + 1) for a, b in ends]})
+
+    def apply(self, images: Images) -> list[Image]:
+        from tuner.geo.features.cooccurrence import measure_texture
+
+        chosen, made = images.select(self.bands), []
+        ranges = (
+            self.range if isinstance(self.range, list) else [self.range or (0, 1)] * len(chosen)
+        )
+        if len(ranges) != len(chosen) or any(low >= high for low, high in ranges):
+            raise InputError("glcm: range must be [low, high], or one such pair for each band.")
+        for image, (low, high) in zip(chosen, ranges, strict=True):
+            grey = np.floor((image.values - low) * self.levels / (high - low))
+            grey = np.nan_to_num(grey.clip(0, self.levels - 1), nan=-1).astype(np.int16)
+            values = measure_texture(grey, self.levels, self.window, self.angles)
+            made += [
+                Image(
+                    f"{image.name} {name}{self.window}", values[MEASURES.index(name)], image.times
+                )
+                for name in self.measures
+            ]
+        return made

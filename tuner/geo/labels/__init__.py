@@ -1,0 +1,1 @@
+"""Polygons, points and label rasters as labelled pixels of a grid."""

@@ -1,0 +1,148 @@
+"""Labelled pixels, and a seeded choice among them when there are too many."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from rasterio.windows import Window
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from tuner.arrays import Array, Floats, Ints
+from tuner.errors import InputError, listed
+from tuner.geo.grid import Grid
+from tuner.workers import Watch, watched
+
+RARE_SHARE = 0.01  # of the cap, which a rare class keeps
+
+
+class Pixels(NamedTuple):
+    positions: Ints  # row × width + column
+    codes: Ints  # places in the labels' `texts`
+    units: Ints  # the polygon, point or field
+
+    def take(self, chosen: Array) -> "Pixels":
+        return Pixels(*(values[chosen] for values in self))
+
+    @classmethod
+    def join(cls, parts: Iterable["Pixels"]) -> "Pixels":
+        return cls(*map(np.concatenate, zip(NO_PIXELS, *parts, strict=True)))
+
+
+NO_PIXELS = Pixels(*np.zeros((3, 0), np.int64))
+
+
+class Labels(Protocol):
+    path: Path
+    texts: list[str]  # the classes
+    noun: str  # what a unit is
+    crs: Any  # of its shapes
+
+    def pixels(self, strip: Window) -> Pixels:
+        """Those of a strip of whole rows. Strips are asked for once each, from the top."""
+
+    def covered(self, strip: Window) -> Ints:
+        """The positions that have a label before any shrinking."""
+
+    def settle(self, pixels: Pixels) -> tuple[Pixels, Array]:
+        """After the last strip: the pixels with their final units, and each one's group."""
+
+    def shapes(self, pixels: Pixels) -> tuple[Ints, Array]:
+        """The id and the outline of each distinct unit, in the units' order."""
+
+    @property
+    def notes(self) -> list[str]: ...
+
+
+def linked(count: int, links: Sequence[Ints]) -> Ints:
+    """For each of `count` units, the first of those that the (2, pair) `links` join it to."""
+    a, b = np.hstack([np.zeros((2, 0), np.int64), *links])
+    graph = coo_array((np.ones(len(a), bool), (a, b)), (count, count))
+    parts = connected_components(graph, directed=False)[1]
+    first: Ints = np.unique(parts, return_index=True)[1][parts]
+    return first
+
+
+def apportion(sizes: Floats | Ints, total: int, least: Ints | int, most: Ints) -> Ints:
+    """Whole shares of `total` in proportion to `sizes`, each between `least` and `most`."""
+    least, low, high = np.minimum(least, most), 0.0, float((most / sizes).max())
+    for _ in range(100):  # the rate at which the bounded shares add up
+        rate = (low + high) / 2
+        low, high = (
+            (rate, high) if np.clip(rate * sizes, least, most).sum() < total else (low, rate)
+        )
+    exact = np.clip(high * sizes, least, most).round(6)
+    shares: Ints = exact.astype(np.int64)
+    spare = max(0, min(total, int(most.sum())) - int(shares.sum()))
+    shares[np.argsort(shares - exact, kind="stable")[:spare]] += 1
+    return shares
+
+
+def _lowest(keys: Floats, codes: Ints, quotas: Ints) -> Ints:
+    """The places of each class's lowest keys."""
+    order = np.lexsort((keys, codes))
+    ranks = np.arange(len(order)) - np.searchsorted(codes[order], codes[order])
+    return np.sort(order[ranks < quotas[codes[order]]])
+
+
+def choose(
+    parts: Iterable[Pixels], classes: int, most: int, floor: bool, seed: int
+) -> tuple[Pixels, Ints]:
+    """At most `most` pixels in the classes' proportions, and how many each class had.
+
+    Every pixel draws a key, and the lowest win. Only those that still can win are kept.
+    """
+    rng, counts = np.random.default_rng(seed), np.zeros(classes, np.int64)
+    least = max(1, min(int(RARE_SHARE * most), most // classes)) if floor else 0
+    kept, keys = NO_PIXELS, np.zeros(0)
+    for part in parts:
+        counts += np.bincount(part.codes, minlength=classes)
+        # Twice the key that a class is expected to need, and more for a small one.
+        limits = 2 * most / max(1, counts.sum()) + (2 * least + 100) / np.maximum(counts, 1)
+        drawn = rng.random(len(part.codes))
+        old, new = keys <= limits[kept.codes], drawn <= limits[part.codes]
+        kept = Pixels.join([kept.take(old), part.take(new)])
+        keys = np.concatenate([keys[old], drawn[new]])
+    if counts.sum() > most:
+        quotas = apportion(np.maximum(counts, 1), most, least, counts)
+        kept = kept.take(_lowest(keys, kept.codes, quotas))
+    return kept, counts
+
+
+def labelled_pixels(
+    labels: Labels,
+    grid: Grid,
+    most: int,
+    seed: int,
+    watch: Watch,
+    avoid: Labels | None = None,
+    floor: bool = False,
+) -> tuple[Pixels, Array, list[str]]:
+    """At most `most` of the labels' pixels that `avoid` does not cover; their groups; notes."""
+    shared, strips, name = 0, grid.strips(), labels.path.name
+
+    def parts() -> Iterator[Pixels]:
+        nonlocal shared
+        for strip in watched(strips, len(strips), "placing labels", watch):
+            part = labels.pixels(strip)
+            if avoid and len(part.codes):
+                taken = np.isin(part.positions, avoid.covered(strip))
+                shared, part = shared + int(taken.sum()), part.take(~taken)
+            yield part
+
+    pixels, counts = choose(parts(), len(labels.texts), most, floor, seed)
+    notes = labels.notes
+    if shared:
+        notes.append(f"{name}: left out {shared:,} pixels that the training labels cover too.")
+    if counts.sum() == 0:
+        raise InputError(f"{labels.path} leaves no labelled pixel. {' '.join(notes)}".strip())
+    if counts.sum() > most:
+        rare = ", with more of the rare ones. --max-samples changes that" if floor else ""
+        notes.append(
+            f"{name}: drew {len(pixels.codes):,} of {counts.sum():,} labelled pixels with seed "
+            f"{seed}, in the classes' proportions{rare}."
+        )
+    if lost := [text for text, n in zip(labels.texts, counts, strict=True) if text and not n]:
+        notes.append(f"{name}: no pixel is left of {listed(lost)}.")
+    return *labels.settle(pixels), notes

@@ -1,0 +1,200 @@
+"""Polygons and points as labels. A polygon labels the pixels whose centres it holds."""
+
+import json
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from rasterio.features import rasterize
+from rasterio.transform import Affine
+from rasterio.windows import Window
+
+from tuner.arrays import Array, Floats, Ints, Mask
+from tuner.errors import InputError
+from tuner.geo.gdal import anywhere
+from tuner.geo.grid import Grid, extent_text, is_located
+from tuner.geo.labels.pixels import NO_PIXELS, Pixels, linked
+from tuner.geo.vectors import AS_THE_SCENE, Vectors
+
+NOBODY = -1
+POINT, LINE, POLYGON = range(3)
+
+
+def _holds_a_centre(polygons: Array) -> Mask:
+    """Whether each polygon, in columns and rows, holds the centre of any pixel."""
+    holds = np.zeros(len(polygons), bool)
+    solid = np.flatnonzero(~shapely.is_empty(polygons))
+    inner = np.floor(shapely.get_coordinates(shapely.point_on_surface(polygons[solid]))) + 0.5
+    holds[solid] = shapely.contains_xy(polygons[solid], inner)
+    for number in solid[~holds[solid]]:  # the small and the thin ones
+        left, top, right, bottom = polygons[number].bounds
+        cols, rows = (
+            np.arange(np.ceil(a - 0.5), b - 0.5) + 0.5 for a, b in ((left, right), (top, bottom))
+        )
+        shapely.prepare(polygons[number])
+        holds[number] = any(shapely.contains_xy(polygons[number], cols, row).any() for row in rows)
+    return holds
+
+
+def _shrunk(polygons: Array, distance: Floats) -> Array:
+    """`distance` is in columns and in rows, which differ where pixels are not square."""
+    round_ = shapely.transform(polygons, lambda xy: xy / distance)
+    return np.asarray(shapely.transform(shapely.buffer(round_, -1), lambda xy: xy * distance))
+
+
+class _Burner:
+    def __init__(self, shapes: Array, units: Ints, codes: Ints) -> None:
+        order = np.argsort(codes[units], kind="stable")
+        self._shapes, self._units = shapes[order], units[order]
+        self._bounds = shapely.bounds(self._shapes).reshape(-1, 4)
+
+    def __call__(self, strip: Window) -> tuple[Ints, Ints, Ints]:
+        """Covered positions, and at each the units of the highest class and of the lowest."""
+        top, bottom = strip.row_off, strip.row_off + strip.height
+        near = np.flatnonzero((self._bounds[:, 1] <= bottom) & (self._bounds[:, 3] >= top))
+        if len(near) == 0:
+            return NO_PIXELS
+        left = max(0, int(self._bounds[near, 0].min()) - 1)
+        size = strip.height, min(strip.width, int(self._bounds[near, 2].max()) + 1) - left
+        shapes = map(json.loads, shapely.to_geojson(self._shapes[near]))
+        pairs = list(zip(shapes, self._units[near].tolist(), strict=True))
+        where = Affine.translation(left, top)
+        with anywhere():
+            last, first = (
+                rasterize(own, size, fill=NOBODY, transform=where, dtype="int32")
+                for own in (pairs, pairs[::-1])
+            )
+        rows, cols = np.nonzero(last != NOBODY)
+        positions = (rows + top) * strip.width + cols + left
+        return positions, last[rows, cols].astype(np.int64), first[rows, cols].astype(np.int64)
+
+
+class ShapeLabels:
+    def __init__(
+        self, vectors: Vectors, labels: Array, groups: Array | None, grid: Grid, shrink: str | None
+    ) -> None:
+        """`labels` has "" for a feature to leave out."""
+        self.path, self.vectors, self._grid, self._groups = (
+            vectors.table.path,
+            vectors,
+            grid,
+            groups,
+        )
+        self.crs = self._crs(vectors.crs)
+        self._counts: Counter[str] = Counter()
+        shapeless = shapely.is_missing(vectors.shapes) | shapely.is_empty(vectors.shapes)
+        self._counts["features without a geometry are left out"] = int(shapeless.sum())
+        self._counts["features without a class are left out"] = int(
+            (labels[~shapeless] == "").sum()
+        )
+        used = np.flatnonzero(~shapeless & (labels != ""))
+        if len(used) == 0:
+            raise InputError(f"{self.path} has no feature with both a geometry and a label.")
+        self._codes, texts = pd.factorize(labels)
+        self.texts: list[str] = list(texts)
+
+        parts, units = self._on_grid(vectors.shapes[used], used)
+        kinds = shapely.get_dimensions(parts)
+        self.noun = "point" if (kinds == POINT).all() else "polygon"
+        outside = len(used) - len(np.unique(units))
+        self._counts[f"{self.noun}s outside the scene are left out"] = outside
+        self._points = self._as_pixels(parts[kinds == POINT], units[kinds == POINT])
+        self._whole = _Burner(parts[kinds != POINT], units[kinds != POINT], self._codes)
+        self._links: list[Ints] = []
+        self._burner = self._prepare(parts[kinds != POINT], units[kinds != POINT], shrink)
+
+    def _crs(self, own: Any) -> Any:
+        if own is None and is_located(self._grid.crs):
+            raise InputError(
+                f"{self.path} has no CRS, so it cannot be placed on the scene. Say which it is "
+                "with --crs, such as --crs EPSG:4326 (data.crs in a job file)."
+            )
+        return self._grid.crs if isinstance(own, str | None) or not self._grid.crs else own
+
+    def _on_grid(self, shapes: Array, units: Ints) -> tuple[Array, Ints]:
+        """The single parts of the shapes, in columns and rows and cut to the grid; their units."""
+        grid, bounds = self._grid, shapely.total_bounds(shapes)
+        placed = shapely.transform(shapes, lambda xy: grid.to_pixels(xy, self.crs))
+        xy, owner = shapely.get_coordinates(placed, return_index=True)
+        placed[owner[~np.isfinite(xy).all(axis=1)]] = None
+        frame = shapely.box(0, 0, grid.width - 1e-9, grid.height - 1e-9)
+        broken = ~shapely.is_valid(placed)
+        placed[broken] = shapely.make_valid(placed[broken], method="structure")
+        crossing = ~shapely.covers(frame, placed)
+        dimensions = shapely.get_dimensions(placed)
+        placed[crossing] = shapely.intersection(placed[crossing], frame)
+        placed[shapely.get_dimensions(placed) < dimensions] = None  # it only touches the edge
+        parts, owner = shapely.get_parts(placed, return_index=True)
+        while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
+            parts, inner = shapely.get_parts(parts, return_index=True)
+            owner = owner[inner]
+        solid = ~shapely.is_empty(parts)
+        if not solid.any():
+            assumed = self.vectors.crs is AS_THE_SCENE
+            raise InputError(
+                f"{self.path} lies outside the scene: it covers "
+                f"{extent_text(bounds, None if assumed else self.crs)}, and the scene "
+                f"{grid.extent}. Check the files; if the labels' CRS is wrong, give --crs."
+            )
+        return parts[solid], units[owner[solid]]
+
+    def _as_pixels(self, points: Array, units: Ints) -> Pixels:
+        cols, rows = np.floor(shapely.get_coordinates(points)).astype(np.int64).T
+        return Pixels(rows * self._grid.width + cols, self._codes[units], units)
+
+    def _prepare(self, parts: Array, units: Ints, shrink: str | None) -> _Burner:
+        """Shrink the polygons. One that then holds no pixel's centre gives its innermost pixel."""
+        flat = shapely.get_dimensions(parts) == POLYGON
+        inner = parts.copy()
+        if shrink:
+            inner[flat] = _shrunk(parts[flat], self._grid.pixels_along(shrink))
+        holds = ~flat
+        holds[flat] = _holds_a_centre(inner[flat])
+        lacking = np.flatnonzero(~np.isin(units, units[holds]))
+        lacking = lacking[np.argsort(-shapely.area(parts[lacking]), kind="stable")]
+        small = lacking[np.unique(units[lacking], return_index=True)[1]]
+        inner[small] = shapely.get_point(shapely.maximum_inscribed_circle(parts[small], 0.1), 0)
+        holds[small] = True
+        self._counts["polygons too small to hold a pixel's centre give one pixel each"] = len(small)
+        return _Burner(inner[holds], units[holds], self._codes)
+
+    def _points_in(self, strip: Window) -> Pixels:
+        rows = self._points.positions // self._grid.width - strip.row_off
+        return self._points.take((rows >= 0) & (rows < strip.height))
+
+    def covered(self, strip: Window) -> Ints:
+        own = self._whole(strip)[0], self._burner(strip)[0], self._points_in(strip).positions
+        return np.concatenate(own)
+
+    def pixels(self, strip: Window) -> Pixels:
+        positions, last, first = self._burner(strip)
+        agreed = self._codes[last] == self._codes[first]
+        self._counts["pixels in polygons of different classes are left out"] += int((~agreed).sum())
+        self._links.append(np.unique(np.stack([last, first])[:, agreed & (last != first)], axis=1))
+        burnt = Pixels(positions, self._codes[last], last).take(agreed)
+        points = self._points_in(strip)
+        if len(points.units):  # what shares a pixel is one group
+            both = Pixels.join([burnt.take(np.isin(burnt.positions, points.positions)), points])
+            _, first, same = np.unique(both.positions, return_index=True, return_inverse=True)
+            self._links.append(np.stack([both.units, both.units[first[same]]]))
+        return Pixels.join([burnt, points])
+
+    def settle(self, pixels: Pixels) -> tuple[Pixels, Array]:
+        ids = self.vectors.table.lines
+        names, links = ids.astype(str).astype(object), [*self._links]
+        if self._groups is not None:
+            named = np.flatnonzero(pd.notna(self._groups))
+            names = np.where(pd.notna(self._groups), self._groups, "#" + names)
+            _, first, same = np.unique(names[named], return_index=True, return_inverse=True)
+            links.append(np.stack([named, named[first[same]]]))
+        return pixels, names[linked(len(ids), links)][pixels.units]
+
+    def shapes(self, pixels: Pixels) -> tuple[Ints, Array]:
+        units = np.unique(pixels.units)
+        return self.vectors.table.lines[units], self.vectors.shapes[units]
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{self.path.name}: {what}: {n:,}." for what, n in self._counts.items() if n]

@@ -1,0 +1,34 @@
+"""What a model remembers of the scene that it was trained on."""
+
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from tuner.geo.features.recipe import Recipe, read_steps
+from tuner.geo.layers import Layer, column_names
+from tuner.geo.palette import Entry
+from tuner.geo.source import Gaps
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    layers: list[Layer]
+    named: bool  # whether another scene's bands can be matched by name
+    features: list[dict[str, Any]]
+    gaps: Gaps
+    masked: bool
+    palette: list[Entry]  # in the order of the model's classes
+    typical: list[float]  # each layer's mean, to tell what is wrong with another scene
+    # A few pixels' positions and the digest of their values, which tell this scene from others.
+    probes: list[int]
+    fingerprint: str
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe(self.layers, read_steps(self.features))
+
+    @property
+    def bands(self) -> list[str]:
+        return [column for layer in self.layers for column in column_names(layer.name, layer.times)]

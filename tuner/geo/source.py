@@ -1,0 +1,61 @@
+"""The `data` section of a job on imagery."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from tuner.data.places import Length
+from tuner.data.source import Source
+from tuner.geo.features.recipe import BANDS, read_steps, written_steps
+from tuner.validation import split_commas
+
+
+def _as_list(value: Any) -> Any:
+    value = split_commas(value)
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Dates = str | Path | Sequence[object] | None  # a file of them, or the dates themselves
+Listed = BeforeValidator(_as_list)
+
+
+class Gaps(BaseModel):
+    """Which values mean that a pixel was not observed. A model remembers them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
+
+    nodata: float | None = None  # for files that declare none
+    mask_values: Annotated[list[int], Listed] = []
+    mask_bits: Annotated[list[Annotated[int, Field(ge=0, lt=32)]], Listed] = []
+
+
+class SceneSource(Gaps, Source):
+    image: list[Path] = Field(min_length=1)
+    mask: list[Path] = []
+    dates: Path | list[Annotated[str, BeforeValidator(str)]] | None = None
+    features: Annotated[list[Any], BeforeValidator(written_steps)] = Field([BANDS], min_length=1)
+
+    labels: Path | None = None  # not needed to write features
+    crs: str | None = None
+    legend: Path | None = None
+    ignore: Annotated[list[str], Listed] | None = None
+    shrink: Length | None = None
+    group: str | None = None
+    split: Literal["polygon", "pixel"] = "polygon"
+    max_samples: int = Field(20_000, ge=10)
+
+    test_label: str | None = None
+    test_image: list[Path] = []
+    test_mask: list[Path] = []
+
+    @field_validator("features")
+    @classmethod
+    def _features(cls, written: list[Any]) -> list[Any]:
+        read_steps(written)
+        return written
+
+    @property
+    def gaps(self) -> Gaps:
+        return Gaps(**{key: getattr(self, key) for key in Gaps.model_fields})

@@ -1,0 +1,98 @@
+"""A job's features without the job: as a raster of the scene, or a table of the labelled pixels."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tuner.arrays import Array, Floats
+from tuner.data.samples import usable
+from tuner.errors import InputError
+from tuner.geo.features.recipe import Recipe
+from tuner.geo.gdal import bounded_cache
+from tuner.geo.layers import distinct
+from tuner.geo.scene import Scene
+from tuner.geo.source import SceneSource
+from tuner.geo.streaming import stream_scene
+from tuner.geo.survey import survey
+from tuner.geo.writing import Output, check_rasters, writing
+from tuner.job.reading import read_job
+from tuner.job.scenes import open_scene, profile_of
+from tuner.job.schema import Job
+from tuner.models.scaling import Projection
+from tuner.result.folder import load
+from tuner.workers import Watch, Workers, unwatched
+
+JobSource = str | Path | Mapping[str, Any]
+
+logger = logging.getLogger(__name__)
+
+
+def _read(job: JobSource, options: Mapping[str, Any]) -> tuple[Job, SceneSource]:
+    found = read_job(job, **options)
+    if not isinstance(found.data, SceneSource):
+        raise InputError("Features need a scene. Give --image, or a job file that has data.image.")
+    return found, found.data
+
+
+def extract(job: JobSource, *, watch: Watch = unwatched, **options: Any) -> pd.DataFrame:
+    """A job's training pixels: `x`, `y`, `group`, `class` and the columns that a model takes."""
+    found, source = _read(job, options)
+    train = survey(source, found.seed, found.workers, watch).train
+    samples = train.samples
+    for note in samples.notes:
+        logger.warning(note)
+    columns = [*train.grid.centres(train.pixels.positions).T, samples.groups, samples.labels]
+    names = distinct(["x", "y", "group", "class", *samples.features])
+    return pd.DataFrame(dict(zip(names, [*columns, *samples.x.T], strict=True)))
+
+
+def _scene_components(scene: Scene, recipe: Recipe) -> Projection | None:
+    if recipe.components is None:
+        return None
+    x = recipe(scene.sample(recipe.margin))
+    if not (whole := usable(x).all(axis=1)).any():
+        raise InputError(f"pca: too little of {scene.name} has values.")
+    return Projection.fit(x[whole], recipe.components)
+
+
+def write_features(
+    job: JobSource, out: str | Path, *, watch: Watch = unwatched, **options: Any
+) -> list[str]:
+    """Write a scene's features as a raster, and return their names.
+
+    `job` and `options` are as for `run`, but need no labels. A result folder gives exactly the
+    features of its models, for its own scene or for `image`.
+    """
+    options = {key: value for key, value in options.items() if value is not None}
+    with bounded_cache(), Workers(options.pop("workers", None)) as pool:
+        if not isinstance(job, Mapping) and Path(job).is_dir():
+            result = load(job)
+            image, mask, dates = (options.pop(key, None) for key in ("image", "mask", "dates"))
+            if options:
+                raise InputError(f"A result fixes its own {', '.join(options)}. Leave that out.")
+            scene = open_scene(result, image, mask, dates, force=False)[0]
+            recipe = profile_of(result.model()).recipe.for_layers(scene.layers, scene.name)
+            projection = result.model().scaler.projection
+        else:
+            source = _read(job, options)[1]
+            scene = Scene(source.image, source.mask, source.gaps, source.dates)
+            recipe = Recipe.settle(scene.layers, source.features, scene.sample)
+            projection = _scene_components(scene, recipe)
+        names = recipe.components.names(recipe.columns) if recipe.components else recipe.columns
+        outputs = [Output(Path(out), names)]
+        check_rasters(outputs, scene.paths)
+        for note in scene.notes:
+            logger.warning(note)
+
+        def features(x: Floats) -> Array:
+            values = projection(x) if projection else x
+            return np.where(usable(x).all(axis=1, keepdims=True), values, np.nan).astype(np.float32)
+
+        with writing(scene.grid, outputs) as (draft,):
+            for window, (values,) in stream_scene(scene, recipe, [features], 0, pool, watch):
+                draft.write(values, window=window)
+    return names

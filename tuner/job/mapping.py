@@ -1,0 +1,108 @@
+"""A scene classified window by window, into a finished map."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rasterio.windows import Window
+
+from tuner.arrays import Array
+from tuner.compiled import announced_compiling
+from tuner.errors import InputError
+from tuner.files import Paths
+from tuner.geo.gdal import bounded_cache
+from tuner.geo.palette import Entry
+from tuner.geo.sieving import sieved
+from tuner.geo.source import Dates
+from tuner.geo.streaming import PixelFunction, stream_scene
+from tuner.geo.writing import Output, check_rasters, writing
+from tuner.job.scene_check import check_scene
+from tuner.job.scenes import job_source, open_scene, profile_of
+from tuner.models.registry import get_family
+from tuner.result.folder import load
+from tuner.result.model import UNUSABLE
+from tuner.result.record import Result
+from tuner.workers import Watch, Workers, unwatched
+
+logger = logging.getLogger(__name__)
+
+
+def _numbers(
+    parts: Iterator[tuple[Window, list[Array]]], others: Sequence[Any]
+) -> Iterator[tuple[Window, Array]]:
+    """Each window's classes, numbered from 1. What else was computed goes to the other rasters."""
+    for window, (codes, *rest) in parts:
+        for dataset, values in zip(others, rest, strict=True):
+            dataset.write(values.astype(np.float32), window=window)
+        yield window, (codes[0] - UNUSABLE).astype(np.uint8)
+
+
+def _paint(
+    draft: Any, palette: Sequence[Entry], parts: Iterator[tuple[Window, Array]]
+) -> list[int]:
+    """Write the classes' codes, and count their pixels."""
+    codes = np.array([draft.nodata, *(entry.code for entry in palette)]).astype(draft.dtypes[0])
+    counts = np.zeros(len(codes), np.int64)
+    for window, numbers in parts:
+        draft.write(codes[numbers], 1, window=window)
+        counts += np.bincount(numbers.ravel(), minlength=len(codes))
+    return [int(count) for count in counts[1:]]
+
+
+def predict_map(
+    result: Result | str | Path,
+    image: Paths | None,
+    out: str | Path,
+    *,
+    use: str | None = None,
+    mask: Paths | None = None,
+    dates: Dates = None,
+    probabilities: str | Path | None = None,
+    novelty: str | Path | None = None,
+    min_unit: int | str | None = None,
+    force: bool = False,
+    workers: int | None = None,
+    watch: Watch = unwatched,
+) -> dict[Any, int]:
+    """Write the map of a scene, by default the job's own, and a PNG beside it.
+
+    `probabilities` and `novelty` name further rasters to write. `min_unit` is the smallest patch
+    to keep, in pixels or as in "0.5ha". `force` maps a scene that does not seem to fit the model.
+    Returns the pixels of each class.
+    """
+    result = result if isinstance(result, Result) else load(result)
+    model = result.model(use)
+    profile, names = profile_of(model), [str(label) for label in model.classes]
+    outputs = [Output(Path(out), ["class"], profile.palette)]
+    functions: list[PixelFunction] = [model.block_codes]
+    for path, bands, function in (
+        (probabilities, names, model.block_probabilities),
+        (novelty, ["novelty"], model.block_novelty),
+    ):
+        if path:
+            outputs.append(Output(Path(path), bands))
+            functions.append(function)
+
+    with bounded_cache(), Workers(workers) as pool:
+        scene, same = open_scene(result, image, mask, dates, force)
+        source = job_source(result)
+        labels = filter(None, [source.labels, source.test] if source else [])
+        check_rasters(outputs, [*scene.paths, *labels])
+        smallest = scene.grid.pixels_within(str(min_unit)) if min_unit else 1
+        recipe = profile.recipe.for_layers(scene.layers, scene.name)
+        for note in scene.notes:
+            logger.warning(note)
+        get_family(model.family).load()
+        with announced_compiling("the search for unusual pixels"):
+            check_scene(model, profile, recipe, scene, refuse=not (same or force))
+
+        depth = sum(len(output.bands) for output in outputs)
+        with writing(scene.grid, outputs) as (draft, *others):
+            parts = _numbers(stream_scene(scene, recipe, functions, depth, pool, watch), others)
+            if smallest > 1:
+                parts = sieved(parts, scene.grid, smallest, Path(draft.name).with_name("unsieved"))
+            if not any(counts := _paint(draft, profile.palette, parts)):
+                raise InputError(f"{scene.name} has no clear pixel with a value in every band.")
+    return dict(zip(model.classes, counts, strict=True))

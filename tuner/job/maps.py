@@ -1,0 +1,171 @@
+"""Maps set against reference labels and against each other."""
+
+import logging
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tuner.arrays import Array, Ints
+from tuner.data.labels import WHOLE, LabelCase, unify
+from tuner.data.legend import read_legend
+from tuner.data.source import Decimal
+from tuner.errors import InputError, listed
+from tuner.files import Paths, expand
+from tuner.geo.agreement import ClassLayer, cross_tabulate
+from tuner.geo.classmap import ClassMap
+from tuner.geo.gdal import bounded_cache
+from tuner.geo.labels.fields import FieldLabels
+from tuner.geo.labels.pixels import Labels, labelled_pixels
+from tuner.geo.labels.reading import Reading, map_labels, open_labels
+from tuner.geo.layers import distinct
+from tuner.job.areas import adjust, declared_strata
+from tuner.result.findings import Agreement, Findings
+from tuner.stats.accuracy import kappa, overall_accuracy
+from tuner.workers import Watch, unwatched
+
+MOST_PIXELS = 1_000_000
+REFERENCE = "reference"
+
+logger = logging.getLogger(__name__)
+
+
+def _names(path: Path) -> list[str]:
+    return [path.name, path.stem]
+
+
+def _classes(source: ClassMap, legend: Path | None, by_code: bool) -> Array:
+    """The class of each of a map's codes, or "" for one that is left out."""
+    if legend:
+        table = read_legend(legend, _names(source.path))
+        return np.array(table.rename(map_labels(source, table), source.path.name), object)
+    return np.array([str(code) if by_code else source.names[code] for code in source.codes], object)
+
+
+def _check_legends(names: Sequence[str], classes: Sequence[Array]) -> None:
+    for name, own in zip(names[1:], classes[1:], strict=True):
+        if not set(own) & set(classes[0]) - {""}:
+            raise InputError(
+                f"{names[0]} and {name} have no class in common: {listed(pd.unique(classes[0]))} "
+                f"against {listed(pd.unique(own))}. Harmonise them with --legend."
+            )
+
+
+def _agreements(
+    names: Sequence[str],
+    layers: Sequence[ClassLayer],
+    out: Path | None,
+    inputs: Sequence[Path],
+    watch: Watch,
+) -> list[Agreement]:
+    classes, matrices = cross_tabulate(layers, out, inputs, watch)
+    found = []
+    for (a, b), matrix in zip(combinations(names, 2), matrices, strict=True):
+        if not matrix.any():
+            raise InputError(f"{a} and {b} have no classified pixel in common.")
+        figures = int(matrix.sum()), overall_accuracy(matrix), kappa(matrix)
+        found.append(Agreement(a, b, *figures, classes, matrix.tolist()))
+    return found
+
+
+def _assess(
+    labels: Labels,
+    truth: Array,
+    layers: dict[str, ClassLayer],
+    method: str,
+    interval: str,
+    probability_sample: bool,
+    watch: Watch,
+) -> Findings:
+    first = next(iter(layers.values())).source
+    pixels, groups, notes = labelled_pixels(labels, first.grid, MOST_PIXELS, 0, watch)
+    found: dict[str, Ints] = {name: own.source.at(pixels.positions) for name, own in layers.items()}
+    predicted = {name: np.append(layers[name].classes, "")[found[name]] for name in layers}
+    whole = np.all([own != "" for own in predicted.values()], axis=0)
+    if not whole.any():
+        raise InputError(f"{labels.path}: no labelled pixel has a class in every map.")
+    if not whole.all():
+        notes.append(
+            f"Left out {(~whole).sum():,} of {len(whole):,} pixels that a map leaves blank."
+        )
+    pixels, groups = pixels.take(whole), groups[whole]
+    columns = [truth[pixels.codes], *(own[whole] for own in predicted.values())]
+    reference, *others = unify(columns, "keep")
+    models = dict(zip(layers, others, strict=True))
+    result = Findings.of(reference, models, groups, method, interval)
+    for note in notes:
+        logger.warning(note)
+    if strata := declared_strata(labels, pixels, next(iter(layers.values())), probability_sample):
+        result.adjusted = {name: adjust(reference, own, strata) for name, own in models.items()}
+        result.area_unit = strata.unit
+    return result
+
+
+def compare_maps(
+    maps: Paths,
+    labels: str | Path | None = None,
+    *,
+    label: str = "class",
+    group: str | None = None,
+    legend: str | Path | None = None,
+    agreement: str | Path | None = None,
+    probability_sample: bool = False,
+    crs: str | None = None,
+    ignore: Sequence[object] | None = None,
+    method: str = "exact",
+    interval: str = "wilson",
+    label_case: LabelCase | None = None,
+    decimal: Decimal | None = None,
+    watch: Watch = unwatched,
+) -> Findings:
+    """Assess maps against `labels` and test each pair, all on the first map's grid.
+
+    `legend` is a table that harmonises their classes, and `agreement` a raster to write.
+    `probability_sample` declares the labels to be one, which gives areas.
+    """
+    paths, table = expand(maps), Path(legend) if legend else None
+    if len(paths) + bool(labels) < 2:
+        raise InputError("Give --labels to assess the map against, or a second map.")
+    with bounded_cache():
+        sources = [ClassMap(paths[0])]
+        sources += [ClassMap(path, sources[0].grid, paths[0]) for path in paths[1:]]
+        names, reference = distinct(path.stem for path in paths), None
+        if labels:
+            own = read_legend(table, [*_names(Path(labels)), REFERENCE]) if table else None
+            left_out = None if ignore is None else list(map(str, ignore))
+            reading = Reading(label, group, crs, left_out, None, own, label_case, decimal)
+            reference = open_labels(Path(labels), sources[0].grid, paths[0], reading)
+        texts = [
+            *(source.names.values() for source in sources),
+            *([reference.texts] if reference else []),
+        ]
+        # Names can only be compared if all have them.
+        by_code = all(WHOLE.fullmatch(text) for text in texts[-1] if text) or (
+            not reference and any(all(map(WHOLE.fullmatch, own)) for own in texts)
+        )
+        classes = [_classes(source, table, by_code) for source in sources]
+        classes += [np.array(reference.texts, object)] if reference else []
+        classes = [own.astype(str).astype(object) for own in unify(classes, label_case)]
+        _check_legends([*names, *([reference.path.name] if reference else [])], classes)
+        layers = {n: ClassLayer(s, c) for n, s, c in zip(names, sources, classes, strict=False)}
+
+        result = Findings()
+        if reference:
+            result = _assess(
+                reference, classes[-1], layers, method, interval, probability_sample, watch
+            )
+        elif probability_sample:
+            raise InputError("A probability sample needs its points. Give them with --labels.")
+        if len(layers) == 1 and isinstance(reference, FieldLabels):
+            layers[REFERENCE] = ClassLayer(
+                reference.source, np.append(classes[-1], "")[reference.codes]
+            )
+        if len(layers) > 1:
+            inputs = [*paths, *([Path(labels)] if labels else [])]
+            out = Path(agreement) if agreement else None
+            result.agreements = _agreements(list(layers), list(layers.values()), out, inputs, watch)
+        elif agreement:
+            raise InputError("An agreement raster needs two maps, or a raster as the labels.")
+    return result

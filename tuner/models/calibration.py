@@ -1,0 +1,82 @@
+"""Class probabilities from one-vs-one decision values.
+
+Each pair of classes (i, j) gets Platt's sigmoid, r_ij = 1 / (1 + exp(−slope f − offset)), fitted on
+out-of-fold values f. The pairs are coupled by the second method of Wu, Lin and Weng (2004):
+p minimises Σ (r_ji p_i − r_ij p_j)² with Σ p = 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from tuner.arrays import Floats, Ints
+
+NEWTON_STEPS, SETTLED, RIDGE = 100, 1e-6, 1e-9
+SUREST = 1e-7  # keeps the coupling solvable
+
+
+def pairs_of(classes: int) -> Ints:
+    """(class, other class): the number of their pair."""
+    table = np.zeros((classes, classes), np.int64)
+    table[np.triu_indices(classes, 1)] = np.arange(classes * (classes - 1) // 2)
+    return (table + table.T)[~np.eye(classes, dtype=bool)].reshape(classes, -1)
+
+
+def _newton(pair: Ints, values: Floats, targets: Floats, start: Floats) -> Floats:
+    """(slope and offset, pair) of the best sigmoids, all pairs at once."""
+
+    def total(terms: Floats) -> Floats:
+        return np.bincount(pair, terms).astype(np.float64)
+
+    def measure(weights: Floats) -> tuple[Floats, Floats]:
+        logits = weights[0, pair] * values + weights[1, pair]
+        return total(np.logaddexp(0, logits) - targets * logits), logits
+
+    weights, length = start, np.ones(start.shape[1])
+    loss, logits = measure(weights)
+    for _ in range(NEWTON_STEPS):
+        chance = expit(logits)
+        miss, bend = chance - targets, chance * (1 - chance)
+        g, h = total(miss * values), total(miss)
+        a, b, c = total(bend * values**2) + RIDGE, total(bend * values), total(bend) + RIDGE
+        step = length * np.stack([c * g - b * h, a * h - b * g]) / np.maximum(a * c - b * b, RIDGE)
+        if (step[0] * g + step[1] * h).max() < SETTLED:
+            break
+        new_loss, new_logits = measure(weights - step)
+        better = new_loss < loss
+        weights, loss = np.where(better, weights - step, weights), np.minimum(new_loss, loss)
+        logits, length = np.where(better[pair], new_logits, logits), np.where(better, 1, length / 2)
+    return weights
+
+
+@dataclass(frozen=True)
+class Calibration:
+    sigmoids: Floats  # (slope and offset, pair)
+
+    @classmethod
+    def fit(cls, values: Floats, codes: Ints) -> "Calibration":
+        """`values` is (sample, other class): the decisions of the pairs with the sample's class."""
+        sizes = np.bincount(codes)
+        k = len(sizes)
+        first = np.arange(k - 1) >= codes[:, None]
+        doubt = 1 / (sizes[codes, None] + 2)  # Platt's targets stop short of 0 and 1
+        i, j = np.triu_indices(k, 1)
+        prior = np.stack([np.zeros(len(i)), np.log((sizes[i] + 1) / (sizes[j] + 1))])
+        targets = np.where(first, 1 - doubt, doubt)
+        fitted = _newton(pairs_of(k)[codes].ravel(), values.ravel(), targets.ravel(), prior)
+        # A pair that does worse than chance says nothing; it must not say the opposite.
+        return cls(np.where(fitted[0] > 0, fitted, prior))
+
+    def __call__(self, decisions: Floats, classes: int) -> Floats:
+        """(sample, class) from (sample, pair)."""
+        wins = expit(decisions * self.sigmoids[0] + self.sigmoids[1]).clip(SUREST, 1 - SUREST)
+        i, j = np.triu_indices(classes, 1)
+        r = np.zeros((len(wins), classes, classes))
+        r[:, i, j], r[:, j, i] = wins, 1 - wins
+        # With Q the problem's matrix, p is proportional to the solution of (Q + 11ᵀ) p = 1.
+        system = 1 - r * r.transpose(0, 2, 1)
+        system[:, range(classes), range(classes)] += np.einsum("sji,sji->si", r, r)
+        p = np.linalg.solve(system, np.ones(classes)).clip(min=0)
+        chances: Floats = p / p.sum(axis=1, keepdims=True)
+        return chances

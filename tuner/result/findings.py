@@ -1,0 +1,48 @@
+"""What comparing maps, or columns of labels, finds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from tuner.stats.accuracy import Assessment, assess
+from tuner.stats.areas import AreaAssessment
+from tuner.stats.mcnemar import Comparison, compare_all
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of two maps, over all the pixels that both classify."""
+
+    a: str
+    b: str
+    pixels: int
+    share: float
+    kappa: float
+    classes: list[str]
+    matrix: list[list[int]]
+    matrix_rows: str = "a"
+    matrix_columns: str = "b"
+
+
+class Findings(BaseModel):
+    n: int = 0
+    models: dict[str, Assessment] = {}
+    comparisons: list[Comparison] = []
+    adjusted: dict[str, AreaAssessment] = {}  # only from a probability sample
+    area_unit: str | None = None
+    agreements: list[Agreement] = []
+
+    @classmethod
+    def of(
+        cls, reference: Any, models: Mapping[str, Any], groups: Any, method: str, interval: str
+    ) -> Self:
+        return cls(
+            n=len(reference),
+            models={
+                name: assess(reference, own, groups, interval).with_text_labels()
+                for name, own in models.items()
+            },
+            comparisons=compare_all(reference, models, groups, method),
+        )
