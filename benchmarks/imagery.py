@@ -47,7 +47,7 @@ def _squares(path, truth, count, side):
     """Polygons of side × side pixels at random places."""
     cells = np.random.default_rng(1).choice((SIDE // 10) ** 2, count, replace=False)
     rows, cols = np.multiply(10, np.divmod(cells, SIDE // 10))
-    corners = (*PLACE["transform"] * (cols, rows), *PLACE["transform"] * (cols + side, rows + side))
+    corners = (*PLACE["transform"] @ (cols, rows), *PLACE["transform"] @ (cols + side, rows + side))
     crs = rasterio.CRS.from_string(PLACE["crs"])
     write_vectors(path, "labels", shapely.box(*corners), crs, {"class": truth[rows, cols] + 1})
     return path

@@ -46,7 +46,7 @@ def existing(path: Path) -> tuple[Path, str | None]:
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse to write over an input, a folder or another output."""
-    taken = {split_part(path)[0].resolve(): "an input" for path in inputs}
+    taken = {split_part(path)[0].resolve(): "the input" for path in inputs}
     for path in outputs:
         if clash := "a folder" if path.is_dir() else taken.get(path.resolve()):
             raise InputError(f"{path} is {clash}. Choose another name for the output.")

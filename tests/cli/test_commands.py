@@ -29,7 +29,7 @@ def test_json_output_is_the_result_file():
     assert done.exit_code == 0
     assert done.stdout_bytes == Path("out/result.json").read_bytes()
     assert json.loads(done.stdout)["best"] in ("default", "grid")
-    assert "grid: 24/24 trials" in done.stderr
+    assert "grid trials: 24/24" in done.stderr
     assert list(read("out/predictions.csv")) == ["row", "group", "reference", "default", "grid"]
 
 

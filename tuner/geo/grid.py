@@ -61,7 +61,7 @@ class Grid:
 
     def place(self, pixels: Array) -> Floats:
         """(point, x and y) from (point, column and row)."""
-        return np.column_stack(self.transform * tuple(pixels.T))
+        return np.column_stack(self.transform @ tuple(pixels.T))
 
     def centres(self, positions: Ints) -> Floats:
         """A pixel's position is row × width + column."""
@@ -71,7 +71,7 @@ class Grid:
         """(point, column and row) from coordinates in `crs`."""
         xy = reproject(crs, self.crs, xy) if is_located(self.crs) else xy
         with np.errstate(invalid="ignore"):
-            return np.column_stack(~self.transform * tuple(xy.T))
+            return np.column_stack(~self.transform @ tuple(xy.T))
 
     def _lattice(self, nodes: int) -> Floats:
         cols, rows = (np.linspace(0, size, nodes) for size in (self.width, self.height))

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ CUSTOMARY = {
     r"crop|cultivat|agricult|arable": (0.13, 0.62, 0.85),
     r"bare|barren|soil|sand|rock|clear": (0.08, 0.66, 0.40),
 }
-GOLDEN = 0.381966  # hues that are this far apart never come round to the same
+SHADES = 2  # of each of those
+OTHERS = list(product(np.arange(24) / 24, (0.3, 0.45, 0.6, 0.8), (0.5, 0.8)))
+NOTICED = np.array([3, 4, 2])  # how much a difference in red, green and blue shows
 
 
 @dataclass(frozen=True)
@@ -30,26 +33,26 @@ class Entry:
     name: str
     colour: str  # #rrggbb
 
-
-def _hex(hue: float, lightness: float, saturation: float) -> str:
-    return (
-        "#" + bytes(round(255 * v) for v in colorsys.hls_to_rgb(hue, lightness, saturation)).hex()
-    )
+    @property
+    def rgb(self) -> tuple[int, ...]:
+        return tuple(bytes.fromhex(self.colour[1:]))
 
 
 def _colours(names: Sequence[str]) -> list[str]:
-    colours, used = [], Counter[str | None]()
-    for name in names:
-        words = next((w for w in CUSTOMARY if re.search(w, name.casefold()) and used[w] < 3), None)
-        turn = used[words]
-        used[words] += 1
-        if words:
+    chosen, used = {}, Counter[str]()
+    for number, name in enumerate(names):
+        matches = (words for words in CUSTOMARY if re.search(words, name.casefold()))
+        if (words := next(matches, None)) and used[words] < SHADES:
             hue, lightness, saturation = CUSTOMARY[words]
-            step = 0.16 if lightness < 0.55 else -0.16
-            colours.append(_hex(hue, lightness + step * turn, saturation))
-        else:
-            colours.append(_hex((0.08 + GOLDEN * turn) % 1, (0.55, 0.75, 0.38)[turn % 3], 0.7))
-    return colours
+            lightness += used[words] * (0.2 if lightness < 0.55 else -0.2)
+            chosen[number] = colorsys.hls_to_rgb(hue, lightness, saturation)
+            used[words] += 1
+    # Each of the rest is as far as can be from those before it, and from black and white.
+    others = np.array([colorsys.hls_to_rgb(*colour) for colour in OTHERS])
+    for number in sorted(set(range(len(names))) - set(chosen)):
+        taken = np.array([(0, 0, 0), (1, 1, 1), *chosen.values()])
+        chosen[number] = others[((others[:, None] - taken) ** 2 @ NOTICED).min(axis=1).argmax()]
+    return ["#" + bytes(round(255 * v) for v in chosen[n]).hex() for n in range(len(names))]
 
 
 def make_palette(

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from tuner.geo.features.recipe import Recipe, read_steps
+from tuner.geo.features.recipe import BANDS, Recipe, read_steps
 from tuner.geo.layers import Layer, column_names
 from tuner.geo.palette import Entry
 from tuner.geo.source import Gaps
@@ -16,14 +16,14 @@ class Profile(BaseModel):
 
     layers: list[Layer]
     named: bool  # whether another scene's bands can be matched by name
-    features: list[dict[str, Any]]
-    gaps: Gaps
-    masked: bool
     palette: list[Entry]  # in the order of the model's classes
     typical: list[float]  # each layer's mean, to tell what is wrong with another scene
+    features: list[dict[str, Any]] = [{BANDS: None}]
+    gaps: Gaps = Gaps()
+    masked: bool = False
     # A few pixels' positions and the digest of their values, which tell this scene from others.
-    probes: list[int]
-    fingerprint: str
+    probes: list[int] = []
+    fingerprint: str = ""
 
     @cached_property
     def recipe(self) -> Recipe:

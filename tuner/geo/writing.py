@@ -5,22 +5,19 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import rasterio.shutil
 
-from tuner.errors import InputError, printable
+from tuner.errors import InputError
 from tuner.files import check_outputs, replacing
 from tuner.geo.classmap import NAME_TAG, sidecar
 from tuner.geo.gdal import anywhere, open_dataset, reporting
 from tuner.geo.grid import Grid
 from tuner.geo.palette import Entry, storage
 from tuner.geo.preview import draw_preview
+from tuner.geo.sidecars import COLOUR_TYPES, write_attributes, write_style
 
 SUFFIXES = (".tif", ".tiff")
-COLOUR_TYPES = ("uint8", "uint16")  # GeoTIFF has colour tables for no others
-# GDAL's field types and usages in a raster attribute table.
-FIELDS = (("Value", 0, 5), ("Class", 2, 2), ("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8))
 
 
 @dataclass(frozen=True)
@@ -62,38 +59,13 @@ def open_draft(path: Path, grid: Grid, count: int, dtype: str, nodata: float) ->
     )
 
 
-def _rgb(entry: Entry) -> tuple[int, ...]:
-    return tuple(bytes.fromhex(entry.colour[1:]))
-
-
-def _write_sidecar(path: Path, palette: Sequence[Entry], dtype: str) -> None:
-    """Where GIS programs look for class names, and for colours that the file cannot hold."""
-    root = Element("PAMDataset")
-    band = SubElement(root, "PAMRasterBand", band="1")
-    names = {entry.code: printable(entry.name) for entry in palette}
-    if dtype in COLOUR_TYPES:
-        categories = SubElement(band, "CategoryNames")
-        for code in range(max(names) + 1):
-            SubElement(categories, "Category").text = names.get(code)
-    table = SubElement(band, "GDALRasterAttributeTable", tableType="thematic")
-    for number, field in enumerate(FIELDS):
-        definition = SubElement(table, "FieldDefn", index=str(number))
-        for key, value in zip(("Name", "Type", "Usage"), field, strict=True):
-            SubElement(definition, key).text = str(value)
-    for number, entry in enumerate(palette):
-        row = SubElement(table, "Row", index=str(number))
-        for value in (entry.code, names[entry.code], *_rgb(entry)):
-            SubElement(row, "F").text = str(value)
-    ElementTree(root).write(sidecar(path), "utf-8")
-
-
 def _start(output: Output, grid: Grid, final: Path) -> Any:
     dtype, nodata = storage(output.palette) if output.palette else ("float32", float("nan"))
     draft = open_draft(final.with_name("draft"), grid, len(output.bands), dtype, nodata)
     draft.descriptions = output.bands
     draft.update_tags(**{f"{NAME_TAG}{entry.code}": entry.name for entry in output.palette})
     if dtype in COLOUR_TYPES:
-        draft.write_colormap(1, {entry.code: _rgb(entry) for entry in output.palette})
+        draft.write_colormap(1, {entry.code: entry.rgb for entry in output.palette})
     return draft
 
 
@@ -106,8 +78,10 @@ def _finish(output: Output, draft: Any, grid: Grid, final: Path) -> None:
         rasterio.shutil.copy(draft.name, final, driver="COG", compress="deflate", **options)
     rasterio.shutil.delete(draft.name)
     if output.palette:
-        _write_sidecar(final, output.palette, draft.dtypes[0])
-        draw_preview(final, output.palette, grid, final.with_suffix(".png"))
+        palette = sorted(output.palette, key=lambda entry: entry.code)
+        write_attributes(final, palette, draft.dtypes[0])
+        write_style(final, palette, output.path)
+        draw_preview(final, palette, grid, final.with_suffix(".png"))
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """What the saved models learn from held-out samples: probabilities, and what is unusual."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from tuner.arrays import Floats, Ints
-from tuner.compiled import announced_compiling
+from tuner.errors import InputError
 from tuner.evaluation.splits import ALWAYS_TRAINS, fold_numbers, make_folds
 from tuner.job.plan import Plan
 from tuner.models.calibration import Calibration, pairs_of
@@ -22,15 +23,14 @@ from tuner.workers import Workers
 DECISIONS_AT_ONCE = 2**20
 
 
-def _novelty(plan: Plan, scaler: Scaler) -> Novelty | None:
-    if plan.survey is None:
-        return None
-    folds, polygons = plan.folds, group_codes(plan.survey.train.natural, len(plan.samples))
+def _novelty(plan: Plan, scaler: Scaler) -> Novelty:
+    folds = plan.folds
     # After a split by pixel, every pixel that has no neighbour in training would seem unusual.
-    if plan.samples.groups is None and polygons.max() >= 2 * len(plan.classes):
-        folds = make_folds(plan.codes, polygons, plan.job.folds, plan.job.seed)
-    with announced_compiling("the search for unusual pixels"):
-        return Novelty.fit(scaler(plan.samples.x), plan.codes, folds, plan.job.seed)
+    if plan.survey and plan.samples.groups is None:
+        polygons = group_codes(plan.survey.train.natural, len(plan.samples))
+        with suppress(InputError):  # there may be too few to hold one out
+            folds = make_folds(plan.codes, polygons, plan.job.folds, plan.job.seed)
+    return Novelty.fit(scaler(plan.samples.x), plan.codes, folds, plan.job.seed)
 
 
 def complete(

@@ -20,7 +20,7 @@ from tuner.geo.streaming import stream_scene
 from tuner.geo.survey import survey
 from tuner.geo.writing import Output, check_rasters, writing
 from tuner.job.reading import read_job
-from tuner.job.scenes import open_scene, profile_of
+from tuner.job.scenes import open_scene
 from tuner.job.schema import Job
 from tuner.models.scaling import Projection
 from tuner.result.folder import load
@@ -75,7 +75,7 @@ def write_features(
             if options:
                 raise InputError(f"A result fixes its own {', '.join(options)}. Leave that out.")
             scene = open_scene(result, image, mask, dates, force=False)[0]
-            recipe = profile_of(result.model()).recipe.for_layers(scene.layers, scene.name)
+            recipe = result.model().profile.recipe.for_layers(scene.layers, scene.name)
             projection = result.model().scaler.projection
         else:
             source = _read(job, options)[1]

@@ -9,7 +9,6 @@ import numpy as np
 from rasterio.windows import Window
 
 from tuner.arrays import Array
-from tuner.compiled import announced_compiling
 from tuner.errors import InputError
 from tuner.files import Paths
 from tuner.geo.gdal import bounded_cache
@@ -19,7 +18,7 @@ from tuner.geo.source import Dates
 from tuner.geo.streaming import PixelFunction, stream_scene
 from tuner.geo.writing import Output, check_rasters, writing
 from tuner.job.scene_check import check_scene
-from tuner.job.scenes import job_source, open_scene, profile_of
+from tuner.job.scenes import job_source, open_scene
 from tuner.models.registry import get_family
 from tuner.result.folder import load
 from tuner.result.model import UNUSABLE
@@ -74,7 +73,7 @@ def predict_map(
     """
     result = result if isinstance(result, Result) else load(result)
     model = result.model(use)
-    profile, names = profile_of(model), [str(label) for label in model.classes]
+    profile, names = model.profile, [str(label) for label in model.classes]
     outputs = [Output(Path(out), ["class"], profile.palette)]
     functions: list[PixelFunction] = [model.block_codes]
     for path, bands, function in (
@@ -95,8 +94,7 @@ def predict_map(
         for note in scene.notes:
             logger.warning(note)
         get_family(model.family).load()
-        with announced_compiling("the search for unusual pixels"):
-            check_scene(model, profile, recipe, scene, refuse=not (same or force))
+        check_scene(model, recipe, scene, refuse=not (same or force))
 
         depth = sum(len(output.bands) for output in outputs)
         with writing(scene.grid, outputs) as (draft, *others):

@@ -55,12 +55,12 @@ def _remedies(scene: Scene, profile: Profile, patches: Floats) -> Iterator[tuple
             yield patches[order], f"its bands are in another order than {listed(profile.bands, 16)}"
 
 
-def check_scene(model: Model, profile: Profile, recipe: Recipe, scene: Scene, refuse: bool) -> None:
+def check_scene(model: Model, recipe: Recipe, scene: Scene, refuse: bool) -> None:
     def unusual(patches: Floats) -> float:
         distances = model.block_novelty(recipe(patches))
         return float((distances > 1).sum() / max(1, np.isfinite(distances).sum()))
 
-    patches = scene.sample(recipe.margin)
+    profile, patches = model.profile, scene.sample(recipe.margin)
     if (share := unusual(patches)) < DOUBTFUL:
         return
     finding = f"{share:.0%} of the pixels of {scene.name} are unlike the training samples"

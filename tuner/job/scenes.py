@@ -6,24 +6,13 @@ from pathlib import Path
 
 from tuner.errors import InputError
 from tuner.files import Paths, expand
-from tuner.geo.profile import Profile
 from tuner.geo.scene import Scene
 from tuner.geo.source import Dates, SceneSource
 from tuner.job.reading import read_job
 from tuner.result.folder import JOB
-from tuner.result.model import Model
 from tuner.result.record import Result
 
 logger = logging.getLogger(__name__)
-
-
-def profile_of(model: Model) -> Profile:
-    if model.scene is None:
-        raise InputError(
-            "This model was trained on a table, so it cannot tell which band is which feature. "
-            "Train with --image and --labels."
-        )
-    return model.scene
 
 
 def job_source(result: Result) -> SceneSource | None:
@@ -35,10 +24,10 @@ def open_scene(
     result: Result, image: Paths | None, mask: Paths | None, dates: Dates, force: bool
 ) -> tuple[Scene, bool]:
     """A scene with its bands in the model's order, and whether it is the training scene."""
-    profile, source = profile_of(result.model()), job_source(result)
+    profile, source = result.model().profile, job_source(result)
     files = expand(image) if image else source.image if source else []
     if not files:
-        raise InputError("Give the scene's files: a result without a folder does not know them.")
+        raise InputError("Give the table, or the files of the scene, to predict.")
 
     def opened(masks: Sequence[Path]) -> Scene:
         scene = Scene(files, masks, profile.gaps, dates, profile.layers)

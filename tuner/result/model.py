@@ -8,6 +8,7 @@ import json
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -18,6 +19,8 @@ from tuner.arrays import Array, Floats, Ints
 from tuner.data.samples import feature_matrix, usable
 from tuner.errors import InputError
 from tuner.geo.features.recipe import Recipe
+from tuner.geo.layers import Layer
+from tuner.geo.palette import make_palette
 from tuner.geo.profile import Profile
 from tuner.models.calibration import Calibration
 from tuner.models.family import Classifier
@@ -51,9 +54,19 @@ class Model:
     classes: list[Any]
     scaler: Scaler
     classifier: Classifier
-    calibration: Calibration | None = None  # every saved model has one
-    scene: Profile | None = None  # these two, if it was trained on a scene
+    calibration: Calibration | None = None  # every saved model has these two
     novelty: Novelty | None = None
+    scene: Profile | None = None  # if it was trained on one
+
+    @cached_property
+    def profile(self) -> Profile:
+        """What it expects of a scene. If it was trained on a table, a band for each column."""
+        return self.scene or Profile(
+            layers=[Layer(name, (band,)) for band, name in enumerate(self.features)],
+            named=self.named,
+            palette=make_palette(self.classes),
+            typical=self.scaler.mean.tolist(),
+        )
 
     @property
     def _recipe(self) -> Recipe | None:
@@ -118,15 +131,15 @@ class Model:
         return self.on_threads(self.block_probabilities, x, workers)
 
     def save(self, folder: Path) -> None:
-        assert self.calibration
+        assert self.calibration and self.novelty
         folder.mkdir(parents=True, exist_ok=True)
         names = "family", "params", "features", "named", "classes"
         description = {"format": FORMAT} | {name: getattr(self, name) for name in names}
         arrays = self.scaler.arrays() | self.classifier.arrays()
         arrays["sigmoids"] = self.calibration.sigmoids
-        if self.scene and self.novelty:
+        arrays |= {"references": self.novelty.references, "unit": np.array(self.novelty.unit)}
+        if self.scene:
             description["scene"] = json.loads(self.scene.model_dump_json())
-            arrays |= {"references": self.novelty.references, "unit": np.array(self.novelty.unit)}
         (folder / "model.json").write_text(json.dumps(description, indent=1), "utf-8")
         np.savez(folder / "arrays.npz", allow_pickle=False, **arrays)
 
@@ -145,10 +158,8 @@ class Model:
             scaler,
             get_family(saved["family"]).restore(params, arrays, width, k),
             Calibration(arrays["sigmoids"].reshape(2, k * (k - 1) // 2)),
+            Novelty(arrays["references"].reshape(-1, width), arrays["unit"].item()),
             scene,
-            Novelty(arrays["references"].reshape(-1, width), arrays["unit"].item())
-            if scene
-            else None,
         )
 
     @classmethod

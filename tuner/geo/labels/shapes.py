@@ -116,8 +116,9 @@ class ShapeLabels:
     def _on_grid(self, shapes: Array, units: Ints) -> tuple[Array, Ints]:
         """The single parts of the shapes, in columns and rows and cut to the grid; their units."""
         grid, bounds = self._grid, shapely.total_bounds(shapes)
-        placed = shapely.transform(shapes, lambda xy: grid.to_pixels(xy, self.crs))
-        xy, owner = shapely.get_coordinates(placed, return_index=True)
+        xy, owner = shapely.get_coordinates(shapes, return_index=True)
+        xy = grid.to_pixels(xy, self.crs)
+        placed = shapely.set_coordinates(shapely.force_2d(shapes), np.nan_to_num(xy))
         placed[owner[~np.isfinite(xy).all(axis=1)]] = None
         frame = shapely.box(0, 0, grid.width - 1e-9, grid.height - 1e-9)
         broken = ~shapely.is_valid(placed)

@@ -10,6 +10,7 @@ from tuner.arrays import Array, Floats, Ints, Mask
 from tuner.compiled import announced_compiling
 from tuner.models.svm import solver
 from tuner.models.svm.kernels import RBF, Kernel, to_panels
+from tuner.models.svm.nearest import nearest_distances
 from tuner.models.svm.predictor import Machine
 from tuner.models.svm.simd import padded
 from tuner.models.svm.workspace import make_workspace
@@ -170,3 +171,4 @@ def prepare_engine() -> None:
         machine = problem.fit_path(Kernel(RBF, 1.0, 3, 0.0), np.ones(1)).machine
         machine.predict(x)
         machine.decide(x)
+        nearest_distances(x, x)
