@@ -19,3 +19,8 @@ def test_the_examples_run(page):
 def test_the_job_file_is_valid():
     Path("job.yaml").write_text(blocks("jobs.md", "yaml")[0])
     assert list(read_job("job.yaml").strategies) == ["grid", "ga"]
+
+
+def test_the_features_example_is_valid():
+    Path("job.yaml").write_text(blocks("features.md", "yaml")[0])
+    assert len(read_job("job.yaml").data.features) == 3

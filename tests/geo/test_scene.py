@@ -91,11 +91,13 @@ def test_files_that_cannot_be_aligned_are_refused(profile, words):
         whole([raster("a.tif", bands()), raster("b.tif", bands()[0], **profile)])
 
 
-@pytest.mark.parametrize("driver", ["ENVI", "HFA", "netCDF", "JP2OpenJPEG", "VRT"])
-def test_other_formats(driver):
-    values, name = bands().clip(1).astype(np.uint16), f"scene.{driver}"
+@pytest.mark.parametrize(
+    ("driver", "suffix"),
+    [("ENVI", "dat"), ("HFA", "img"), ("netCDF", "nc"), ("JP2OpenJPEG", "jp2"), ("VRT", "vrt")],
+)
+def test_other_formats(driver, suffix):
+    values, name = bands().clip(1).astype(np.uint16), f"scene.{suffix}"
     options = {"reversible": True, "quality": 100} if driver == "JP2OpenJPEG" else {}
-    options |= {"format": "NC4"} if driver == "netCDF" else {}
     rasterio.shutil.copy(raster("plain.tif", values), name, driver=driver, **options)
     files = [name]
     if driver == "netCDF":

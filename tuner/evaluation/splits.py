@@ -3,7 +3,6 @@
 from typing import Literal, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 from tuner.arrays import Ints
 from tuner.errors import InputError
@@ -59,6 +58,8 @@ def make_folds(codes: Ints, groups: Ints, count: int, seed: int) -> list[Fold]:
     """
     groups = np.unique(groups, return_inverse=True)[1]
     if groups.max() + 1 == len(codes) and np.bincount(codes).min() >= count:
+        from sklearn.model_selection import StratifiedKFold  # which predicting need not wait for
+
         splitter = StratifiedKFold(count, shuffle=True, random_state=seed)
         return [Fold(*split) for split in splitter.split(codes, codes)]
     fold = _deal_groups(codes, groups, count, seed)[groups]

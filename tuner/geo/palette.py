@@ -23,7 +23,8 @@ CUSTOMARY = {
     r"bare|barren|soil|sand|rock|clear": (0.08, 0.66, 0.40),
 }
 SHADES = 2  # of each of those
-OTHERS = list(product(np.arange(24) / 24, (0.3, 0.45, 0.6, 0.8), (0.5, 0.8)))
+# Blue is left to water.
+OTHERS = list(product(np.r_[0:12, 18:24] / 24, (0.32, 0.48, 0.64, 0.82), (0.35, 0.65)))
 NOTICED = np.array([3, 4, 2])  # how much a difference in red, green and blue shows
 
 
@@ -40,7 +41,7 @@ class Entry:
 
 def _colours(names: Sequence[str]) -> list[str]:
     chosen, used = {}, Counter[str]()
-    for number, name in enumerate(names):
+    for number, name in sorted(enumerate(names), key=lambda item: len(item[1])):  # plain ones first
         matches = (words for words in CUSTOMARY if re.search(words, name.casefold()))
         if (words := next(matches, None)) and used[words] < SHADES:
             hue, lightness, saturation = CUSTOMARY[words]
