@@ -49,9 +49,10 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'tuner' has no attribute {name!r}")
-    state = random.getstate()  # rich, which scikit-learn imports, draws a number as it loads
-    globals()[name] = getattr(import_module(f"tuner.{_MODULES[name]}"), name)
+    state = random.getstate()
+    import_module("rich.style")  # draws a number as it loads, which scikit-learn would have it do
     random.setstate(state)
+    globals()[name] = getattr(import_module(f"tuner.{_MODULES[name]}"), name)
     return globals()[name]
 
 
