@@ -8,6 +8,10 @@ class InputError(ValueError):
     """The input or options are wrong. The message names the cause and the remedy."""
 
 
+class StrategyError(InputError):
+    """A strategy broke down. Its own search ends, and no other."""
+
+
 def listed(items: Iterable[object], most: int = 8) -> str:
     """Items for a message, cut short when there are many."""
     names = [repr(item) for item in items]

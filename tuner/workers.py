@@ -101,6 +101,10 @@ def _cores() -> int:
     return int(cpu_count())
 
 
+def thread_count(wanted: int | None) -> int:
+    return wanted or _cores()
+
+
 def current_worker() -> Worker:
     """This thread's worker, or a passing one on a thread outside any pool."""
     return getattr(_local, "worker", None) or Worker()
@@ -110,7 +114,7 @@ class Workers(ThreadPoolExecutor):
     """A thread pool to use in a `with` block. An exception there stops all work at once."""
 
     def __init__(self, count: int | None = None, memory: int = DEFAULT_MEMORY) -> None:
-        self.count = count or _cores()
+        self.count = thread_count(count)
         self._stop = stop = np.zeros(1, np.uint8)
         self._waiting: dict[Hashable, deque[tuple[Future[Any], Callable[[], Any]]]] = {}
         self._choosing = threading.Lock()

@@ -7,6 +7,7 @@ from sklearn.preprocessing import StandardScaler
 from tests.helpers import blobs
 from tuner.evaluation.evaluator import Evaluator
 from tuner.evaluation.splits import make_folds
+from tuner.evaluation.training import Learner
 from tuner.models.registry import get_family
 from tuner.workers import Workers
 
@@ -24,7 +25,8 @@ def test_scores_pool_the_predictions_of_models_scaled_inside_each_fold(metric):
     x[0] = 500  # scaling on all samples would squash the others in this one's fold too
     folds, setting = make_folds(y, range(len(y)), 5, 0), {"kernel": "rbf", "C": 4.0, "gamma": 0.5}
     with Workers() as workers:
-        (trial,) = Evaluator(get_family("svm"), x, y, folds, metric, workers).evaluate([setting])
+        evaluator = Evaluator.on_folds(Learner(get_family("svm")), x, y, folds, metric, workers)
+        (trial,) = evaluator.evaluate([setting])
     pooled = cross_val_predict(make_pipeline(StandardScaler(), svm.SVC(**setting)), x, y, cv=folds)
     score = REFERENCES[metric]
     assert trial.score == pytest.approx(score(y, pooled))

@@ -64,11 +64,17 @@ def run(
     kernel: Annotated[
         Text, Option(metavar="A,B", help="[default: linear,rbf,poly,sigmoid]")
     ] = None,
-    model: Annotated[Text, Option(help="The model family.  [default: svm]")] = None,
+    model: Annotated[
+        Text, Option(metavar="A,B", help="svm (the default), lssvm, rvm, random_forest or cart.")
+    ] = None,
+    feature_groups: Annotated[
+        Text, Option(metavar="A,B", help='Features to switch on and off: "ndvi, texture: [glcm]".')
+    ] = None,
     metric: Annotated[
         Text, Option(help="accuracy (the default), balanced_accuracy, f1_macro or kappa.")
     ] = None,
-    folds: Annotated[int | None, Option(help="[default: 5]")] = None,
+    folds: Annotated[Text, Option(metavar="N", help="Or loo, for lssvm.  [default: 5]")] = None,
+    repeats: Annotated[int | None, Option(help="Seeds for each strategy.  [default: 1]")] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
     workers: options.Workers = None,
     memory: Annotated[

@@ -1,5 +1,6 @@
 """Stratified folds that never divide a group, and the choice of how a job is assessed."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ def make_folds(codes: Ints, groups: Ints, count: int, seed: int) -> list[Fold]:
     return [Fold(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in used]
 
 
-def fold_numbers(folds: list[Fold], samples: int) -> Ints:
+def fold_numbers(folds: Sequence[Fold], samples: int) -> Ints:
     """The fold in which each sample is held out, or ALWAYS_TRAINS."""
     numbers = np.full(samples, ALWAYS_TRAINS)
     for number, fold in enumerate(folds):

@@ -10,13 +10,13 @@ import numpy as np
 from tuner.arrays import Floats, Ints
 from tuner.errors import InputError
 from tuner.evaluation.splits import ALWAYS_TRAINS, fold_numbers, make_folds
+from tuner.evaluation.training import Fit
+from tuner.job.finalists import Choice, distinct_fits
 from tuner.job.plan import Plan
 from tuner.models.calibration import Calibration, pairs_of
-from tuner.models.family import Classifier
 from tuner.models.novelty import Novelty
 from tuner.models.scaling import Scaler
 from tuner.result.model import Model
-from tuner.search.space import setting_key
 from tuner.stats.labels import group_codes
 from tuner.workers import Workers
 
@@ -29,7 +29,7 @@ def _novelty(plan: Plan, scaler: Scaler) -> Novelty:
     if plan.survey and plan.samples.groups is None:
         polygons = group_codes(plan.survey.train.natural, len(plan.samples))
         with suppress(InputError):  # there may be too few to hold one out
-            folds = make_folds(plan.codes, polygons, plan.job.folds, plan.job.seed)
+            folds = make_folds(plan.codes, polygons, plan.job.fold_count, plan.job.seed)
     return Novelty.fit(scaler(plan.samples.x), plan.codes, folds, plan.job.seed)
 
 
@@ -39,33 +39,39 @@ def complete(
     """The models as they are saved, and the codes that their settings give held-out samples."""
     x, codes, k = plan.samples.x, plan.codes, len(plan.classes)
     own_pairs = pairs_of(k)
-    settings = {setting_key(model.params): model.params for model in models.values()}
-    decisions = {key: np.empty((len(x), k - 1)) for key in settings}
-    predicted = {key: np.empty(len(x), np.int64) for key in settings}
+    choices = {name: Choice(model.family, model.params) for name, model in models.items()}
+    decisions = {choice.key: np.empty((len(x), k - 1)) for choice in choices.values()}
+    predicted = {key: np.empty(len(x), np.int64) for key in decisions}
 
-    def judge(classifier: Classifier, scaler: Scaler, rows: Ints) -> tuple[Ints, Floats]:
-        scaled = scaler(x[rows])
+    def judge(fit: Fit, rows: Ints) -> tuple[Ints, Floats]:
+        classifier, scaled = fit.classifier, fit.scaler(x[rows])
         values = np.take_along_axis(classifier.decide(scaled), own_pairs[codes[rows]], 1)
         return classifier.predict(scaled), values
 
     # Samples that are never held out have to make do with a model that saw them.
     unheld = np.flatnonzero(fold_numbers(plan.folds, len(x)) == ALWAYS_TRAINS)
     for fold in plan.folds:
-        scaler = Scaler.fit(x[fold.train], plan.samples.components)
-        trainer = plan.family.trainer(scaler(x[fold.train]), codes[fold.train])
         rows, unheld = np.concatenate([fold.test, unheld]), unheld[:0]
         parts = np.array_split(rows, max(workers.count, len(rows) * k**2 // DECISIONS_AT_ONCE))
-        for key, setting in settings.items():
-            work = partial(judge, trainer.fit(setting, workers)[0], scaler)
-            for part, found in zip(parts, workers.map(work, parts), strict=True):
+        for key, fit in distinct_fits(plan, choices, x[fold.train], codes[fold.train], workers):
+            for part, found in zip(parts, workers.map(partial(judge, fit), parts), strict=True):
                 predicted[key][part], decisions[key][part] = found
 
-    fitted = workers.map(partial(Calibration.fit, codes=codes), decisions.values())
-    calibrations = dict(zip(settings, fitted, strict=True))
-    scene = plan.survey.profile if plan.survey else None
-    novelty = _novelty(plan, next(iter(models.values())).scaler)
-    keys = {name: setting_key(model.params) for name, model in models.items()}
+    def calibration(choice: Choice) -> Calibration:
+        if plan.learners[choice.family].family.posterior:
+            return Calibration.unchanged(k)
+        return Calibration.fit(decisions[choice.key], codes)
+
+    distinct = {choice.key: choice for choice in choices.values()}
+    calibrations = dict(zip(distinct, workers.map(calibration, distinct.values()), strict=True))
+    scalers = {model.scaler.dropped: model.scaler for model in models.values()}
+    novelties = {dropped: _novelty(plan, scaler) for dropped, scaler in scalers.items()}
     return {
-        name: replace(models[name], calibration=calibrations[key], scene=scene, novelty=novelty)
-        for name, key in keys.items()
-    }, {name: predicted[key] for name, key in keys.items()}
+        name: replace(
+            model,
+            calibration=calibrations[choices[name].key],
+            novelty=novelties[model.scaler.dropped],
+            scene=plan.survey.profile if plan.survey else None,
+        )
+        for name, model in models.items()
+    }, {name: predicted[choice.key] for name, choice in choices.items()}

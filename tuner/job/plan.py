@@ -1,7 +1,9 @@
 """All that is settled, and checked, before the first trial: space, budget, splits and folds."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,16 +15,20 @@ from tuner.data.labels import check_classes
 from tuner.data.legend import read_legend
 from tuner.data.samples import Samples
 from tuner.data.source import TableSource
-from tuner.errors import InputError, listed
+from tuner.errors import InputError, StrategyError, listed
 from tuner.evaluation.splits import Design, Fold, make_folds, outer_folds
-from tuner.job.schema import LARGEST_BUDGET, Job
-from tuner.job.space import read_branch, write_branch
-from tuner.models.family import Family
+from tuner.evaluation.training import Learner
+from tuner.job.entrants import Entrant, entrants_of
+from tuner.job.feature_groups import switches_of
+from tuner.job.schema import LARGEST_BUDGET, LEAVE_ONE_OUT, Job
+from tuner.job.space import family_space, unused_parameters, write_spaces
+from tuner.models.parameters import Setting
 from tuner.models.registry import get_family
 from tuner.search.loop import DEFAULT_BUDGET
 from tuner.search.registry import make_strategy
 from tuner.search.space import Space
 from tuner.stats.labels import encode
+from tuner.workers import thread_count
 
 if TYPE_CHECKING:
     from tuner.geo.survey import Survey
@@ -42,8 +48,9 @@ class Stage:
 @dataclass(frozen=True)
 class Plan:
     job: Job  # with every default filled in
-    family: Family
-    space: Space
+    learners: dict[str, Learner]  # by family
+    spaces: dict[str, Space]
+    entrants: list[Entrant]
     budget: int
     samples: Samples  # all the labels, for the saved models
     classes: list[Any]
@@ -54,12 +61,18 @@ class Plan:
     broad: dict[Any, str] | None  # the class at which each label is assessed, if not its own
     survey: "Survey | None"
     digest: str
-    notes: list[str]
+    notes: list[str]  # on the data
+    remarks: list[str]  # on the search
 
     @property
     def assessed_classes(self) -> list[Any]:
         """For each of `classes`, what it counts as in the assessment."""
         return list(self.broad.values()) if self.broad else self.classes
+
+    def baseline(self, family: str) -> Setting:
+        learner = self.learners[family]
+        untuned = learner.family.baseline(len(self.samples.model_features))
+        return untuned | dict.fromkeys(learner.switches, True)
 
 
 def _budget(job: Job, space: Space) -> int:
@@ -73,6 +86,24 @@ def _budget(job: Job, space: Space) -> int:
             "Shorten the lists."
         )
     return int(space.size)
+
+
+def _learners(job: Job, train: Samples, codes: Ints, survey: "Survey | None") -> dict[str, Learner]:
+    """Each family as this job trains it, unless it cannot."""
+    kinds = survey.profile.recipe.kinds if survey else {}
+    switches = switches_of(job.feature_groups, train.model_features, kinds)
+    learners = {}
+    for name in job.families:
+        family = get_family(name)
+        if job.folds == LEAVE_ONE_OUT and not family.leaves_out:
+            raise InputError(f"folds: only lssvm has leave-one-out. Give {name} a number of folds.")
+        if (needed := family.memory(codes) * thread_count(job.workers)) > job.memory:
+            raise InputError(
+                f"{name} needs {needed / 1e9:.2g} GB for the two largest classes. Raise --memory, "
+                "lower --workers, or train on fewer samples."
+            )
+        learners[name] = Learner(family, job.seed, train.components, switches)
+    return learners
 
 
 def _check_test(train: Samples, test: Samples, classes: list[Any]) -> list[str]:
@@ -136,19 +167,21 @@ def make_plan(
         known = sorted(set(broad.values())) if broad else classes
         notes += [*test.notes, *_check_test(train, test, known)]
 
-    family, width = get_family(job.model), len(train.model_features)
-    space = Space(b for part in job.space for b in family.branches(read_branch(part), width))
-    budget = _budget(job, space)
-    for name, options in job.strategies.items():  # whatever one refuses, it refuses now
-        make_strategy(name, space, budget, job.seed, options)
-    filled: dict[str, Any] = {"budget": budget, "space": list(map(write_branch, space.branches))}
+    learners, width = _learners(job, train, codes, survey), len(train.model_features)
+    remarks = unused_parameters(job.space, learners)
+    spaces = {name: family_space(name, own, job.space, width) for name, own in learners.items()}
+    budget = max(_budget(job, space) for space in spaces.values())
+    for space, (name, options) in product(spaces.values(), job.strategies.items()):
+        with suppress(StrategyError):  # that is left to its search; a refusal is not
+            make_strategy(name, space, budget, job.seed, options)
+    filled: dict[str, Any] = {"budget": budget, "space": write_spaces(spaces)}
     if isinstance(job.data, TableSource):
         filled["data"] = job.data.model_copy(update={"features": train.features})
 
     groups = train.group_codes()
 
     def stage(rows: Ints, held: Samples | None, outer_fold: int | None = None) -> Stage:
-        folds = make_folds(codes[rows], groups[rows], job.folds, job.seed)
+        folds = make_folds(codes[rows], groups[rows], job.fold_count, job.seed)
         return Stage(train.take(rows), codes[rows], folds, held, outer_fold)
 
     def outer_stage(fold: Fold, number: int | None) -> Stage:
@@ -166,14 +199,15 @@ def make_plan(
             folds[:0] = [Fold(rows[inner.train], rows[inner.test]) for inner in stages[0].folds]
         else:
             stages[:0] = [outer_stage(fold, number) for number, fold in enumerate(folds)]
-    if len(stages[-1].folds) < job.folds:
-        notes.append(f"There are samples or groups for only {len(stages[-1].folds)} folds.")
+    if len(stages[-1].folds) < job.fold_count and job.folds != LEAVE_ONE_OUT:
+        remarks.append(f"There are samples or groups for only {len(stages[-1].folds)} folds.")
     digest = train.digest() + ("" if test is None else f"-{test.digest()}")
     job = job.model_copy(update=filled)
     return Plan(
         job,
-        family,
-        space,
+        learners,
+        spaces,
+        entrants_of(job),
         budget,
         train,
         classes,
@@ -185,4 +219,5 @@ def make_plan(
         survey,
         digest,
         notes,
+        remarks,
     )

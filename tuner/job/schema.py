@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
@@ -11,6 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from tuner.data.source import TableSource
 from tuner.errors import InputError, unknown
 from tuner.geo.source import SceneSource
+from tuner.job.feature_groups import written_groups
+from tuner.job.space import space_parts
 from tuner.models.parameters import typed_number
 from tuner.models.registry import get_family
 from tuner.search.registry import checked_options
@@ -19,11 +21,16 @@ from tuner.validation import split_commas, validated
 from tuner.workers import DEFAULT_MEMORY, parse_size
 
 LARGEST_BUDGET = 100_000
+USUAL_FOLDS, LEAVE_ONE_OUT = 5, "loo"
 METRIC_ALIASES = {"macro_f1": "f1_macro", "f1": "f1_macro", "overall_accuracy": "accuracy"}
 # Where and how a job runs. These change no result, so job.yaml leaves them out.
 CIRCUMSTANCES = {"out", "workers", "memory", "tracking", "tracking_uri", "experiment"}
 
 Whole = Annotated[int, BeforeValidator(typed_number)]
+
+
+def _word(written: object) -> str:
+    return re.sub(r"[ -]", "_", str(written).casefold())
 
 
 def strategy_options(written: Any) -> dict[str, Any]:
@@ -43,15 +50,17 @@ class Job(BaseModel):
 
     name: str = Field("job", min_length=1, max_length=200)
     data: TableSource | SceneSource | None = None  # None if the samples come from arrays
-    model: str = "svm"
+    model: str = "svm"  # or several, with commas
     space: list[dict[str, Any]] = Field([{}], min_length=1)
+    feature_groups: Annotated[dict[str, list[str]], BeforeValidator(written_groups)] = {}
     strategies: dict[str, dict[str, Any]] = Field(
         "grid,ga,pso,optuna", min_length=1, validate_default=True
     )
     budget: Whole | None = Field(None, ge=1, le=LARGEST_BUDGET)
     metric: str = "accuracy"
-    folds: Whole = Field(5, ge=2, le=100)
+    folds: int | Literal["loo"] = USUAL_FOLDS
     seed: Whole = Field(0, ge=0, lt=2**32)
+    repeats: Whole = Field(1, ge=1, le=100)
 
     out: Path | None = None
     workers: Whole | None = Field(None, ge=1, le=1024)
@@ -76,16 +85,29 @@ class Job(BaseModel):
             )
         return scene
 
-    @field_validator("model")
+    @field_validator("model", mode="before")
     @classmethod
-    def _model(cls, name: str) -> str:
-        get_family(name)
-        return name
+    def _model(cls, written: Any) -> str:
+        written = split_commas(written)
+        items = written if written and isinstance(written, list | tuple) else [written]
+        names = dict.fromkeys(map(_word, items))
+        for name in names:
+            get_family(name)
+        return ",".join(names)
+
+    @field_validator("folds", mode="before")
+    @classmethod
+    def _folds(cls, written: Any) -> Any:
+        if _word(written) in (LEAVE_ONE_OUT, "leave_one_out"):
+            return LEAVE_ONE_OUT
+        if (count := typed_number(written)) not in range(2, 101):
+            raise InputError(f"folds: {written!r} is not a whole number from 2 to 100, or loo.")
+        return int(count)
 
     @field_validator("space", mode="before")
     @classmethod
     def _space(cls, written: Any) -> Any:
-        return [written] if isinstance(written, Mapping) else written
+        return space_parts(written) if isinstance(written, Mapping) else written
 
     @field_validator("strategies", mode="before")
     @classmethod
@@ -95,11 +117,20 @@ class Job(BaseModel):
     @field_validator("metric")
     @classmethod
     def _metric(cls, written: str) -> str:
-        name = re.sub(r"[ -]", "_", written.casefold())
+        name = _word(written)
         name = METRIC_ALIASES.get(name, name)
         if name not in METRICS:
             raise unknown("metric", written, METRICS)
         return name
+
+    @property
+    def families(self) -> list[str]:
+        return self.model.split(",")
+
+    @property
+    def fold_count(self) -> int:
+        """Leave-one-out has folds too, for calibrating."""
+        return self.folds if isinstance(self.folds, int) else USUAL_FOLDS
 
     def to_yaml(self) -> str:
         content = self.model_dump(mode="json", exclude=CIRCUMSTANCES)

@@ -48,6 +48,28 @@ def verdict(
     return f"The best model, {best.name}, is significantly {way} than the default {figures}."
 
 
+def family_verdicts(
+    finalists: Mapping[str, Finalist],
+    leaders: Mapping[str, str],
+    winning: str,
+    comparisons: Sequence[Comparison],
+) -> list[str]:
+    """A sentence on the winner against the best of each other family."""
+    winner, sentences = leaders[winning], []
+    for family, name in leaders.items():
+        if family != winning:
+            test = next(c for c in comparisons if {c.a, c.b} == {name, winner})
+            ours, theirs = (finalists[own].test.overall_accuracy for own in (winner, name))
+            finding = f"it is significantly {'better' if ours > theirs else 'worse'}"
+            if test.discordant_groups < FEWEST_GROUPS:
+                finding = "the differences are too few to tell"
+            elif test.p_holm >= ALPHA:
+                finding = "there is no significant difference"
+            figures = f"accuracy {theirs:.4f}, {p_text(test.p_holm)} after Holm"
+            sentences.append(f"Against the best {family} ({name}; {figures}), {finding}.")
+    return sentences
+
+
 def estimates(plan: Plan, assessed: int) -> str:
     """What the accuracy figures are estimates of."""
     total = len(plan.samples)
@@ -85,6 +107,8 @@ def search_notes(plan: Plan, searches: Mapping[str, Search], winner: Entry) -> l
     """Trials that could not compete, and a clear winner on the edge of its range."""
     notes = []
     for name, own in searches.items():
+        if own.fault:
+            notes.append(f"{name} ended after {len(own.trials)} trials. {own.fault}")
         causes = Counter(trial.error for trial in own.trials if trial.score is None)
         if causes:
             notes.append(
@@ -94,13 +118,14 @@ def search_notes(plan: Plan, searches: Mapping[str, Search], winner: Entry) -> l
     if winner.strategy == BASELINE:
         return notes
     assert winner.score is not None
+    space = plan.spaces[winner.family]
     rivals = [
-        (trial.score, plan.space.edges(trial.params))
-        for name in plan.job.strategies
-        for trial in searches[name].trials
-        if trial.score is not None
+        (trial.score, space.edges(trial.params))
+        for own in searches.values()
+        for trial in own.trials
+        if trial.score is not None and trial.family == winner.family and trial.strategy != BASELINE
     ]
-    for name, end in plan.space.edges(winner.params):
+    for name, end in space.edges(winner.params):
         inside = [score for score, edges in rivals if (name, end) not in edges]
         if inside and winner.score - max(inside) > max(
             CLEAR_LEAD, CLEAR_SAMPLES / len(plan.samples)

@@ -68,6 +68,11 @@ class Calibration:
         # A pair that does worse than chance says nothing; it must not say the opposite.
         return cls(np.where(fitted[0] > 0, fitted, prior))
 
+    @classmethod
+    def unchanged(cls, classes: int) -> "Calibration":
+        """For decisions that are log odds already."""
+        return cls(np.repeat([[1.0], [0.0]], classes * (classes - 1) // 2, axis=1))
+
     def __call__(self, decisions: Floats, classes: int) -> Floats:
         """(sample, class) from (sample, pair)."""
         wins = expit(decisions * self.sigmoids[0] + self.sigmoids[1]).clip(SUREST, 1 - SUREST)

@@ -1,7 +1,7 @@
 """What the rest of tuner needs from a kind of model."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Protocol
+from typing import ClassVar, Protocol, runtime_checkable
 
 from tuner.arrays import Array, Floats, Ints
 from tuner.models.parameters import Branch, Setting
@@ -9,6 +9,10 @@ from tuner.workers import Workers
 
 
 class Classifier(Protocol):
+    @property
+    def vectors(self) -> int | None:
+        """The training samples that it predicts with, if it is a kernel model."""
+
     def predict(self, x: Floats) -> Ints:
         """Class codes for scaled, finite samples."""
 
@@ -29,7 +33,20 @@ class Trainer(Protocol):
         """Train from nothing. Also tells whether the fit converged."""
 
 
+@runtime_checkable
+class LeavesOut(Protocol):
+    """A trainer that knows, without training again, what it would say of a group left out."""
+
+    def leave_out(self, settings: Sequence[Setting], groups: Ints) -> Ints:
+        """(setting, training sample): class codes, for settings of one path."""
+
+
 class Family(Protocol):
+    title: ClassVar[str]  # for a methods section
+    parameters: ClassVar[tuple[str, ...]]
+    leaves_out: ClassVar[bool] = False  # whether its trainers do
+    posterior: ClassVar[bool] = False  # whether its decisions are log odds as they stand
+
     def load(self) -> None:
         """Do the one-off set-up, so that no search is charged for it."""
 
@@ -37,15 +54,20 @@ class Family(Protocol):
         """What a user gets without tuning."""
 
     def branches(self, given: Branch, features: int) -> list[Branch]:
-        """The user's space, checked, and completed with the default ranges."""
+        """The user's values for its `parameters`, checked, and completed with default ranges."""
+
+    def memory(self, codes: Ints) -> int:
+        """The bytes that one thread cannot train without, beyond the samples' own."""
+        return 0
 
     def path(self, setting: Setting) -> Hashable:
         """Settings with the same path share work when they are trained together."""
+        return tuple(setting.items())
 
     def complexity(self, setting: Setting) -> tuple[float, ...]:
         """Of two settings with one score, the less complex wins."""
 
-    def trainer(self, x: Floats, codes: Ints) -> Trainer:
+    def trainer(self, x: Floats, codes: Ints, seed: int) -> Trainer:
         """`codes` are 0 … k−1, and each occurs."""
 
     def restore(

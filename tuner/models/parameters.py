@@ -2,9 +2,14 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+
+from tuner.arrays import Floats, Ints
+from tuner.errors import InputError, unknown
 
 Setting = dict[str, Any]
 DIGITS = 12  # kept of a decoded number, so that 2^-3 comes out as 0.125
@@ -53,5 +58,72 @@ class Range:
         return self.low <= value <= self.high or any(math.isclose(value, end) for end in ends)
 
 
+class WholeRange(Range):
+    """The whole numbers of a range."""
+
+    def at(self, share: float) -> float:
+        return round(super().at(share))
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, int) and super().__contains__(value)
+
+
 Values = tuple[Any, ...] | Range
 Branch = Mapping[str, Values]  # parameters that go together, such as those of one kernel
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return format(value, ".4g" if isinstance(value, float) else "")
+
+
+def setting_text(setting: Setting) -> str:
+    return " ".join(
+        str(value) if name == "kernel" else f"{name}={value_text(value)}"
+        for name, value in setting.items()
+        if value is not None
+    )
+
+
+def octaves(low: int, high: int, per: int = 1) -> Range:
+    return Range(2.0**low / per, 2.0**high / per, log=True)
+
+
+def finite(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        raise InputError(f"space.{name}: {value!r} is not a number. Write it as 0.5, 1e-3 or 2^-7.")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if finite(name, value) <= 0:
+        raise InputError(f"space.{name}: {value:g} is not positive. For 2^{value:g}, write that.")
+    return float(value)
+
+
+def whole(name: str, value: Any, most: int, least: int = 1) -> int:
+    if not (finite(name, value).is_integer() and least <= value <= most):
+        raise InputError(f"space.{name}: {value:g} is not a whole number from {least} to {most:,}.")
+    return int(value)
+
+
+def class_weight(value: Any) -> str | None:
+    if value not in (None, "none", "None", "balanced"):
+        raise unknown("class_weight", value, ["none", "balanced"])
+    return "balanced" if value == "balanced" else None
+
+
+def class_weights(weighting: str | None, codes: Ints) -> Floats:
+    sizes = np.bincount(codes)
+    return sizes.mean() / sizes if weighting == "balanced" else np.ones(len(sizes))
+
+
+def checked(values: Values, check: Callable[[Any], Any]) -> Values:
+    """The values as `check` returns them. A range whose ends it makes whole is whole."""
+    if not isinstance(values, Range):
+        return tuple(dict.fromkeys(map(check, values)))
+    low, high = check(values.low), check(values.high)
+    if low == high:
+        return (low,)
+    return (WholeRange if isinstance(low, int) else Range)(low, high, values.log)

@@ -38,6 +38,7 @@ class Scaler:
     mean: Floats
     scale: Floats
     projection: Projection | None = None
+    dropped: tuple[int, ...] = ()  # the features that the search turned off
 
     @classmethod
     def fit(cls, x: Floats, components: Components | None = None) -> "Scaler":
@@ -49,10 +50,27 @@ class Scaler:
     def __call__(self, x: Floats) -> Floats:
         scaled = np.subtract(self.projection(x) if self.projection else x, self.mean, order="C")
         scaled /= self.scale
-        return scaled
+        return self.chosen(scaled)
+
+    def chosen(self, features: Floats) -> Floats:
+        if not self.dropped:
+            return features
+        return np.ascontiguousarray(np.delete(features, self.dropped, axis=1))
+
+    @property
+    def width(self) -> int:
+        return len(self.mean) - len(self.dropped)
+
+    @property
+    def idle(self) -> list[int]:
+        """The columns of its input that nothing depends on."""
+        if not self.projection:
+            return list(self.dropped)
+        kept, inputs = self.projection.components.kept, self.projection.components.inputs
+        return [c for place, c in enumerate(kept) if place in self.dropped and c not in inputs]
 
     def arrays(self) -> dict[str, Array]:
-        arrays = {"mean": self.mean, "scale": self.scale}
+        arrays = {"mean": self.mean, "scale": self.scale, "dropped": np.array(self.dropped, int)}
         if own := self.projection:
             arrays |= {"pca_centre": own.centre, "pca_axes": own.axes}
         return arrays
@@ -67,4 +85,6 @@ class Scaler:
             inputs, columns = len(components.inputs), len(components.kept) + components.count
             axes = arrays["pca_axes"].reshape(inputs, components.count)
             projection = Projection(components, arrays["pca_centre"].reshape(inputs), axes)
-        return cls(arrays["mean"].reshape(columns), arrays["scale"].reshape(columns), projection)
+        mean, scale = (arrays[name].reshape(columns) for name in ("mean", "scale"))
+        dropped = tuple(np.flatnonzero(np.isin(np.arange(columns), arrays["dropped"])).tolist())
+        return cls(mean, scale, projection, dropped)

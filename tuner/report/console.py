@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tuner.errors import printable
-from tuner.models.parameters import Setting
+from tuner.models.parameters import setting_text
 from tuner.result.findings import Findings
 from tuner.result.record import Result
 from tuner.search.registry import BASELINE
@@ -43,14 +43,6 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], left
 
 def _number(value: float | None, form: str = ".3f") -> str:
     return "-" if value is None else format(value, form)
-
-
-def _setting(params: Setting) -> str:
-    return " ".join(
-        str(value) if name == "kernel" else f"{name}={value:{'.4g' * isinstance(value, float)}}"
-        for name, value in params.items()
-        if value is not None
-    )
 
 
 def _accuracy(test: Assessment) -> list[str]:
@@ -150,7 +142,7 @@ def print_comparison(console: Console, found: Findings) -> None:
 def print_result(console: Console, result: Result) -> None:
     best, models = result.best, result.models.values()
     searches = [
-        [m.name, _setting(m.params), f"{m.cv_score:.4f}", str(m.trials), f"{m.seconds:.1f}"]
+        [m.name, setting_text(m.params), f"{m.cv_score:.4f}", str(m.trials), f"{m.seconds:.1f}"]
         for m in models
     ]
     tests = [

@@ -16,7 +16,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from tuner.arrays import Array, Floats, Ints
-from tuner.data.samples import feature_matrix, usable
+from tuner.data.samples import column_names, feature_matrix, usable
 from tuner.errors import InputError
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.layers import Layer
@@ -74,18 +74,36 @@ class Model:
         return self.scene.recipe if self.scene and not self.scene.recipe.margin else None
 
     @property
-    def inputs(self) -> list[str]:
-        """The columns that a table or an array must have."""
+    def _all_inputs(self) -> list[str]:
         return self.scene.bands if self.scene and self._recipe else self.features
 
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a table must have."""
+        idle = () if self._recipe else self.scaler.idle
+        return [name for place, name in enumerate(self._all_inputs) if place not in idle]
+
     def columns(self, inputs: Floats) -> Floats:
-        if self._recipe is None or len(inputs) == 0:
+        """What the scaler takes, from `inputs` or from all the columns that training had."""
+        if self._recipe and len(inputs):
+            return self._recipe(np.where(usable(inputs), inputs, np.nan).T[:, None, None])
+        if inputs.shape[1] == len(self.features):
             return inputs
-        return self._recipe(np.where(usable(inputs), inputs, np.nan).T[:, None, None])
+        x = np.zeros((len(inputs), len(self.features)))
+        if len(inputs):
+            x[:, np.delete(np.arange(x.shape[1]), self.scaler.idle)] = inputs
+        return x
+
+    def _read(self, X: Any) -> Floats:
+        by_name = self.named and column_names(X)
+        return self.columns(
+            feature_matrix(X, self.inputs if by_name else self._all_inputs, self.named)
+        )
 
     def _rows(self, function: Callable[[Floats], Array], x: Floats, blank: float) -> Array:
         """`function` of the scaled rows, and `blank` for those that lack a value."""
         fine = usable(x)
+        fine[:, self.scaler.idle] = True
         if fine.all():
             return function(self.scaler(x))
         whole = fine.all(axis=1)
@@ -122,13 +140,11 @@ class Model:
 
     def predict(self, X: Any, workers: int | None = None) -> Array:
         """Labels for an array or a data frame. A row that lacks a value gets None."""
-        x = self.columns(feature_matrix(X, self.inputs, self.named))
-        return self.labels(self.on_threads(self.block_codes, x, workers))
+        return self.labels(self.on_threads(self.block_codes, self._read(X), workers))
 
     def probabilities(self, X: Any, workers: int | None = None) -> Floats:
         """(row, class), in the order of `classes`. A row that lacks a value gets NaN."""
-        x = self.columns(feature_matrix(X, self.inputs, self.named))
-        return self.on_threads(self.block_probabilities, x, workers)
+        return self.on_threads(self.block_probabilities, self._read(X), workers)
 
     def save(self, folder: Path) -> None:
         assert self.calibration and self.novelty
@@ -141,14 +157,14 @@ class Model:
         if self.scene:
             description["scene"] = json.loads(self.scene.model_dump_json())
         (folder / "model.json").write_text(json.dumps(description, indent=1), "utf-8")
-        np.savez(folder / "arrays.npz", allow_pickle=False, **arrays)
+        np.savez_compressed(folder / "arrays.npz", allow_pickle=False, **arrays)
 
     @classmethod
     def _restore(cls, saved: dict[str, Any], arrays: dict[str, Floats]) -> "Model":
         features, classes, params = saved["features"], saved["classes"], saved["params"]
         scene = Profile.model_validate(saved["scene"]) if "scene" in saved else None
         scaler = Scaler.restore(arrays, len(features), scene.recipe.components if scene else None)
-        width, k = len(scaler.mean), len(classes)
+        width, k = scaler.width, len(classes)
         return cls(
             saved["family"],
             params,

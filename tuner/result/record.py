@@ -24,12 +24,24 @@ class Entry(Trial):
     """A line of trials.jsonl."""
 
     strategy: str
-    outer_fold: int | None
+    name: str  # of the finalist that its search gives
+    family: str
+    repeat: int = 0
+    outer_fold: int | None = None
     batch: int  # within its search
+    elapsed: float  # seconds from the start of its search to the end of its batch
 
     @classmethod
-    def of(cls, trial: Trial, strategy: str, outer_fold: int | None, batch: int) -> "Entry":
-        return cls(**vars(trial), strategy=strategy, outer_fold=outer_fold, batch=batch)
+    def of(cls, trial: Trial, **place: Any) -> "Entry":
+        return cls(**vars(trial), **place)
+
+    @property
+    def search(self) -> str:
+        return search_key(self.name, self.repeat)
+
+
+def search_key(name: str, repeat: int) -> str:
+    return f"{name}.{repeat + 1}" if repeat else name
 
 
 class Deviation(BaseModel):
@@ -45,12 +57,26 @@ class Finalist(BaseModel):
     """The best setting of one search."""
 
     name: str
+    family: str
+    strategy: str
     params: Setting
+    features_off: list[str]  # by the search over feature groups
+    vectors: int | None  # of the saved model, if it is a kernel model
     cv_score: float
     trials: int
     seconds: float
     test: Assessment
     deviation: Deviation
+
+
+class Spread(BaseModel):
+    """What one strategy found with each of several seeds."""
+
+    seeds: list[int] = []
+    cv_scores: list[float] = []
+    accuracies: list[float] = []
+    seconds: list[float] = []
+    p_holm: float | None = None  # of its CV scores against those with the best mean, if another's
 
 
 class Tracked(BaseModel):
@@ -67,6 +93,7 @@ class Result(BaseModel):
     name: str
     verdict: str
     best_name: str = Field(alias="best")
+    leaders: dict[str, str]  # each family's best model
     metric: str
     assessment: Design
     estimates: str  # what the accuracy figures are estimates of
@@ -77,6 +104,9 @@ class Result(BaseModel):
     features: list[str]
     models: dict[str, Finalist]
     comparisons: list[Comparison]
+    repeats: dict[str, Spread]  # empty unless the job has them
+    methods: str  # a paragraph for a paper
+    left_out: list[str]  # those of the notes that are on the data
     notes: list[str]
     digest: str  # of the samples
     versions: dict[str, str]
@@ -93,10 +123,12 @@ class Result(BaseModel):
         return self.models[self.best_name]
 
     def model(self, use: str | None = None) -> Model:
-        """The best model, or the one that `use` names."""
-        if use is not None and use not in self.fitted:
+        """The best model, or the one that `use` names, or the best of the family that it names."""
+        if use is None or use in self.fitted:
+            return self.fitted[use or self.best_name]
+        if use not in self.leaders:
             raise unknown("model", use, self.fitted)
-        return self.fitted[use or self.best_name]
+        return self.fitted[self.leaders[use]]
 
     def predict(self, X: Any, use: str | None = None) -> Array:
         """Labels for an array or a data frame. A row that lacks a value gets None."""

@@ -1,15 +1,31 @@
 """The ask/tell loop, which owns the budget, the cache and the stopping for every strategy."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from tuner.errors import InputError
 from tuner.evaluation.trial import Trial
 from tuner.models.parameters import Setting
-from tuner.search.registry import Strategy
+from tuner.search.registry import Strategy, blamed
 from tuner.search.space import Space, setting_key
 
 DEFAULT_BUDGET = 48
 MOST_STALE_BATCHES = 20
+PLAIN = (str, int, float, type(None))  # what the journal can hold
+
+
+def _ask(strategy: Strategy, space: Space) -> list[tuple[Hashable, Setting | Trial]]:
+    """The next batch. A setting that the space does not allow is a failed trial at once."""
+    asked: list[tuple[Hashable, Setting | Trial]] = []
+    for setting in strategy.ask() or ():
+        if not isinstance(setting, Mapping):
+            raise TypeError(f"ask() must return a list of dicts, but gave {setting!r}")
+        try:
+            asked.append((setting_key(allowed := space.normalise(setting)), allowed))
+        except InputError as error:
+            own = {str(n): v if isinstance(v, PLAIN) else str(v) for n, v in setting.items()}
+            asked.append((setting_key(own), Trial(own, state="failed", error=str(error))))
+    return asked
 
 
 def search(
@@ -25,24 +41,18 @@ def search(
     known: dict[Hashable, Trial] = {}
     stale = 0
     while len(known) < budget and stale < MOST_STALE_BATCHES:
-        asked, refused = [], {}
-        for setting in strategy.ask() or ():
-            if not isinstance(setting, Mapping):
-                name = type(strategy).__name__
-                raise InputError(f"{name}.ask() must return a list of dicts, but gave {setting!r}.")
-            try:
-                setting = space.normalise(setting)
-            except InputError as error:
-                refused[setting_key(setting)] = Trial(setting, state="failed", error=str(error))
-            asked.append((setting_key(setting), setting))
+        with blamed(type(strategy).__name__):
+            asked = _ask(strategy, space)
         if not asked:
             return
         new = [pair for pair in dict(asked).items() if pair[0] not in known][: budget - len(known)]
-        allowed = {key: setting for key, setting in new if key not in refused}
-        trials = refused | dict(zip(allowed, evaluate(list(allowed.values())), strict=True))
-        known.update((key, trials[key]) for key, _ in new)
+        found = iter(evaluate([own for _, own in new if not isinstance(own, Trial)]))
+        known.update((key, own if isinstance(own, Trial) else next(found)) for key, own in new)
         stale = 0 if new else stale + 1
         if new:
             yield [known[key] for key, _ in new]
         if all(key in known for key, _ in asked):  # else the budget cut the batch short
-            strategy.tell([known[key] for key, _ in asked])
+            # Copies, so that nothing it does to them reaches the record.
+            copies = [replace(known[key], params=dict(known[key].params)) for key, _ in asked]
+            with blamed(type(strategy).__name__):
+                strategy.tell(copies)

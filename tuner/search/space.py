@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tuner.errors import InputError
-from tuner.models.parameters import Branch, Range, Setting, Values
+from tuner.models.parameters import Branch, Range, Setting, Values, WholeRange
 
 
 class Dimension(NamedTuple):
@@ -50,10 +50,13 @@ class Space:
 
     `dimensions` are the axes of the unit cube. With several branches the first axis chooses one.
     Each parameter that varies in any branch has an axis, which each branch maps to its own values.
+    Of the switches `needs_one`, one must be on: a setting with all off means that all are on.
     """
 
-    def __init__(self, branches: Iterable[Branch], branch_name: str = "kernel") -> None:
-        self.branches = list(branches)
+    def __init__(
+        self, branches: Iterable[Branch], branch_name: str = "kernel", needs_one: Sequence[str] = ()
+    ) -> None:
+        self.branches, self._needs_one = list(branches), needs_one
         self._sorted = [{n: in_order(v) for n, v in branch.items()} for branch in self.branches]
         varying: dict[str, list[Values]] = {}
         for branch in self.branches:
@@ -94,6 +97,8 @@ class Space:
                 if name in given or not _varies(values)
             }
             if all(name in own and own[name] in values for name, values in branch.items()):
+                if not any(own[name] for name in self._needs_one):
+                    own |= {name: True in branch[name] for name in self._needs_one}
                 return own
         raise InputError(f"{given} lacks a parameter or is outside the space.")
 
@@ -102,6 +107,8 @@ class Space:
         branch = next(b for b in self._sorted if all(setting.get(n) in v for n, v in b.items()))
         found = []
         for name, values in branch.items():
+            if isinstance(values, WholeRange) and setting[name] == 1:
+                continue  # there is nothing lower
             if isinstance(values, Range):
                 share = values.share(setting[name])
             elif len(values) > 2 and isinstance(values[0], float):

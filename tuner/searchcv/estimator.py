@@ -115,11 +115,12 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
         name, options = self._strategy()
         candidates: list[Setting] = []
         fits: list[Scores] = []
+        start = time.perf_counter()
 
         with without_autologging(), Tracker() as tracker:
             if self.tracking or (self.tracking is None and callers_uri()):
                 tracker.open(None, None, type(self).__name__, {"estimator": self.estimator})
-                tracker.start_search(name, options)
+                tracker.start_search(name, {"strategy": name, **options})
             threads = None if self.n_jobs is None else effective_n_jobs(self.n_jobs)
             with Workers(threads, parse_size(self.memory)) as workers:
 
@@ -131,7 +132,9 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
                     return [self._trial(*pair) for pair in zip(settings, found, strict=True)]
 
                 for number, batch in enumerate(self._batches(name, options, evaluate)):
-                    tracker.add_batch([Entry.of(trial, name, None, number) for trial in batch])
+                    place = {"strategy": name, "name": name, "family": "", "batch": number}
+                    place["elapsed"] = time.perf_counter() - start
+                    tracker.add_batch([Entry.of(trial, **place) for trial in batch])
                     if self.verbose:
                         print(f"Tried {len(candidates)} candidates on {len(splits)} folds")
             self._tabulate(candidates, fits, len(splits), metric)

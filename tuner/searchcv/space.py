@@ -34,6 +34,9 @@ class _Boxed:
 
     value: Any
 
+    def __deepcopy__(self, memo: object) -> "_Boxed":
+        return self  # it is known by its identity
+
     def __repr__(self) -> str:
         return repr(self.value)
 

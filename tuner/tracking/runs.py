@@ -95,12 +95,13 @@ class JobRuns:
     def describe(self, params: Mapping[str, Any]) -> None:
         self._log(self._job, params, job=self._job)
 
-    def start_search(self, name: str, options: Mapping[str, Any]) -> None:
-        self._searches[name] = _Search(self._create("search", name, self._job, strategy=name))
-        self._log(self._searches[name].run_id, {"strategy": name, **options})
+    def start_search(self, name: str, params: Mapping[str, Any]) -> None:
+        run_id = self._create("search", name, self._job, strategy=params["strategy"])
+        self._searches[name] = _Search(run_id)
+        self._log(run_id, params)
 
     def add_trial(self, entry: Entry) -> None:
-        search = self._searches[entry.strategy]
+        search = self._searches[entry.search]
         if entry.outer_fold is not None:
             step = sum(earlier.outer_fold == entry.outer_fold for earlier in search.outer) + 1
             search.outer.append(entry)
@@ -109,7 +110,7 @@ class JobRuns:
         search.trials += 1
         tags = {"strategy": entry.strategy, "state": entry.state}
         tags |= {"error": entry.error} if entry.error else {}
-        run_id = self._create("trial", f"{entry.strategy}-{search.trials}", search.run_id, **tags)
+        run_id = self._create("trial", f"{entry.search}-{search.trials}", search.run_id, **tags)
         points: Points = [("cv_score", entry.score, 0), ("seconds", entry.seconds, 0)]
         points += [(f"fold_{f}_score", score, 0) for f, score in enumerate(entry.fold_scores)]
         self._log(run_id, entry.params, points)

@@ -47,15 +47,15 @@ class Tracker:
     def tracked(self) -> Tracked | None:
         return self._runs.tracked if self._runs else None
 
-    def start_search(self, name: str, options: Mapping[str, Any]) -> None:
-        self._submit(lambda runs: runs.start_search(name, options))
+    def start_search(self, name: str, params: Mapping[str, Any]) -> None:
+        self._submit(lambda runs: runs.start_search(name, params))
 
     def add_batch(self, entries: Sequence[Entry]) -> None:
         def add(runs: "JobRuns") -> None:
             for entry in entries:
                 if self._status != "KILLED":
                     runs.add_trial(entry)
-            runs.draw_curves(entries[0].strategy)
+            runs.draw_curves(entries[0].search)
 
         self._submit(add)
 

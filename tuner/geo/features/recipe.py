@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import yaml
 from pydantic import Field
 
 from tuner.arrays import Floats
@@ -19,7 +18,7 @@ from tuner.geo.features.series import Periods, Whittaker
 from tuner.geo.features.step import Bands, Image, Images, Step
 from tuner.geo.features.texture import Gaussian, Glcm
 from tuner.geo.layers import Layer
-from tuner.validation import validated
+from tuner.validation import inline_list, validated
 
 BANDS = "bands"
 DATED = re.compile(r" \d[\d:T-]*( \(\d+\))?")  # a date or a year in a column's name
@@ -51,13 +50,7 @@ KINDS: dict[str, type[Step]] = {
 
 def written_steps(written: Any) -> Any:
     """A list of names and one-key mappings, from that, from a mapping, or from a list as text."""
-    if isinstance(written, str):
-        try:
-            written = yaml.safe_load(f"[{written}]")
-        except (yaml.YAMLError, RecursionError) as error:
-            raise InputError(
-                f'features: {written!r} is not a list such as "bands, ndvi: {{red: B4, nir: B8}}".'
-            ) from error
+    written = inline_list(written, "features", "bands, ndvi: {red: B4, nir: B8}")
     steps: list[Any] = []
     for item in written if isinstance(written, list | tuple) else [written]:
         steps += [{k: v} for k, v in item.items()] if isinstance(item, Mapping) else [item]
@@ -125,15 +118,19 @@ class Recipe:
             raise InputError("data.features leaves no feature. Take `use: false` off one.")
         places = {column: place for place, column in enumerate(self.columns)}
         kept, inputs, count = set(), [], 0
+        self.kinds: dict[str, list[str]] = {}  # the model's features from each kind of step
         for step, own in zip(steps, made, strict=True):
             columns = [places[column] for image in own for column in image.columns]
             if isinstance(step, Pca) and step.use:
                 inputs, count = sorted(set(columns)), step.components
-            else:
+            elif columns:
                 kept |= set(columns)
+                self.kinds.setdefault(step.kind, []).extend(self.columns[c] for c in columns)
         if count > len(inputs):
             raise InputError(f"pca: {len(inputs)} bands cannot give {count} components.")
         self.components = Components(sorted(kept), inputs, count) if count else None
+        if self.components:
+            self.kinds[Pca.kind] = self.components.names(self.columns)[-count:]
 
     @classmethod
     def settle(

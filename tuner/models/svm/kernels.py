@@ -22,6 +22,7 @@ from tuner.models.svm.simd import exp2, fma, item, load, splat, store
 NAMES = ("linear", "poly", "rbf", "sigmoid")
 LINEAR, POLY, RBF, SIGMOID = range(len(NAMES))
 TILE = 6  # rows; with two registers a vector, more would not fit in AVX2's sixteen
+LARGEST_KERNEL = 1e30  # leaves float32 room for sums
 LOG2_E = math.log2(math.e)
 UNSCALE = 2.0**-simd.HEADROOM
 # RBF values under 2^floor count as zero. The first floor keeps products clear of slow denormal
@@ -39,12 +40,12 @@ class Kernel(NamedTuple):
     def named(cls, name: str, gamma: float, degree: int, coef0: float) -> "Kernel":
         return cls(NAMES.index(name), float(gamma), int(degree), float(coef0))
 
-    def bound(self, longest: float) -> float:
-        """The largest number met in computing values, if no sample's x·x exceeds `longest`."""
-        if self.kind != POLY:
-            return longest
+    def check(self, longest: float) -> None:
+        """Refuse values that would overflow, if no sample's x·x exceeds `longest`."""
         with np.errstate(over="ignore"):
-            return float(np.float64(self.gamma * longest + abs(self.coef0)) ** self.degree)
+            power = np.float64(self.gamma * longest + abs(self.coef0)) ** self.degree
+        if (power if self.kind == POLY else longest) > LARGEST_KERNEL:
+            raise ValueError("The kernel's values overflow. Scale the data, or lower gamma.")
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> Array:

@@ -174,6 +174,7 @@ class Machine:
     sizes: Ints  # support vectors of each class
     coefficients: Floats  # (model, other class, support vector), as libsvm's
     intercepts: Floats  # (model, pair)
+    signed: bool = True  # whether a coefficient has its class's sign, as float32's margin assumes
 
     def alone(self, model: int) -> tuple["Machine", Ints]:
         """One of the models, and which of the support vectors are its own."""
@@ -245,7 +246,7 @@ class Machine:
 
     def predict(self, x: Floats) -> Ints:
         """(model, sample): the class codes for finite, C-contiguous float64 samples."""
-        if self.kernel.kind != RBF:
+        if self.kernel.kind != RBF or not self.signed:
             return self._run(self._double, x)
         labels = self._run(self._single, x)
         unsure = np.flatnonzero((labels == UNSURE).any(axis=0))

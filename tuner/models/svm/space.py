@@ -1,72 +1,59 @@
 """The SVM's search space: default ranges for each kernel, and the checks on a user's own."""
 
-import math
+from functools import partial
 from typing import Any
 
-from tuner.errors import InputError, unknown
-from tuner.models.parameters import Branch, Range, Values
+from tuner.errors import unknown
+from tuner.models import parameters
+from tuner.models.parameters import Branch, Range, Values, octaves
 
 PARAMETERS = ("kernel", "C", "gamma", "degree", "coef0", "class_weight")
 LARGEST_DEGREE = 20
 
 
-def _octaves(low: int, high: int, per: int = 1) -> Range:
-    return Range(2.0**low / per, 2.0**high / per, log=True)
-
-
-def _defaults(d: int) -> dict[str, Branch]:
+def default_ranges(d: int) -> dict[str, Branch]:
     """Ranges that held the best setting on real tables, for standardised data of d features."""
     return {
-        "linear": {"C": _octaves(-7, 3)},
-        "rbf": {"C": _octaves(-1, 11), "gamma": _octaves(-6, 4, d)},
+        "linear": {"C": octaves(-7, 3)},
+        "rbf": {"C": octaves(-1, 11), "gamma": octaves(-6, 4, d)},
         "poly": {
-            "C": _octaves(-3, 7),
-            "gamma": _octaves(-4, 0, d),
+            "C": octaves(-3, 7),
+            "gamma": octaves(-4, 0, d),
             "degree": (2, 3),
             "coef0": (1.0,),
         },
-        "sigmoid": {"C": _octaves(1, 11), "gamma": _octaves(-6, -2, d), "coef0": (-1.0,)},
+        "sigmoid": {"C": octaves(1, 11), "gamma": octaves(-6, -2, d), "coef0": (-1.0,)},
     }
 
 
 def _value(name: str, value: Any, features: int) -> Any:
     if name == "kernel":
         kernel = str(value).casefold()
-        if kernel not in _defaults(features):
-            raise unknown("kernel", value, _defaults(features))
+        if kernel not in default_ranges(features):
+            raise unknown("kernel", value, default_ranges(features))
         return kernel
     if name == "class_weight":
-        if value not in (None, "none", "None", "balanced"):
-            raise unknown("class_weight", value, ["none", "balanced"])
-        return value if value == "balanced" else None
+        return parameters.class_weight(value)
     if name == "gamma" and value in ("scale", "auto"):
         return 1 / features  # the same on standardised data
-    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-        raise InputError(f"space.{name}: {value!r} is not a number. Write it as 0.5, 1e-3 or 2^-7.")
-    if name == "degree" and value not in range(1, LARGEST_DEGREE + 1):
-        raise InputError(
-            f"space.degree: {value:g} is not a whole number from 1 to {LARGEST_DEGREE}."
-        )
-    if name != "coef0" and value <= 0:
-        raise InputError(f"space.{name}: {value:g} is not positive. For 2^{value:g}, write that.")
-    return int(value) if name == "degree" else float(value)
-
-
-def _values(name: str, values: Values, features: int) -> Values:
-    if name not in PARAMETERS:
-        raise unknown("parameter", name, PARAMETERS)
-    if not isinstance(values, Range):
-        return tuple(dict.fromkeys(_value(name, value, features) for value in values))
-    low, high = (_value(name, end, features) for end in (values.low, values.high))
     if name == "degree":
-        return tuple(range(low, high + 1))
-    return (low,) if low == high else values
+        return parameters.whole(name, value, LARGEST_DEGREE)
+    return (parameters.finite if name == "coef0" else parameters.positive)(name, value)
 
 
-def branches(given: Branch, features: int) -> list[Branch]:
-    """A branch for each kernel, with only the parameters that the kernel has."""
+def _values(name: str, given: Values, features: int) -> Values:
+    values = parameters.checked(given, partial(_value, name, features=features))
+    if name == "degree" and isinstance(values, Range):
+        return tuple(range(int(values.low), int(values.high) + 1))
+    return values
+
+
+def branches(
+    given: Branch, features: int, defaults: dict[str, Branch] | None = None
+) -> list[Branch]:
+    """A branch for each kernel of `defaults`, with only the parameters that the kernel has."""
     own = {name: _values(name, values, features) for name, values in given.items()}
-    defaults = _defaults(features)
+    defaults = defaults or default_ranges(features)
     kernels = own.pop("kernel", tuple(defaults))
     assert not isinstance(kernels, Range)
     weights = {"class_weight": own["class_weight"]} if "class_weight" in own else {}
@@ -75,4 +62,5 @@ def branches(given: Branch, features: int) -> list[Branch]:
         | {name: own.get(name, values) for name, values in defaults[kernel].items()}
         | weights
         for kernel in kernels
+        if kernel in defaults
     ]

@@ -17,7 +17,6 @@ from tuner.models.svm.workspace import make_workspace
 from tuner.workers import Workers, current_worker
 
 TOLERANCE = 1e-3  # libsvm's
-LARGEST_KERNEL = 1e30  # leaves float32 room for sums
 LARGEST_SINGLE_C = 2.0**12
 
 
@@ -115,8 +114,7 @@ class Problem:
         return self._rows[own], np.searchsorted(places, self._places[own]), shares
 
     def _empty_solutions(self, kernel: Kernel, length: int) -> solver.Solutions:
-        if kernel.bound(self._longest) > LARGEST_KERNEL:
-            raise ValueError("The kernel's values overflow. Scale the data, or lower gamma.")
+        kernel.check(self._longest)
         shape = length, len(self.pairs)
         return solver.Solutions(
             np.zeros((length, len(self.classes.starts) - 2, len(self.x))),

@@ -1,0 +1,147 @@
+"""The least-squares SVM of Suykens and Vandewalle (1999), with an RBF kernel.
+
+For a pair of classes with signs y, f = K α + b solves (K + I/C) α + b = y with Σ α = 0. With
+G = (K + I/C)⁻¹, g = G 1 and H = G − g gᵀ / Σg, that is α = H y and b = gᵀ y / Σg. Once
+K = V diag(λ) Vᵀ is known, G = V diag(1 / (λ + 1/C)) Vᵀ for every C.
+
+Leaving out the samples I is the same as taking r = (H_II)⁻¹ α_I off their y, so leave-one-out needs
+no second fit (Cawley and Talbot 2004).
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from tuner.arrays import Floats, Ints, Mask
+from tuner.models.pairwise import Pair, Pairs
+from tuner.models.parameters import Branch, Setting, octaves
+from tuner.models.svm import space
+from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
+from tuner.models.svm.gram import kernel_matrix, prepare_gram
+from tuner.models.svm.kernels import Kernel
+from tuner.models.svm.predictor import Machine
+from tuner.workers import Workers, current_worker
+
+LONG_PATH = 12  # Cholesky factors that cost as much as one eigendecomposition
+MATRICES = 5  # of a pair's size, that LAPACK holds during an eigendecomposition
+
+
+class _Spectrum:
+    """One factorisation of a pair's kernel matrix, for a path of C values."""
+
+    def __init__(self, gram: Floats, path: Floats) -> None:
+        values, self.vectors = np.linalg.eigh(gram)
+        self.shrinkage = 1 / (values.clip(min=0) + 1 / path[:, None])
+
+    def solve(self, side: Floats) -> Floats:
+        """(C, sample): G times `side`."""
+        return np.asarray((self.shrinkage * (side @ self.vectors)) @ self.vectors.T)
+
+
+def _by_cholesky(gram: Floats, path: Floats, sides: Floats) -> Floats:
+    from scipy.linalg import cho_solve
+
+    diagonal, solved = gram.diagonal().copy(), []
+    for c in path:
+        current_worker().check()
+        np.fill_diagonal(gram, diagonal + 1 / c)
+        # numpy's factorisation lets other threads run, and scipy's does not.
+        upper = np.linalg.cholesky(gram.T).T
+        solved.append(cho_solve((upper, False), sides.T, check_finite=False))
+    return np.transpose(solved, (2, 0, 1))
+
+
+def _solution(g: Floats, gy: Floats) -> Floats:
+    """(C, α and then b) from G 1 and G y."""
+    b = gy.sum(axis=1, keepdims=True) / g.sum(axis=1, keepdims=True)
+    return np.hstack([gy - b * g, b])
+
+
+class LssvmTrainer(Pairs):
+    def _gram(self, kernel: Kernel, pair: Pair, rows: Ints | None = None) -> Floats:
+        current_worker().check()
+        return kernel_matrix(kernel, self.x[pair.rows if rows is None else rows], self.x[pair.rows])
+
+    def _solve(self, kernel: Kernel, path: Floats, pair: Pair) -> Floats:
+        gram, sides = self._gram(kernel, pair), np.stack([np.ones(len(pair.rows)), pair.signs])
+        if len(path) >= LONG_PATH:
+            return _solution(*map(_Spectrum(gram, path).solve, sides))
+        return _solution(*_by_cholesky(gram, path, sides))
+
+    def _machine(self, settings: Sequence[Setting], workers: Workers | None = None) -> Machine:
+        kernel = kernel_of(settings[0])
+        solve = partial(self._solve, kernel, np.array([s["C"] for s in settings]))
+        solutions = workers.map(solve, self.pairs) if workers else map(solve, self.pairs)
+        return self.machine(kernel, len(settings), solutions)
+
+    def predict_path(self, settings: Sequence[Setting], x: Floats) -> list[Ints | None]:
+        return list(self._machine(settings).predict(x))
+
+    def fit(self, setting: Setting, workers: Workers) -> tuple[KernelClassifier, bool]:
+        return KernelClassifier(self._machine([setting], workers)), True
+
+    def _left_out(self, kernel: Kernel, path: Floats, pair: Pair, groups: Ints) -> Floats:
+        """(C, training sample): the pair's decision when the sample's group is left out."""
+        spectrum = _Spectrum(self._gram(kernel, pair), path)
+        g = spectrum.solve(np.ones(len(pair.rows)))
+        solution, total = _solution(g, spectrum.solve(pair.signs)), g.sum(axis=1, keepdims=True)
+        alpha, b = solution[:, :-1], solution[:, -1:]
+        outside = np.ones(len(self.x), bool)
+        outside[pair.rows] = False
+        decisions = np.empty((len(path), len(self.x)))
+        for rows in np.array_split(np.flatnonzero(outside), len(self.x) // len(pair.rows)):
+            decisions[:, rows] = alpha @ self._gram(kernel, pair, rows).T + b
+        diagonal = spectrum.shrinkage @ np.square(spectrum.vectors).T - g**2 / total
+        decisions[:, pair.rows] = pair.signs - alpha / diagonal
+
+        for inside, others in _crowds(groups, pair.rows, outside):
+            v, own = spectrum.vectors[inside], g[:, inside, None]
+            h = v * spectrum.shrinkage[:, None] @ v.T - own * own.mT / total[..., None]
+            r = np.linalg.solve(h, alpha[:, inside, None])[..., 0]
+            decisions[:, pair.rows[inside]] = pair.signs[inside] - r
+            if len(others):  # of other classes, in a mixed group
+                gr = (spectrum.shrinkage * (r @ v)) @ spectrum.vectors.T
+                change = _solution(g, gr)
+                values = self._gram(kernel, pair, others)
+                decisions[:, others] -= change[:, :-1] @ values.T + change[:, -1:]
+        return decisions
+
+    def leave_out(self, settings: Sequence[Setting], groups: Ints) -> Ints:
+        kernel, path = kernel_of(settings[0]), np.array([s["C"] for s in settings])
+        votes = np.zeros((self.classes, len(path), len(self.x)), np.uint8)
+        for pair in self.pairs:
+            first = self._left_out(kernel, path, pair, groups[self.order]) > 0
+            votes[pair.first] += first
+            votes[pair.second] += ~first
+        return np.asarray(votes.argmax(axis=0)[:, np.argsort(self.order)])
+
+
+def _crowds(groups: Ints, rows: Ints, outside: Mask) -> Iterator[tuple[Ints, Ints]]:
+    """For each group of several with part of `rows`: its places there, and its other samples."""
+    sizes, own = np.bincount(groups), np.bincount(groups[rows], minlength=groups.max() + 1)
+    for group in np.flatnonzero((sizes > 1) & (own > 0) & (own < len(rows))):
+        yield np.flatnonzero(groups[rows] == group), np.flatnonzero(outside & (groups == group))
+
+
+class LssvmFamily(KernelFamily):
+    title = "least-squares support vector machine (RBF kernel, one-vs-one)"
+    parameters = ("kernel", "C", "gamma")
+    leaves_out = True
+
+    def load(self) -> None:
+        super().load()
+        prepare_gram()
+
+    def branches(self, given: Branch, features: int) -> list[Branch]:
+        ranges = {"C": octaves(-1, 11), "gamma": octaves(-6, 4, features)}
+        return space.branches(given, features, {"rbf": ranges})
+
+    def memory(self, codes: Ints) -> int:
+        return 8 * MATRICES * int(np.sort(np.bincount(codes))[-2:].sum()) ** 2
+
+    def path(self, setting: Setting) -> Hashable:
+        return kernel_of(setting)
+
+    def trainer(self, x: Floats, codes: Ints, seed: int) -> LssvmTrainer:
+        return LssvmTrainer(x, codes)

@@ -1,0 +1,65 @@
+"""The relevance vector machine as a model family."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+import numpy as np
+
+from tuner.arrays import Floats, Ints
+from tuner.compiled import announced_compiling
+from tuner.models.pairwise import Pair, Pairs
+from tuner.models.parameters import Branch, Setting, octaves
+from tuner.models.rvm.evidence import maximise_evidence
+from tuner.models.svm import space
+from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
+from tuner.models.svm.gram import kernel_matrix, prepare_gram
+from tuner.models.svm.kernels import Kernel
+from tuner.workers import Workers
+
+
+class RvmTrainer(Pairs):
+    def _solve(self, kernel: Kernel, pair: Pair) -> tuple[Floats, bool]:
+        x = self.x[pair.rows]
+        kernel.check(float(np.einsum("ij,ij->i", x, x).max()))
+        return maximise_evidence(lambda a, b: kernel_matrix(kernel, x[a], x[b]), pair.signs)
+
+    def fit(self, setting: Setting, workers: Workers | None) -> tuple[KernelClassifier, bool]:
+        solve = partial(self._solve, kernel := kernel_of(setting))
+        found = list(workers.map(solve, self.pairs) if workers else map(solve, self.pairs))
+        machine = self.machine(kernel, 1, (solution[None] for solution, _ in found))
+        return KernelClassifier(machine), all(converged for _, converged in found)
+
+    def predict_path(self, settings: Sequence[Setting], x: Floats) -> list[Ints | None]:
+        fits = (self.fit(setting, None) for setting in settings)
+        return [classifier.predict(x) if converged else None for classifier, converged in fits]
+
+
+@cache
+def _prepare() -> None:
+    with announced_compiling("the RVM"):
+        maximise_evidence(lambda a, b: np.eye(2)[a][:, b], np.array([1.0, -1.0]))
+
+
+class RvmFamily(KernelFamily):
+    title = "relevance vector machine (Tipping and Faul's fast method, one-vs-one)"
+    parameters = ("kernel", "gamma", "degree", "coef0")
+    posterior = True
+
+    def load(self) -> None:
+        super().load()
+        prepare_gram()
+        _prepare()
+
+    def baseline(self, features: int) -> Setting:
+        return {"kernel": "rbf", "gamma": 1 / features}
+
+    def branches(self, given: Branch, features: int) -> list[Branch]:
+        ranges: dict[str, Branch] = {
+            kernel: {name: values for name, values in own.items() if name != "C"}
+            for kernel, own in space.default_ranges(features).items()
+        }
+        ranges["rbf"] = {"gamma": octaves(-5, 3, features)}
+        return space.branches({"kernel": ("rbf",), **given}, features, ranges)
+
+    def trainer(self, x: Floats, codes: Ints, seed: int) -> RvmTrainer:
+        return RvmTrainer(x, codes)

@@ -1,0 +1,164 @@
+"""scikit-learn's decision tree and random forest as model families."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from tuner.arrays import Array, Floats, Ints
+from tuner.compiled import announced_compiling
+from tuner.errors import unknown
+from tuner.models import parameters
+from tuner.models.family import Family
+from tuner.models.parameters import Branch, Range, Setting, Values
+from tuner.models.svm.training import prepare_engine
+from tuner.models.trees.forest import Forest, Nodes
+from tuner.workers import Workers, current_worker
+
+SHARED = ("max_features", "min_samples_leaf", "max_depth", "criterion", "ccp_alpha", "class_weight")
+LIMITS = {"n_estimators": 10_000, "min_samples_leaf": 10**6, "max_depth": 1000}
+CRITERIA = ("gini", "entropy")
+WORK_AT_ONCE = 2 * 10**6  # samples × features per split × trees, between two looks for Ctrl-C
+
+# From samples, codes, scikit-learn's options and a number of threads to fitted trees.
+Grow = Callable[[Array, Ints, dict[str, Any], int], list[Any]]
+
+
+def _value(name: str, value: Any, features: int) -> Any:
+    word = str(value).casefold()
+    if name == "class_weight":
+        return parameters.class_weight(value)
+    if name == "criterion":
+        if word not in CRITERIA:
+            raise unknown(name, value, CRITERIA)
+        return word
+    if name == "ccp_alpha":
+        return 0.0 if value == 0 else parameters.positive(name, value)
+    if name == "max_features":
+        named = {"sqrt": math.sqrt(features), "log2": math.log2(features), "none": features}
+        return (
+            max(1, int(named[word])) if word in named else parameters.whole(name, value, features)
+        )
+    if name == "max_depth" and word == "none":
+        return None
+    return parameters.whole(name, value, LIMITS[name])
+
+
+def _counted(values: Values, features: int) -> Values:
+    """Shares of the features, as scikit-learn takes them, as numbers of features."""
+    given = (values.low, values.high) if isinstance(values, Range) else values
+    shares = [v for v in given if isinstance(v, float) and 0 < v <= 1]
+    if not shares or (min(shares) == 1 and len(given) > 1):
+        return values
+    counts = tuple(max(1, int(v * features)) if v in shares else v for v in given)
+    return Range(counts[0], counts[1], values.log) if isinstance(values, Range) else counts
+
+
+def _grow_tree(x: Array, codes: Ints, options: dict[str, Any], threads: int) -> list[Any]:
+    from sklearn.tree import DecisionTreeClassifier
+
+    return [DecisionTreeClassifier(**options).fit(x, codes)]
+
+
+def _grow_forest(x: Array, codes: Ints, options: dict[str, Any], threads: int) -> list[Any]:
+    """In instalments, which give the trees that one call would."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    forest = RandomForestClassifier(**options, n_jobs=threads, warm_start=True)
+    total, step = forest.n_estimators, threads * (1 + WORK_AT_ONCE // len(x) // forest.max_features)
+    for count in (*range(step, total, step), total):
+        current_worker().check()
+        forest.set_params(n_estimators=count).fit(x, codes)
+    return list(forest.estimators_)
+
+
+@dataclass(frozen=True)
+class TreeTrainer:
+    grow: Grow
+    x: Array
+    codes: Ints
+    seed: int
+
+    def fit(self, setting: Setting, workers: Workers | None) -> tuple[Forest, bool]:
+        options = setting | {"random_state": self.seed}
+        if "max_features" in setting:  # some may be switched off
+            options["max_features"] = min(setting["max_features"], self.x.shape[1])
+        if weighting := setting.get("class_weight"):
+            weights = parameters.class_weights(weighting, self.codes)
+            options["class_weight"] = dict(enumerate(weights.tolist()))
+        trees = self.grow(self.x, self.codes, options, workers.count if workers else 1)
+        return Forest.of(trees, int(self.codes.max()) + 1), True
+
+    def predict_path(self, settings: Sequence[Setting], x: Floats) -> list[Ints | None]:
+        return [self.fit(setting, None)[0].predict(x) for setting in settings]
+
+
+@cache
+def _prepare() -> None:
+    leaf = Nodes(*map(np.array, ([0], [0], [np.nan], [0], [0, 1], [0], [1.0])))
+    with announced_compiling("the trees' predictor"):
+        Forest.restore(leaf._asdict(), 1, 1).predict(np.zeros((1, 1)))
+
+
+class _TreeFamily(Family):
+    def _ranges(self, features: int) -> Branch:
+        raise NotImplementedError
+
+    def load(self) -> None:
+        prepare_engine()  # for each model's measure of novelty
+        _prepare()
+
+    def branches(self, given: Branch, features: int) -> list[Branch]:
+        own = {**self._ranges(features), **given}
+        if "max_features" in own:
+            own["max_features"] = _counted(own["max_features"], features)
+        check = {name: partial(_value, name, features=features) for name in own}
+        return [{name: parameters.checked(values, check[name]) for name, values in own.items()}]
+
+    def complexity(self, setting: Setting) -> tuple[float, ...]:
+        pruning = setting.get("ccp_alpha", 0.0)
+        return -setting["min_samples_leaf"], -pruning, setting.get("max_features", 0)
+
+    def restore(
+        self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int
+    ) -> Forest:
+        return Forest.restore(arrays, features, classes)
+
+
+class ForestFamily(_TreeFamily):
+    title = "random forest (scikit-learn)"
+    parameters = ("n_estimators", *SHARED)
+
+    def baseline(self, features: int) -> Setting:
+        return {"n_estimators": 100, "max_features": math.isqrt(features), "min_samples_leaf": 1}
+
+    def _ranges(self, features: int) -> Branch:
+        return {
+            "n_estimators": (100,),
+            "max_features": Range(1, min(features, 3 * math.isqrt(features)), log=True),
+            "min_samples_leaf": Range(1, 8, log=True),
+        }
+
+    def trainer(self, x: Floats, codes: Ints, seed: int) -> TreeTrainer:
+        return TreeTrainer(_grow_forest, np.asfortranarray(x, np.float32), codes, seed)
+
+
+class CartFamily(_TreeFamily):
+    title = "classification tree (CART, scikit-learn)"
+    parameters = SHARED
+
+    def baseline(self, features: int) -> Setting:
+        return {"criterion": "gini", "min_samples_leaf": 1, "ccp_alpha": 0.0}
+
+    def _ranges(self, features: int) -> Branch:
+        return {
+            "criterion": CRITERIA,
+            "min_samples_leaf": Range(1, 32, log=True),
+            "ccp_alpha": Range(1e-5, 0.03, log=True),
+        }
+
+    def trainer(self, x: Floats, codes: Ints, seed: int) -> TreeTrainer:
+        return TreeTrainer(_grow_tree, np.asfortranarray(x, np.float32), codes, seed)

@@ -1,0 +1,126 @@
+"""Trees as flat arrays, which can be saved without pickling and predict without the GIL."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tuner.arrays import Array, Floats, Ints, Singles
+from tuner.compiled import compiled
+from tuner.workers import current_worker
+
+ABREAST = 16  # samples that walk a tree together, so that none waits for memory alone
+BLOCK = 2048  # samples that go through a tree while it is in cache
+SUREST = 0.01  # added to each share before the log of two is taken
+
+
+class Nodes(NamedTuple):
+    """A sample goes to the next node if its feature is at most the threshold, else to the right.
+
+    A leaf has no threshold (NaN) and is its own right. It has classes[starts[n] : starts[n + 1]].
+    """
+
+    roots: Array
+    features: Array
+    thresholds: Floats
+    rights: Array
+    starts: Array
+    classes: Array
+    shares: Floats
+
+
+@compiled
+def _add_shares(nodes: Nodes, x: Singles, at: Array, out: Floats) -> None:
+    features, thresholds, rights = nodes.features, nodes.thresholds, nodes.rights
+    for root in nodes.roots:
+        for first in range(0, len(x), ABREAST):
+            count = min(ABREAST, len(x) - first)
+            for lane in range(count):
+                at[lane] = root
+            moved = 1
+            while moved:
+                moved = 0
+                for lane in range(count):
+                    node = at[lane]
+                    left = x[np.uint64(first + lane), features[node]] <= thresholds[node]
+                    right = rights[node]
+                    # Arithmetic, since a branch here would be mispredicted half the time.
+                    at[lane] = right + left * (np.int64(node) + 1 - right)
+                    moved |= right != node
+            for lane in range(count):
+                for n in range(nodes.starts[at[lane]], nodes.starts[at[lane] + 1]):
+                    out[first + lane, nodes.classes[n]] += nodes.shares[n]
+
+
+def _typed(arrays: Mapping[str, Array]) -> Nodes:
+    types = dict.fromkeys(Nodes._fields, "uint32") | {"thresholds": "float64", "shares": "float64"}
+    return Nodes._make(np.array(arrays[name], dtype).ravel() for name, dtype in types.items())
+
+
+class Forest:
+    vectors = None
+
+    def __init__(self, nodes: Nodes, classes: int) -> None:
+        self._nodes, self._classes = nodes, classes
+
+    @classmethod
+    def of(cls, trees: Sequence[Any], classes: int) -> "Forest":
+        """From scikit-learn's fitted trees, which number a left child right after its parent."""
+        parts: list[dict[str, Array]] = []
+        root = 0
+        for tree in (estimator.tree_ for estimator in trees):
+            leaf = tree.children_right < 0
+            shares = tree.value[:, 0] * leaf[:, None]
+            parts.append(
+                {
+                    "roots": np.array([root]),
+                    "features": tree.feature.clip(min=0),
+                    "thresholds": np.where(leaf, np.nan, tree.threshold),
+                    "rights": root + np.where(leaf, np.arange(len(leaf)), tree.children_right),
+                    "starts": np.count_nonzero(shares, axis=1),
+                    "classes": shares.nonzero()[1],
+                    "shares": shares[shares > 0],
+                }
+            )
+            root += len(leaf)
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in Nodes._fields}
+        arrays["starts"] = np.concatenate([[0], np.cumsum(arrays["starts"])])
+        return cls(_typed(arrays), classes)
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Array], features: int, classes: int) -> "Forest":
+        nodes = _typed(arrays)
+        own = np.arange(count := len(nodes.rights))
+        # Compiled code trusts that every walk stays inside the arrays, and ends.
+        if not (
+            len(nodes.features) == len(nodes.thresholds) == len(nodes.starts) - 1 == count
+            and max(nodes.roots.max(), nodes.rights.max()) < count
+            and np.where(np.isnan(nodes.thresholds), nodes.rights == own, nodes.rights > own).all()
+            and nodes.starts.max() <= len(nodes.classes) == len(nodes.shares)
+            and nodes.features.max() < features
+            and nodes.classes.max() < classes
+        ):
+            raise ValueError("its arrays do not fit together")
+        return cls(nodes, classes)
+
+    def shares(self, x: Floats) -> Floats:
+        """(sample, class): the mean over the trees of the class's share of the sample's leaf."""
+        with np.errstate(over="ignore"):
+            single = np.array(x, np.float32, order="C")  # as scikit-learn's trees see it
+        out, at = np.zeros((len(x), self._classes)), np.empty(ABREAST, np.uint32)
+        for first in range(0, len(x), BLOCK):
+            current_worker().check()
+            _add_shares(self._nodes, single[first : first + BLOCK], at, out[first : first + BLOCK])
+        return out / len(self._nodes.roots)
+
+    def predict(self, x: Floats) -> Ints:
+        codes: Ints = self.shares(x).argmax(axis=1)
+        return codes
+
+    def decide(self, x: Floats) -> Floats:
+        logs = np.log(self.shares(x) + SUREST)
+        first, second = np.triu_indices(self._classes, 1)
+        return logs[:, first] - logs[:, second]
+
+    def arrays(self) -> dict[str, Array]:
+        return self._nodes._asdict()
