@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import shapely
 from rasterio.transform import Affine
 
@@ -172,3 +173,24 @@ def test_an_image_is_no_map():
 def test_points_are_at_pixel_centres():
     tuner.sample_map(_map(), out="points.gpkg")
     assert set((shapely.get_coordinates(layer("points.gpkg")["shape"]) % 10).ravel()) == {5}
+
+
+def test_maps_whose_codes_mean_different_classes_are_not_compared_by_code():
+    for name, names in ("a", NAMES), ("b", NAMES[::-1]):
+        with rasterio.open(_map(f"{name}.tif"), "r+") as dataset:
+            dataset.update_tags(**{f"CLASS_{n + 1}": own for n, own in enumerate(names)})
+    labels = vectors("labels.geojson", squares((1, 2, 3)))
+    with pytest.raises(tuner.InputError, match=r"1 is 'forest' in a\.tif, and 1 is 'water' in b"):
+        tuner.compare_maps(["a.tif", "b.tif"], labels)
+
+
+def test_class_names_come_from_an_envi_header():
+    raster("map.bil", np.uint8(truth() + 1), driver="ENVI")
+    with Path("map.hdr").open("a") as header:
+        header.write("class names = {Unclassified, forest, urban, water}\n")
+    assert set(tuner.sample_map("map.bil")["stratum"]) == set(NAMES)
+
+
+def test_an_undeclared_background_is_pointed_out(caplog):
+    tuner.sample_map(raster("map.tif", np.uint8(truth())))
+    assert "0 (33% of it) counts as a class" in caplog.text

@@ -1,3 +1,4 @@
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -55,8 +56,8 @@ def _in_degrees():
     return [(shapely.geometry.shape(s), own[1]) for s, own in zip(moved, squares(), strict=True)]
 
 
-def _saved(name, crs=UTM, **options):
-    shapes, labels = zip(*squares(), strict=True)
+def _saved(name, crs=UTM, names=NAMES, **options):
+    shapes, labels = zip(*squares(names), strict=True)
     fields = [np.array(labels, object)], ["Class"]
     pyogrio.raw.write(
         name, shapely.to_wkb(shapes), *fields, geometry_type="Polygon", crs=crs, **options
@@ -273,3 +274,35 @@ def test_only_the_windows_with_labels_are_read():
     assert done.exit_code == 2
     assert "cut.tif cannot be read" in done.stderr
     assert not list(Path().glob("maps/*"))
+
+
+@pytest.mark.parametrize(("name", "driver"), [("a.sqlite", "SQLite"), ("a.kml", "KML")])
+def test_formats_whose_names_could_be_rasters(name, driver):
+    labels = _saved(name, driver=driver)
+    assert tuner.extract(job(labels=labels))["class"].equals(tuner.extract(job())["class"])
+
+
+def test_a_circle_drawn_as_a_curve_gives_its_pixels():
+    def circle(col):
+        points = [ORIGIN @ (col + step, 15) for step in (-4, 4, -4)]
+        return struct.pack("<BIIBII6d", 1, 10, 1, 1, 8, 3, *np.ravel(points))
+
+    shapes, labels = np.array([circle(15), circle(25)], object), [np.array(["a", "b"], object)]
+    pyogrio.raw.write("round.gpkg", shapes, labels, ["class"], geometry_type="Unknown", crs=UTM)
+    inside = np.hypot(*np.mgrid[-3.5:4, -3.5:4]) < 4
+    assert len(tuner.extract(job(labels="round.gpkg"))) == 2 * inside.sum()
+
+
+def test_a_shapefile_in_an_unstated_code_page_is_told_the_remedy():
+    _saved("old.shp", names=("forêt", "urban", "water"), encoding="cp1252")
+    Path("old.cpg").unlink()
+    with pytest.raises(tuner.InputError, match=r"1252, into old\.cpg"):
+        tuner.extract(job(labels="old.shp"))
+    Path("old.cpg").write_text("1252")
+    assert "forêt" in set(tuner.extract(job(labels="old.shp"))["class"])
+
+
+def test_a_label_to_ignore_must_exist():
+    assert set(tuner.extract(job(ignore="urban"))["class"]) == {"forest", "water"}
+    with pytest.raises(tuner.InputError, match=r"Unknown label 'Urban'\. Did you mean 'urban'"):
+        tuner.extract(job(ignore="Urban"))

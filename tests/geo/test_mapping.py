@@ -224,3 +224,19 @@ def test_ctrl_c_leaves_no_partial_map():
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
     assert not list(Path("maps").iterdir())
+
+
+def test_probability_bands_follow_the_codes_of_the_map():
+    Path("legend.csv").write_text("code,class\n1,water\n2,forest\n3,urban\n")
+    train(labels=vectors("coded.geojson", squares((1, 2, 3))), legend="legend.csv")
+    tuner.predict_map("out", None, "map.tif", probabilities="p.tif")
+    assert np.mean(read("p.tif").argmax(axis=0) + 1 == read("map.tif", 1)) > 0.99
+    with rasterio.open("p.tif") as dataset:
+        assert dataset.descriptions == ("water", "forest", "urban")
+
+
+def test_a_moved_scene_is_asked_for():
+    train()
+    Path("scene.tif").rename("moved.tif")
+    assert "Name the scene's files" in cli("predict", "out", "--out", "map.tif").stderr
+    assert cli("predict", "out", "moved.tif", "--out", "map.tif").exit_code == 0

@@ -3,11 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
 from rasterio.warp import reproject
 from rasterio.windows import Window
 
 import tuner
+from tests.helpers import cli
 from tests.scenes import ORIGIN, UTM, bands, job, raster, read, train, truth
 from tuner.geo.layers import File, find_layers
 from tuner.geo.scene import Scene
@@ -206,3 +208,39 @@ def test_dates_come_from_a_file_and_a_bad_one_is_named():
         tuner.extract(job(dates="dates.txt"))
     with pytest.raises(tuner.InputError, match="3 dates or masks, but the files have 4 bands"):
         tuner.extract(job(dates=DATES[:3]))
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [(np.float32, -9999), (np.int16, -32768)])
+def test_a_usual_fill_is_nodata_though_undeclared(dtype, fill):
+    values = bands().astype(dtype)
+    values[1, :3] = fill
+    tuner.predict_map(train(), raster("filled.tif", values), "map.tif")
+    assert np.array_equal(read("map.tif", 1) == 0, values[1] == fill)
+    assert not np.isnan(whole(["filled.tif"], nodata=np.nan)).any()
+
+
+def test_another_scene_may_have_its_own_nodata_and_kind_of_mask():
+    scl = raster("scl.tif", np.where(np.arange(60) < 2, 9, np.uint8([4, 5, 6])[truth()]))
+    train(mask=scl, mask_values=[8, 9])
+    values, cloud = bands(seed=1), np.uint8(truth() == 1)
+    values[0, 0] = -1
+    arguments = "predict", "out", raster("new.tif", values), "--out", "map.tif", "--nodata", "-1"
+    arguments += "--mask", raster("cloud.tif", cloud)
+    assert "cloud.tif holds 0, 1, none of which was cloud" in cli(*arguments).stderr
+    assert cli(*arguments, "--mask-values", "1").exit_code == 0
+    assert np.array_equal(read("map.tif", 1) == 0, (cloud == 1) | (values[0] == -1))
+
+
+def test_masks_that_cannot_mean_what_was_meant_are_named(caplog):
+    with pytest.raises(tuner.InputError, match="mask values or bits, but no mask"):
+        train(mask_values=[3])
+    with pytest.raises(tuner.InputError, match=r"chance\.tif holds fractions"):
+        train(mask=raster("chance.tif", truth() / 3))
+    train(mask=raster("half.tif", np.zeros((30, 60), np.uint8)))
+    assert "half.tif covers only part of the scene" in caplog.text
+
+
+def test_a_scene_with_only_control_points_is_refused():
+    corners = [GroundControlPoint(r, c, *ORIGIN @ (c, r)) for r in (0, 60) for c in (0, 60)]
+    with pytest.raises(tuner.InputError, match=r"raw\.tif is placed by control points"):
+        train(image=raster("raw.tif", bands(), transform=None, gcps=corners))

@@ -22,6 +22,9 @@ def features(
     dates: options.Dates = None,
     labels: options.Labels = None,
     label: options.Label = None,
+    label_case: options.LabelCase = None,
+    crs: options.Crs = None,
+    ignore: options.Ignore = None,
     workers: options.Workers = None,
 ) -> None:
     """Write a scene's features as a raster, or those of its labelled pixels as a table."""

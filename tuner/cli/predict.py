@@ -33,6 +33,9 @@ def predict(
         str | None, Option(metavar="AREA", help="The smallest patch to keep: 9px, 0.5ha.")
     ] = None,
     mask: options.Mask = None,
+    mask_values: options.MaskValues = None,
+    mask_bits: options.MaskBits = None,
+    nodata: options.Nodata = None,
     dates: options.Dates = None,
     force: Annotated[
         bool, Option("--force", help="Map a scene that does not seem to fit the model.")
@@ -47,7 +50,8 @@ def predict(
     if inputs and options.is_table(inputs[0]):
         from tuner.job.tables import predict_table
 
-        if len(inputs) > 1 or novelty or min_unit or mask or dates:
+        for_scenes = novelty, min_unit, mask, mask_values, mask_bits, nodata, dates
+        if len(inputs) > 1 or any(option is not None for option in for_scenes):
             raise InputError("Give one table, without the options that are for scenes.")
         rows = predict_table(found.model(use), inputs[0], out, probabilities, decimal, workers)
         print(f"Wrote {rows:,} rows to {out}", file=sys.stderr)
@@ -61,6 +65,9 @@ def predict(
             out,
             use=use,
             mask=mask,
+            mask_values=mask_values,
+            mask_bits=mask_bits,
+            nodata=nodata,
             dates=dates,
             probabilities=probabilities,
             novelty=novelty,

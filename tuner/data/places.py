@@ -50,7 +50,7 @@ def _parsed_shapes(table: Table, name: str) -> Array:
         texts = as_text(cells)
         parse = shapely.from_geojson if any(t[:1] == "{" for t in texts) else shapely.from_wkt
         return np.asarray(parse([text or None for text in texts]))
-    except (shapely.errors.ShapelyError, TypeError) as error:
+    except (shapely.errors.ShapelyError, TypeError, NotImplementedError) as error:
         raise InputError(f"{table.path}, column {name!r}: not a geometry ({error}).") from error
 
 

@@ -1,7 +1,6 @@
 """A raster of class codes, with the names and colours that it brings."""
 
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -11,38 +10,24 @@ from tuner.arrays import Floats, Ints
 from tuner.data.labels import MOST_CLASSES
 from tuner.errors import InputError, listed
 from tuner.geo.grid import Grid
-from tuner.geo.raster import Raster
+from tuner.geo.raster import USUAL_FILLS, Raster
 
 NAME_TAG = "CLASS_"
 NO_CLASS = -1
 
 
-def sidecar(path: Path) -> Path:
-    return path.with_name(f"{path.name}.aux.xml")
-
-
-def _category_names(path: Path) -> dict[int, str]:
-    """rasterio has no call for these."""
-    try:
-        entries = ElementTree.parse(sidecar(path)).findall("*/CategoryNames/Category")
-    except (OSError, ElementTree.ParseError):
-        return {}
-    return {code: entry.text for code, entry in enumerate(entries) if entry.text}
-
-
 class ClassMap:
     def __init__(self, path: Path, grid: Grid | None = None, owner: Path | None = None) -> None:
         """Read on `grid`, that of the file `owner`, if one is given."""
-        self.path, self._raster = path, Raster(path)
+        self.path, self._raster = path, Raster(path, USUAL_FILLS)
         if self._raster.count != 1:
             raise InputError(f"{path} has {self._raster.count} bands. A map of classes has one.")
         if grid and owner:
             self._raster.align(grid, owner)
         self.grid = grid or self._raster.grid
-        self.declares_nodata = self._raster.declares_nodata
         self._codes, self.counts = self._count()
         self.codes: list[int] = self._codes.astype(np.int64).tolist()
-        tags, names = self._raster.tags, _category_names(path)
+        tags, names = self._raster.tags, self._raster.category_names()
         names = {code: tags.get(f"{NAME_TAG}{code}", names.get(code, "")) for code in self.codes}
         self.names = {code: name.strip() or str(code) for code, name in names.items()}
         self.colours = {
@@ -50,6 +35,22 @@ class ClassMap:
             for code in self.codes
             if code in self._raster.colours
         }
+
+    @property
+    def doubtful_zeros(self) -> float:
+        """The share of its pixels that are 0, if nothing says whether 0 is a class or nodata."""
+        if self._raster.declares_nodata or self.names.get(0) != "0":
+            return 0.0
+        return float(self.counts[self.codes.index(0)] / self.counts.sum())
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.doubtful_zeros:
+            return []
+        return [
+            f"{self.path.name} declares no nodata, so 0 ({self.doubtful_zeros:.0%} of it) counts "
+            "as a class. If it is the background, declare it as the file's nodata."
+        ]
 
     def _count(self) -> tuple[pd.Index, Ints]:
         counts: pd.Series = pd.Series(dtype=np.int64)

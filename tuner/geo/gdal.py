@@ -16,6 +16,7 @@ from tuner.errors import InputError
 from tuner.files import split_part
 
 CACHE_BYTES = 256 * 2**20
+ALSO_VECTORS = ("GPKG", "KMLSUPEROVERLAY", "Rasterlite")  # by their files' names
 
 _filters = threading.RLock()
 
@@ -56,4 +57,4 @@ def is_raster(path: Path) -> bool:
             return bool(dataset.count or dataset.subdatasets)
     except InputError:
         driver = raster_driver_extensions().get(file.suffix.lower().lstrip("."))
-        return driver not in (None, "GPKG")
+        return driver not in (None, *ALSO_VECTORS)

@@ -94,6 +94,11 @@ class Grid:
         # A world map's corners mean nothing in a local CRS, but the other way round they do.
         return reaches(self, other) or reaches(other, self)
 
+    def holds(self, other: "Grid") -> bool:
+        """Whether `other` lies within this grid, give or take a pixel."""
+        corners = other.corners_in(self)
+        return bool(((corners >= -1) & (corners <= (self.width + 1, self.height + 1))).all())
+
     def covers_same(self, other: "Grid", pixels: float) -> bool:
         """Whether the corners of the two are within so many of `other`'s pixels."""
         return self.crs == other.crs and bool(

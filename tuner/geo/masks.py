@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from rasterio.windows import Window
 
-from tuner.arrays import Mask
+from tuner.arrays import Ints, Mask
 from tuner.errors import InputError, listed
 from tuner.geo.dates import has_calendar
 from tuner.geo.grid import Grid
@@ -23,13 +23,35 @@ class Masks:
         self.count = sum(raster.count for raster in self._rasters)
         for raster in self._rasters:
             raster.align(grid, owner)
-        if self._rasters and not (gaps.mask_values or gaps.mask_bits):
-            values = self._rasters[0].glance()
-            if np.count_nonzero(values) > 1 and not set(values) <= {0, 1, 255}:
-                raise InputError(
-                    f"{paths[0]} holds {listed(map(int, values))}, not only 0 for clear and one "
-                    "value for cloud. Say which hide a pixel: --mask-values or --mask-bits."
-                )
+        self.notes = [
+            f"{raster.path.name} covers only part of the scene. Check the clouds in the rest."
+            for raster in self._rasters
+            if raster.warped and not raster.grid.holds(grid)
+        ]
+        self._values = values = self._rasters[0].glance() if paths else np.zeros(0)
+        if (values % 1).any():
+            raise InputError(
+                f"{paths[0]} holds fractions, such as {values[values % 1 > 0][0]:.3g}. If they are "
+                "probabilities of cloud, save a mask of 0 and 1 at your threshold."
+            )
+        if not (gaps.mask_values or gaps.mask_bits or self._is_plain):
+            raise InputError(
+                f"{paths[0]} holds {listed(map(int, values))}, not only 0 for clear and one "
+                "value for cloud. Say which hide a pixel: --mask-values or --mask-bits."
+            )
+
+    @property
+    def _is_plain(self) -> bool:
+        return int(np.count_nonzero(self._values)) <= 1 or set(self._values) <= {0, 1, 255}
+
+    def check_inherited(self) -> None:
+        """The values that named clouds in a model's mask may mean nothing in this one."""
+        values = self._values.astype(np.int64)
+        if self._is_plain and len(values) > 1 and not self._hides(values).any():
+            raise InputError(
+                f"{self._rasters[0].path} holds {listed(values.tolist())}, none of which was cloud "
+                "in the training scene's mask. Say which hide a pixel: --mask-values."
+            )
 
     def assign(self, layers: Sequence[Layer]) -> list[int]:
         """For each band of the layers in turn, the mask that hides it, or CLEAR."""
@@ -59,13 +81,13 @@ class Masks:
             )
         return [m for layer in layers for m in [masks[time] for time in layer.times] or [CLEAR]]
 
-    def _hidden(self, raster: Raster, window: Window) -> Mask:
-        # A mask's nodata is a value like any other: programs declare it for clear or for cloud.
-        codes = np.nan_to_num(raster.read(window), nan=raster.fill).astype(np.int64)
+    def _hides(self, codes: Ints) -> Mask:
         if not (self._gaps.mask_values or self._gaps.mask_bits):
             return np.asarray(codes != 0)
         bits = sum(1 << bit for bit in set(self._gaps.mask_bits))
         return np.asarray(np.isin(codes, self._gaps.mask_values) | (codes & bits != 0))
 
     def read(self, window: Window) -> list[Mask]:
-        return [band for raster in self._rasters for band in self._hidden(raster, window)]
+        # A mask's nodata is a value like any other: programs declare it for clear or for cloud.
+        codes = (np.nan_to_num(raster.read(window), nan=raster.fill) for raster in self._rasters)
+        return [band for own in codes for band in self._hides(own.astype(np.int64))]

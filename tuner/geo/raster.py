@@ -1,9 +1,10 @@
 """One raster file, read by window on any grid, with NaN wherever it has no value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio.shutil
@@ -21,6 +22,7 @@ from tuner.geo.grid import Grid, is_located
 
 GLANCE = 256  # rows and columns that show what kind of values a band holds
 OPAQUE_SHARE = 0.9
+USUAL_FILLS = (-9999.0, -32768.0)  # which programs write without declaring them
 
 
 def _dataset_name(path: Path) -> str:
@@ -38,21 +40,26 @@ def _dataset_name(path: Path) -> str:
 
 
 class Raster:
-    def __init__(self, path: Path, nodata: float | None = None) -> None:
-        """`nodata` serves if the file declares none."""
+    def __init__(self, path: Path, fills: Sequence[float] = ()) -> None:
+        """`fills` mean no value in a band that declares no nodata."""
         self.path = path
         with reporting(path):
             self._name = _dataset_name(path)
             with open_dataset(self._name) as dataset:
-                self._describe(dataset, nodata)
+                self._describe(dataset, fills)
                 if self.alpha_tagged:
                     self._untag(dataset)
         self._target = self.grid
         self._idle: list[Any] = []
 
-    def _describe(self, dataset: Any, nodata: float | None) -> None:
+    def _describe(self, dataset: Any, fills: Sequence[float]) -> None:
         if any("complex" in dtype for dtype in dataset.dtypes):
             raise InputError(f"{self.path} holds complex numbers. Save their amplitude instead.")
+        if dataset.transform.is_identity and (dataset.gcps[0] or dataset.rpcs):
+            raise InputError(
+                f"{self.path} is placed by control points or RPCs, not on a grid. Warp it to one "
+                "first, as gdalwarp does."
+            )
         self.grid = Grid(dataset.crs, dataset.transform, dataset.width, dataset.height)
         self.block: tuple[int, int] = dataset.block_shapes[0]
         self.tags: dict[str, str] = dataset.tags()
@@ -62,8 +69,8 @@ class Raster:
         self.has_alpha = self.alpha_tagged and self._is_transparency(dataset)
         self.count: int = dataset.count - self.has_alpha
         self.descriptions = [(text or "").strip() for text in dataset.descriptions[: self.count]]
-        self._nodata = [nodata if own is None else own for own in dataset.nodatavals]
-        self.declares_nodata = self.has_alpha or any(own is not None for own in self._nodata)
+        self._nodata = [fills if own is None else [own] for own in dataset.nodatavals]
+        self.declares_nodata = self.has_alpha or any(own is not None for own in dataset.nodatavals)
         self.fill = dataset.nodata if abs(dataset.nodata or np.inf) < 2**32 else 0
         self._scaling = list(zip(dataset.scales, dataset.offsets, strict=True))
         self._dtypes = dataset.dtypes
@@ -93,6 +100,13 @@ class Raster:
         with reporting(self.path), open_dataset(self._name) as dataset:
             values = dataset.read(1, out_shape=self._glance_shape, masked=True).compressed()
         return np.unique(values[np.isfinite(values)]).astype(np.float64)
+
+    def category_names(self) -> dict[int, str]:
+        """rasterio has no call for these, but a virtual copy lists them."""
+        with reporting(self.path), open_dataset(self._name) as dataset, MemoryFile() as copy:
+            rasterio.shutil.copy(dataset, copy.name, driver="VRT")
+            entries = ElementTree.fromstring(copy.read()).findall("*/CategoryNames/Category")
+        return {code: entry.text for code, entry in enumerate(entries) if entry.text}
 
     @property
     def warped(self) -> bool:
@@ -149,8 +163,9 @@ class Raster:
             band[:] = values
             if values.dtype.kind == "f":
                 band[~usable(values)] = np.nan
-            if nodata is not None and usable(np.array(nodata)):
-                band[values == nodata] = np.nan
+            for fill in nodata:
+                if usable(np.array(fill)) and (fill >= 0 or values.dtype.kind != "u"):
+                    band[values == fill] = np.nan
             if (scale, offset) != (1, 0):
                 band *= scale
                 band += offset

@@ -118,6 +118,8 @@ def sample_map(
     rng = np.random.default_rng(seed)
     with bounded_cache():
         source = ClassMap(Path(path))
+        for note in source.notes:
+            logger.warning(note)
         areas = source.areas()
         if design == "systematic":
             parts = _systematic(source, _steps(source, spacing, size), rng)

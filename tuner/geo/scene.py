@@ -15,7 +15,7 @@ from tuner.files import split_part
 from tuner.geo.dates import numbered, read_dates
 from tuner.geo.layers import FEWEST_DATES, File, Layer, find_layers, found_times, match_layers
 from tuner.geo.masks import CLEAR, Masks
-from tuner.geo.raster import Raster
+from tuner.geo.raster import USUAL_FILLS, Raster
 from tuner.geo.source import Dates, Gaps
 
 WINDOW_BYTES, ALL_WINDOWS_BYTES = 96 * 2**20, 384 * 2**20  # of one float64 stack
@@ -53,35 +53,36 @@ class Scene:
     ) -> None:
         """`like` are the layers of a training scene. They lend their dates if this has none."""
         self.paths = [*image, *mask]
-        self._rasters = rasters = [Raster(path, gaps.nodata) for path in image]
+        fills = USUAL_FILLS if gaps.nodata is None else [gaps.nodata]
+        self._rasters = rasters = [Raster(path, fills) for path in image]
+        self._declared = gaps.nodata is not None or any(r.declares_nodata for r in rasters)
         leading = _leading(rasters)
         self.path, self.grid, self._block = leading.path, leading.grid, leading.block
         self.name = self.path.name
         for raster in rasters:
             raster.align(self.grid, leading.path)
-        self._masks = Masks(mask, gaps, self.grid, leading.path)
+        self.masks = Masks(mask, gaps, self.grid, leading.path)
 
         files = [File(split_part(r.path)[1] or r.path.stem, r.descriptions) for r in rasters]
         times = read_dates(dates) if dates else None
         trained = max((list(layer.times) for layer in like or ()), key=len, default=[])
-        fewest = 2 if self._masks.count > 1 or trained else FEWEST_DATES
+        fewest = 2 if self.masks.count > 1 or trained else FEWEST_DATES
         if like and not trained:
             times = []
         elif not times and not any(found_times(files, fewest)):
-            times = trained or (numbered(self._masks.count) if self._masks.count > 1 else None)
+            times = trained or (numbered(self.masks.count) if self.masks.count > 1 else None)
         layers, self.named = find_layers(files, times, fewest)
         self._use(layers)
 
     def _use(self, layers: list[Layer]) -> None:
         self.layers = layers
         self._order = [band for layer in layers for band in layer.bands]
-        self._hidden_by = self._masks.assign(layers)
+        self._hidden_by = self.masks.assign(layers)
         by_time = defaultdict(list)
         for place, time in enumerate(t for layer in layers for t in layer.times or [None]):
             by_time[time].append(place)
-        declared = any(raster.declares_nodata for raster in self._rasters)
         self._filled = [
-            own for own in by_time.values() if len(own) >= FEWEST_ZEROS and not declared
+            own for own in by_time.values() if len(own) >= FEWEST_ZEROS and not self._declared
         ]
 
     def match(self, wanted: Sequence[Layer], by_name: bool) -> None:
@@ -93,11 +94,11 @@ class Scene:
 
     @property
     def masked(self) -> bool:
-        return self._masks.count > 0
+        return self.masks.count > 0
 
     @property
     def notes(self) -> list[str]:
-        notes = []
+        notes = [*self.masks.notes]
         if warped := [raster.path.name for raster in self._rasters if raster.warped]:
             notes.append(f"Warped to the grid of {self.name}: {listed(warped)}.")
         for raster in self._rasters:
@@ -128,7 +129,7 @@ class Scene:
                 for band in bands:
                     stack[band][empty] = np.nan
         if masked and self.masked:
-            hidden = self._masks.read(inside)
+            hidden = self.masks.read(inside)
             for values, mask in zip(stack, self._hidden_by, strict=True):
                 if mask != CLEAR:
                     values[place][hidden[mask]] = np.nan

@@ -5,13 +5,16 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from tuner.errors import printable
-from tuner.geo.classmap import sidecar
 from tuner.geo.palette import Entry
 
 COLOUR_TYPES = ("uint8", "uint16")  # GeoTIFF has colour tables for no others
 # GDAL's field types and usages in a raster attribute table.
 FIELDS = (("Value", 0, 5), ("Class", 2, 2), ("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8))
 OURS = 'writer="tuner"'
+
+
+def sidecar(path: Path) -> Path:
+    return path.with_name(f"{path.name}.aux.xml")
 
 
 def write_attributes(path: Path, palette: Sequence[Entry], dtype: str) -> None:

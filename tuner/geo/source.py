@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from tuner.data.places import Length
 from tuner.data.source import Source
+from tuner.errors import InputError
 from tuner.geo.features.recipe import BANDS, read_steps, written_steps
 from tuner.validation import split_commas
 
@@ -29,6 +30,10 @@ class Gaps(BaseModel):
     nodata: float | None = None  # for files that declare none
     mask_values: Annotated[list[int], Listed] = []
     mask_bits: Annotated[list[Annotated[int, Field(ge=0, lt=32)]], Listed] = []
+
+    def check_masked(self, masks: object) -> None:
+        if (self.mask_values or self.mask_bits) and not masks:
+            raise InputError("There are mask values or bits, but no mask. Give it with --mask.")
 
 
 class SceneSource(Gaps, Source):
@@ -55,6 +60,11 @@ class SceneSource(Gaps, Source):
     def _features(cls, written: list[Any]) -> list[Any]:
         read_steps(written)
         return written
+
+    @model_validator(mode="after")
+    def _masks(self) -> Self:
+        self.check_masked(self.mask or self.test_mask)
+        return self
 
     @property
     def gaps(self) -> Gaps:

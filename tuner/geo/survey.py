@@ -197,6 +197,7 @@ def survey(source: SceneSource, seed: int, threads: int | None, watch: Watch = u
         surveyor = _Surveyor(source, seed, workers, watch)
         train = surveyor.train()
         parts = [train, *filter(None, [surveyor.test(train)])]
+        surveyor.reading.check_ignored()
         labels = source.unified([part.samples.labels for part in parts])
         train, *tests = (
             replace(part, samples=replace(part.samples, labels=own))

@@ -71,13 +71,20 @@ def _layer(file: Path, named: str | None, label: str) -> str:
 def _read_layer(path: Path, label: str) -> Vectors:
     file, part = existing(path)
     with _reporting(path, "read as polygons or points"):
-        meta, content = pyogrio.read_arrow(file, layer=_layer(file, part, label), return_fids=True)
+        layer = _layer(file, part, label)
+        meta, content = pyogrio.read_arrow(file, layer=layer, return_fids=True, read_geometry=False)
+        # Unlike the Arrow reader, this one turns curves into lines.
+        binary = pyogrio.raw.read(file, layer=layer, columns=[])[2]
+    try:
         content.validate(full=True)
-    columns = {name: content[name].combine_chunks() for name in content.column_names}
-    binary = columns.pop(meta["geometry_name"] or "wkb_geometry").to_pylist()
+    except pa.ArrowInvalid:
+        raise InputError(
+            f"{path} does not say how its text is encoded. Save it as UTF-8, or for a Shapefile "
+            f"write the code page, such as 1252, into {file.stem}.cpg beside it."
+        ) from None
     ids = np.asarray(content.column(0))
-    fields = {name: columns[name] for name in meta["fields"]}
-    shapes = shapely.from_wkb(np.array(binary, object), on_invalid="fix")
+    fields = {name: content[name].combine_chunks() for name in meta["fields"]}
+    shapes = shapely.from_wkb(binary, on_invalid="fix")
     crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
     return Vectors(Table(path, fields, ids), shapes, crs if is_located(crs) else None)
 

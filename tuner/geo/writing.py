@@ -10,12 +10,12 @@ import rasterio.shutil
 
 from tuner.errors import InputError
 from tuner.files import check_outputs, replacing
-from tuner.geo.classmap import NAME_TAG, sidecar
+from tuner.geo.classmap import NAME_TAG
 from tuner.geo.gdal import anywhere, open_dataset, reporting
 from tuner.geo.grid import Grid
 from tuner.geo.palette import Entry, storage
 from tuner.geo.preview import draw_preview
-from tuner.geo.sidecars import COLOUR_TYPES, write_attributes, write_style
+from tuner.geo.sidecars import COLOUR_TYPES, sidecar, write_attributes, write_style
 
 SUFFIXES = (".tif", ".tiff")
 

@@ -15,7 +15,7 @@ from tuner.geo.features.recipe import Recipe
 from tuner.geo.gdal import bounded_cache
 from tuner.geo.layers import distinct
 from tuner.geo.scene import Scene
-from tuner.geo.source import SceneSource
+from tuner.geo.source import Gaps, SceneSource
 from tuner.geo.streaming import stream_scene
 from tuner.geo.survey import survey
 from tuner.geo.writing import Output, check_rasters, writing
@@ -71,10 +71,9 @@ def write_features(
     with bounded_cache(), Workers(options.pop("workers", None)) as pool:
         if not isinstance(job, Mapping) and Path(job).is_dir():
             result = load(job)
-            image, mask, dates = (options.pop(key, None) for key in ("image", "mask", "dates"))
-            if options:
-                raise InputError(f"A result fixes its own {', '.join(options)}. Leave that out.")
-            scene = open_scene(result, image, mask, dates, force=False)[0]
+            if fixed := options.keys() - {"image", "mask", "dates", *Gaps.model_fields}:
+                raise InputError(f"A result fixes its own {', '.join(fixed)}. Leave that out.")
+            scene = open_scene(result, **options)[0]
             recipe = result.model().profile.recipe.for_layers(scene.layers, scene.name)
             projection = result.model().scaler.projection
         else:

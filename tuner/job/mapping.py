@@ -57,6 +57,9 @@ def predict_map(
     *,
     use: str | None = None,
     mask: Paths | None = None,
+    mask_values: Sequence[int] | str | None = None,
+    mask_bits: Sequence[int] | str | None = None,
+    nodata: float | None = None,
     dates: Dates = None,
     probabilities: str | Path | None = None,
     novelty: str | Path | None = None,
@@ -73,11 +76,13 @@ def predict_map(
     """
     result = result if isinstance(result, Result) else load(result)
     model = result.model(use)
-    profile, names = model.profile, [str(label) for label in model.classes]
+    profile = model.profile
+    by_code = np.argsort([entry.code for entry in profile.palette])
+    names = [str(model.classes[place]) for place in by_code]
     outputs = [Output(Path(out), ["class"], profile.palette)]
     functions: list[PixelFunction] = [model.block_codes]
     for path, bands, function in (
-        (probabilities, names, model.block_probabilities),
+        (probabilities, names, lambda x: model.block_probabilities(x)[:, by_code]),
         (novelty, ["novelty"], model.block_novelty),
     ):
         if path:
@@ -85,7 +90,16 @@ def predict_map(
             functions.append(function)
 
     with bounded_cache(), Workers(workers) as pool:
-        scene, same = open_scene(result, image, mask, dates, force)
+        scene, same = open_scene(
+            result,
+            image,
+            mask,
+            dates,
+            force,
+            mask_values=mask_values,
+            mask_bits=mask_bits,
+            nodata=nodata,
+        )
         source = job_source(result)
         labels = filter(None, [source.labels, source.test] if source else [])
         check_rasters(outputs, [*scene.paths, *labels])

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +42,18 @@ def _classes(source: ClassMap, legend: Path | None, by_code: bool) -> Array:
         table = read_legend(legend, _names(source.path))
         return np.array(table.rename(map_labels(source, table), source.path.name), object)
     return np.array([str(code) if by_code else source.names[code] for code in source.codes], object)
+
+
+def _check_codes(sources: Sequence[ClassMap]) -> None:
+    """Maps can be compared by code only if their codes mean the same."""
+    for a, b in combinations(sources, 2):
+        for (code, ours), (other, theirs) in product(a.names.items(), b.names.items()):
+            named = ours != str(code) and theirs != str(other)
+            if named and (code == other) != (ours.casefold() == theirs.casefold()):
+                raise InputError(
+                    f"{code} is {ours!r} in {a.path.name}, and {other} is {theirs!r} in "
+                    f"{b.path.name}, so codes cannot be compared. Harmonise them with --legend."
+                )
 
 
 def _check_legends(names: Sequence[str], classes: Sequence[Array]) -> None:
@@ -137,6 +149,7 @@ def compare_maps(
             left_out = None if ignore is None else list(map(str, ignore))
             reading = Reading(label, group, crs, left_out, None, own, label_case, decimal)
             reference = open_labels(Path(labels), sources[0].grid, paths[0], reading)
+            reading.check_ignored()
         texts = [
             *(source.names.values() for source in sources),
             *([reference.texts] if reference else []),
@@ -145,6 +158,10 @@ def compare_maps(
         by_code = all(WHOLE.fullmatch(text) for text in texts[-1] if text) or (
             not reference and any(all(map(WHOLE.fullmatch, own)) for own in texts)
         )
+        if not table:
+            _check_codes(sources if by_code else [])
+            for note in (note for source in sources for note in source.notes):
+                logger.warning(note)
         classes = [_classes(source, table, by_code) for source in sources]
         classes += [np.array(reference.texts, object)] if reference else []
         classes = [own.astype(str).astype(object) for own in unify(classes, label_case)]

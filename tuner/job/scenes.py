@@ -1,16 +1,18 @@
 """Opening a scene for the models of a result."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tuner.errors import InputError
-from tuner.files import Paths, expand
+from tuner.files import Paths, expand, split_part
 from tuner.geo.scene import Scene
-from tuner.geo.source import Dates, SceneSource
+from tuner.geo.source import Dates, Gaps, SceneSource
 from tuner.job.reading import read_job
 from tuner.result.folder import JOB
 from tuner.result.record import Result
+from tuner.validation import validated
 
 logger = logging.getLogger(__name__)
 
@@ -20,17 +22,37 @@ def job_source(result: Result) -> SceneSource | None:
     return data if isinstance(data, SceneSource) else None
 
 
+def _gaps(trained: Gaps, given: Mapping[str, Any], masks: Paths | None) -> tuple[Gaps, bool]:
+    """The model's gaps with those that are given, and whether the clouds are still the model's."""
+    own = validated(Gaps, {key: value for key, value in given.items() if value is not None})
+    own.check_masked(masks)
+    nodata = trained.nodata if own.nodata is None else own.nodata
+    clouds = own if own.mask_values or own.mask_bits else trained
+    return clouds.model_copy(update={"nodata": nodata}), clouds is trained
+
+
 def open_scene(
-    result: Result, image: Paths | None, mask: Paths | None, dates: Dates, force: bool
+    result: Result,
+    image: Paths | None = None,
+    mask: Paths | None = None,
+    dates: Dates = None,
+    force: bool = False,
+    **given: Any,
 ) -> tuple[Scene, bool]:
-    """A scene with its bands in the model's order, and whether it is the training scene."""
+    """A scene with its bands in the model's order, and whether it is the training scene.
+
+    `given` are keys of `Gaps`, where this scene's differ from the training scene's.
+    """
     profile, source = result.model().profile, job_source(result)
     files = expand(image) if image else source.image if source else []
     if not files:
         raise InputError("Give the table, or the files of the scene, to predict.")
+    if not image and (gone := [file for file in files if not split_part(file)[0].exists()]):
+        raise InputError(f"The job's scene is no longer at {gone[0]}. Name the scene's files.")
+    gaps, inherited = _gaps(profile.gaps, given, mask)
 
     def opened(masks: Sequence[Path]) -> Scene:
-        scene = Scene(files, masks, profile.gaps, dates, profile.layers)
+        scene = Scene(files, masks, gaps, dates, profile.layers)
         try:
             scene.match(profile.layers, profile.named)
         except InputError:
@@ -41,6 +63,8 @@ def open_scene(
 
     scene = opened(expand(mask or ()))
     same = scene.fingerprint(profile.probes) == profile.fingerprint
+    if inherited and not (source and expand(mask or (), Path.cwd()) == source.mask):
+        scene.masks.check_inherited()
     if profile.masked and not mask:
         if same and source and all(path.exists() for path in source.mask):
             return opened(source.mask), True

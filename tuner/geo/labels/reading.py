@@ -11,7 +11,7 @@ from tuner.arrays import Array
 from tuner.data.columns import group_names
 from tuner.data.labels import WHOLE, LabelCase, as_text, unify
 from tuner.data.legend import Legend
-from tuner.errors import InputError
+from tuner.errors import InputError, unknown
 from tuner.geo.classmap import ClassMap
 from tuner.geo.grid import Grid
 from tuner.geo.labels.fields import FieldLabels
@@ -19,10 +19,12 @@ from tuner.geo.labels.pixels import Labels
 from tuner.geo.labels.shapes import ShapeLabels
 from tuner.geo.vectors import holds_vectors, read_vectors
 
+NONE = "none"  # to ignore, which says that a raster's 0 is a class
+
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read labels. `codes` and `colours` gather what the files say of each class."""
+    """How to read labels. The last three gather what the files say of each class."""
 
     label: str = "class"
     group: str | None = None
@@ -34,6 +36,7 @@ class Reading:
     decimal: str | None = None
     codes: dict[str, int] = field(default_factory=dict)
     colours: dict[str, str] = field(default_factory=dict)
+    seen: set[str] = field(default_factory=set)
 
     def classes(self, labels: Sequence[str], path: Path, strict: bool) -> Array:
         """The class of each distinct label, or "" to leave it out."""
@@ -46,7 +49,15 @@ class Reading:
             for code, name in legend.classes.items():
                 if WHOLE.fullmatch(code):
                     self.codes.setdefault(name, int(code))
+        self.seen.update(labels, names.values())
+        names = {label: name for label, name in names.items() if name not in (self.ignore or ())}
         return np.array([names.get(label, "") for label in labels], object)
+
+    def check_ignored(self) -> None:
+        """Once all labels are read. A raster's code may be nodata, or lie outside the scene."""
+        for label in self.ignore or ():
+            if label not in {*self.seen, NONE} and not WHOLE.fullmatch(label):
+                raise InputError(f"ignore: {unknown('label', label, sorted(self.seen - {''}))}")
 
 
 def map_labels(source: ClassMap, legend: Legend | None) -> list[str]:
@@ -61,10 +72,9 @@ def map_labels(source: ClassMap, legend: Legend | None) -> list[str]:
 
 def _open_raster(path: Path, grid: Grid, owner: Path, reading: Reading, strict: bool) -> Labels:
     source = ClassMap(path, grid, owner)
-    zeros = source.counts[source.codes.index(0)] / source.counts.sum() if 0 in source.codes else 0
-    named = source.names.get(0) != "0" or (reading.legend and reading.legend.find(0) is not None)
-    unsaid = reading.ignore is None and not named and not source.declares_nodata
-    if unsaid and zeros > 0.5 and len(source.codes) > 2:
+    zeros = source.doubtful_zeros
+    said = reading.ignore is not None or (reading.legend and reading.legend.find(0) is not None)
+    if zeros > 0.5 and len(source.codes) > 2 and not said:
         raise InputError(
             f"{path}: 0 fills {zeros:.0%} of it, and it declares no nodata. If 0 means unlabelled, "
             "say --ignore 0; if it is a class, say --ignore none (data.ignore in a job file)."
