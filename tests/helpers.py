@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -71,6 +72,11 @@ def python(code, **options):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def blocks(page, language):
+    """The examples on a page of the manual."""
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
 
 
 def journal(folder):

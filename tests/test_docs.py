@@ -1,17 +1,12 @@
-import re
 from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, python
+from tests.helpers import blocks, python
 from tuner.job.reading import read_job
 
 
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
-
-
-@pytest.mark.parametrize("page", ["python.md", "strategies.md", "mlflow.md"])
+@pytest.mark.parametrize("page", ["python.md", "mlflow.md"])
 def test_the_examples_run(page):
     assert python("\n".join(blocks(page, "python"))).stdout
 

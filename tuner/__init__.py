@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tuner.job.features import write_features as write_features
     from tuner.job.mapping import predict_map as predict_map
     from tuner.job.maps import compare_maps as compare_maps
+    from tuner.job.pictures import write_report as write_report
     from tuner.models.svm.estimator import SVC as SVC
     from tuner.result.folder import load as load
     from tuner.result.record import Result as Result
@@ -42,6 +43,7 @@ _MODULES = {
     "sample_map": "geo.sampling",
     "tune": "job.api",
     "write_features": "job.features",
+    "write_report": "job.pictures",
 }
 __all__ = list(_MODULES)
 

@@ -4,9 +4,11 @@ import pytest
 
 import tuner
 from tests.helpers import blobs, tune
+from tuner.evaluation.training import Learner
 from tuner.job.reading import read_job
-from tuner.job.space import read_branch
+from tuner.job.space import family_space
 from tuner.models.parameters import Range
+from tuner.models.registry import get_family
 
 JOB = """
 data: {train: train.csv, label: cover}
@@ -29,11 +31,10 @@ def test_a_job_file(tmp_path):
     job = read_job(write(JOB))
     assert job.data.train == tmp_path / "jobs" / "train.csv"
     assert (job.name, job.budget, job.strategies["ga"]["population"]) == ("job", 16, 6)
-    assert read_branch(job.space[0]) == {
-        "kernel": ("linear", "rbf"),
-        "C": Range(0.125, 100, True),
-        "gamma": (2**-11, 0.001, 0.5, 1),
-    }
+    assert family_space("svm", Learner(get_family("svm")), job.space, 3).branches == [
+        {"kernel": ("linear",), "C": Range(0.125, 100, True)},
+        {"kernel": ("rbf",), "C": Range(0.125, 100, True), "gamma": (2**-11, 0.001, 0.5, 1)},
+    ]
 
 
 def test_options_override_the_file(tmp_path):

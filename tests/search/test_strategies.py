@@ -5,13 +5,14 @@ import pytest
 
 import tuner
 from tests.helpers import blobs, tune
-from tests.search.test_contract import DEFAULT, hill, trials
 from tuner.evaluation.trial import Trial
 from tuner.models.parameters import Range
-from tuner.models.svm.space import branches
 from tuner.search import registry
 from tuner.search.loop import search
 from tuner.search.space import Space
+from tuner.testing import hill, space_of, trials
+
+DEFAULT = space_of({})
 
 
 @pytest.fixture(autouse=True)
@@ -44,8 +45,7 @@ def test_adaptive_strategies_gather_near_the_top(name):
     ids=str,
 )
 def test_each_option_changes_the_search(name, option):
-    batches = search(registry.make_strategy(name, DEFAULT, 48, 0, option), DEFAULT, 48, evaluate)
-    assert [trial for batch in batches for trial in batch] != trials(name)
+    assert trials(name, options=option) != trials(name)
 
 
 def test_the_swarm_moves_as_pyswarms_own_optimiser_does():
@@ -68,7 +68,7 @@ def test_the_swarm_moves_as_pyswarms_own_optimiser_does():
 
 def test_a_grid_over_ranges_takes_its_resolution_from_the_budget():
     given = {"kernel": ("rbf",), "C": Range(2**-3, 2**7, True), "gamma": Range(2**-11, 8, True)}
-    found = {(t.params["C"], t.params["gamma"]) for t in trials("grid", Space(branches(given, 8)))}
+    found = {(t.params["C"], t.params["gamma"]) for t in trials("grid", space_of(given))}
     assert found == {(2.0**c, 2.0**g) for c in range(-3, 8, 2) for g in range(-11, 4, 2)}
 
 
@@ -123,7 +123,7 @@ def test_a_taken_or_unfit_name_is_refused(name):
 
 def test_sweep_finds_the_top_of_a_grid_along_few_whole_paths():
     given = {"C": tuple(2.0 ** np.arange(-5, 16, 2)), "gamma": tuple(2.0 ** np.arange(-15, 4, 2))}
-    space = Space(branches({"kernel": ("rbf",), **given}, 8))
+    space = space_of({"kernel": ("rbf",), **given})
 
     def ridge(setting):
         c, gamma = np.log2([setting["C"], setting["gamma"]])

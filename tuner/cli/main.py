@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 from tuner.cli.compare import compare
 from tuner.cli.features import features
 from tuner.cli.predict import predict
+from tuner.cli.report import report
 from tuner.cli.run import run
 from tuner.cli.sample import sample
 from tuner.cli.strategies import strategies
@@ -50,7 +51,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in run, predict, compare, sample, features, strategies, ui:
+for command in run, predict, report, compare, sample, features, strategies, ui:
     app.command()(command)
 
 

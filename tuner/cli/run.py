@@ -100,6 +100,7 @@ def run(
     from tuner.job.pipeline import execute
     from tuner.job.reading import read_job
     from tuner.report.console import print_result
+    from tuner.result.folder import REPORT
     from tuner.tracking.location import is_server, run_link
 
     job = read_job(source or {"name": example or (image[0].stem if image else None)}, **overrides)
@@ -111,7 +112,7 @@ def run(
         options.print_json(result.to_json())
     else:
         print_result(Console(), result)
-    print(f"Result: {result.folder}", file=sys.stderr)
+    print(f"Result: {result.folder}\nReport: {Path(str(result.folder), REPORT)}", file=sys.stderr)
     if result.model().scene:
         print(
             f"Map it: tuner predict {shlex.quote(str(result.folder))} --out map.tif",

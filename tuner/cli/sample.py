@@ -25,6 +25,7 @@ def sample(
 
     from tuner.geo.sampling import STRATUM, Spacing, sample_map
     from tuner.report.console import table
+    from tuner.report.sheet import Heading, Sheet
     from tuner.stats.areas import cochran_size
 
     steps: Spacing | None = spacing
@@ -36,6 +37,7 @@ def sample(
     if size is None and spacing is None:
         size = cochran_size(margin, confidence, expected)
     points = sample_map(source, design, size, spacing=steps, seed=seed, out=out)
-    rows = [[str(name), str(n)] for name, n in points[STRATUM].value_counts().items()]
-    Console().print(table(f"A sample of the {design} design", ["stratum", "points"], rows))
+    rows = list(points[STRATUM].value_counts().items())
+    headings = [Heading("stratum"), Heading("points", "d")]
+    Console().print(table(Sheet(f"A sample of the {design} design", headings, rows)))
     print(f"Wrote {len(points):,} points to {out}. Fill in their `class`.", file=sys.stderr)

@@ -24,7 +24,7 @@ class ClassMap:
             raise InputError(f"{path} has {self._raster.count} bands. A map of classes has one.")
         if grid and owner:
             self._raster.align(grid, owner)
-        self.grid = grid or self._raster.grid
+        self.grid, self.overview = grid or self._raster.grid, self._raster.overview
         self._codes, self.counts = self._count()
         self.codes: list[int] = self._codes.astype(np.int64).tolist()
         tags, names = self._raster.tags, self._raster.category_names()

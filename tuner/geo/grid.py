@@ -56,6 +56,10 @@ class Grid:
             for col in range(0, self.width, cols)
         ]
 
+    def cut(self, window: Window) -> "Grid":
+        transform = self.transform @ Affine.translation(window.col_off, window.row_off)
+        return Grid(self.crs, transform, window.width, window.height)
+
     def strips(self) -> list[Window]:
         return self.windows(max(1, STRIP_PIXELS // self.width), self.width)
 

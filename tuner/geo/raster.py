@@ -95,11 +95,16 @@ class Raster:
     def _glance_shape(self) -> tuple[int, int]:
         return min(GLANCE, self.grid.height), min(GLANCE, self.grid.width)
 
+    def overview(self, shape: tuple[int, int]) -> Floats:
+        """The first band's own values at so many rows and columns, with NaN for nodata."""
+        with reporting(self.path), open_dataset(self._name) as dataset:
+            values = dataset.read(1, out_shape=shape, masked=True)
+        return np.asarray(values.astype(np.float64).filled(np.nan))
+
     def glance(self) -> Floats:
         """The distinct values among some pixels from all over the first band."""
-        with reporting(self.path), open_dataset(self._name) as dataset:
-            values = dataset.read(1, out_shape=self._glance_shape, masked=True).compressed()
-        return np.unique(values[np.isfinite(values)]).astype(np.float64)
+        values = self.overview(self._glance_shape)
+        return np.unique(values[np.isfinite(values)])
 
     def category_names(self) -> dict[int, str]:
         """rasterio has no call for these, but a virtual copy lists them."""

@@ -163,13 +163,16 @@ class Scene:
                 break
         return patches
 
-    def windows(self, depth: int, margin: int, workers: int) -> list[Window]:
+    def windows(
+        self, depth: int, margin: int, workers: int, part: Window | None = None
+    ) -> list[Window]:
         """Windows that suit the files' blocks, and memory for `depth` values of each pixel."""
-        grid, depth = self.grid, max(depth, len(self._order))
+        grid, depth = self.grid.cut(part) if part else self.grid, max(depth, len(self._order))
         room = min(WINDOW_BYTES, ALL_WINDOWS_BYTES // workers) // (8 * depth)
         shared = grid.width * grid.height // (2 * workers)
         pixels = max(LEAST_SIDE**2, min(room, shared, max(USUAL_SIDE, min(self._block)) ** 2))
-        if self._block[1] >= grid.width and pixels // grid.width > 4 * margin:  # stored in rows
-            return grid.windows(pixels // grid.width, grid.width)
         side = 2 ** (math.isqrt(pixels).bit_length() - 1)
-        return grid.windows(side, side)
+        in_rows = self._block[1] >= self.grid.width and pixels // grid.width > 4 * margin
+        found = grid.windows(*((pixels // grid.width, grid.width) if in_rows else (side, side)))
+        left, top = (part.col_off, part.row_off) if part else (0, 0)
+        return [Window(w.col_off + left, w.row_off + top, w.width, w.height) for w in found]

@@ -20,6 +20,7 @@ def stream_scene(
     depth: int,
     workers: Workers,
     watch: Watch,
+    part: Window | None = None,
 ) -> Iterator[tuple[Window, list[Array]]]:
     """Each window with each function's (band, row, column). `depth` counts all those bands."""
 
@@ -29,5 +30,5 @@ def stream_scene(
         joined = (np.concatenate(list(map(function, blocks))) for function in functions)
         return window, [own.T.reshape(-1, window.height, window.width) for own in joined]
 
-    windows = scene.windows(max(depth, len(recipe.columns)), recipe.margin, workers.count)
+    windows = scene.windows(max(depth, len(recipe.columns)), recipe.margin, workers.count, part)
     return watched(workers.stream(work, windows), len(windows), "windows", watch)

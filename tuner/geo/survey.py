@@ -44,6 +44,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Survey:
+    scene: Scene
     train: Part
     test: Part | None
     profile: Profile
@@ -208,7 +209,7 @@ def survey(source: SceneSource, seed: int, threads: int | None, watch: Watch = u
         train = replace(train, samples=replace(train.samples, groups=groups, notes=tuple(notes)))
         profile = surveyor.profile(train)
     if not tests:
-        return Survey(train, None, profile, caveat)
+        return Survey(surveyor.scene, train, None, profile, caveat)
     groups = _blocks(tests[0], source.blocks, whole=True) if source.blocks else tests[0].natural
     test = replace(tests[0], samples=replace(tests[0].samples, groups="test " + groups))
-    return Survey(train, test, profile, "")
+    return Survey(surveyor.scene, train, test, profile, "")

@@ -14,6 +14,7 @@ from tuner.job.entrants import Entrant
 from tuner.job.finalists import choices_of, fit_models
 from tuner.job.plan import Plan
 from tuner.job.searches import run_searches
+from tuner.report.page import save_report
 from tuner.result.folder import POLYGONS, claim
 from tuner.result.record import Entry, Result
 from tuner.search.registry import BASELINE
@@ -83,9 +84,13 @@ def execute(plan: Plan, watch: Watch = unwatched) -> Result:
         result.notes = [*notes, *result.notes, *doubts]
         result.mlflow = tracker.tracked
         if plan.survey:
+            from tuner.job.pictures import quick_look
             from tuner.job.polygons import write_polygons
 
             write_polygons(plan, plan.survey, result, held_out[result.best_name], path / POLYGONS)
+            result.picture = quick_look(plan.survey, result, job.workers)
+        if job.out or result.mlflow:
+            save_report(result, path)
         folder.write(result)
         tracker.add_result(result, path)
     return result

@@ -13,12 +13,14 @@ from pydantic import TypeAdapter
 from tuner.data.writing import write_table
 from tuner.errors import InputError
 from tuner.files import replacing
+from tuner.geo.picture import Picture
 from tuner.result.model import Model, read_versioned
 from tuner.result.record import FORMAT, Entry, Result
 
 JOB, TRIALS, PREDICTIONS, MODELS = "job.yaml", "trials.jsonl", "predictions.csv", "models"
 POLYGONS, RESULT, LOCK = "polygons.gpkg", "result.json", ".lock"
-CONTENT = (JOB, TRIALS, PREDICTIONS, POLYGONS, MODELS, RESULT)
+REPORT, TABLES, PICTURE = "report.html", "tables", "quicklook.png"
+CONTENT = (JOB, TRIALS, PREDICTIONS, POLYGONS, MODELS, REPORT, TABLES, PICTURE, RESULT)
 
 
 def _may_write(path: Path, job: str) -> bool:
@@ -42,6 +44,8 @@ class ResultFolder:
         write_table(dict(result.predictions), self.path / PREDICTIONS)
         for name, model in result.fitted.items():
             model.save(self.path / MODELS / name)
+        if result.picture:
+            (self.path / PICTURE).write_bytes(result.picture.png)
         # Its presence says that the rest is complete.
         with replacing(self.path / RESULT) as scratch:
             scratch.write_bytes(result.to_json().encode())
@@ -84,7 +88,7 @@ def load(path: str | Path) -> Result:
     try:
         content = read_versioned(folder / RESULT, FORMAT)
         entry = TypeAdapter(Entry)
-        return Result(
+        result = Result(
             **content,
             folder=folder,
             trials=list(map(entry.validate_json, (folder / TRIALS).read_bytes().splitlines())),
@@ -93,6 +97,9 @@ def load(path: str | Path) -> Result:
             ).astype({"row": int}),
             fitted={name: Model.load(folder / MODELS / name) for name in content["models"]},
         )
+        if (folder / PICTURE).exists():
+            result.picture = Picture.read(folder / PICTURE, result.model().profile.palette)
+        return result
     except InputError:
         raise
     except (OSError, KeyError, TypeError, ValueError) as error:

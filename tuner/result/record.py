@@ -11,6 +11,7 @@ from tuner.arrays import Array
 from tuner.errors import unknown
 from tuner.evaluation.splits import Design
 from tuner.evaluation.trial import Trial
+from tuner.geo.picture import Picture
 from tuner.models.parameters import Setting
 from tuner.result.model import Model
 from tuner.stats.accuracy import Assessment
@@ -112,6 +113,7 @@ class Result(BaseModel):
     versions: dict[str, str]
     mlflow: Tracked | None = None
 
+    picture: Picture | None = Field(default=None, exclude=True)  # of the map
     folder: Path | None = Field(None, exclude=True)
     trials: SkipValidation[list[Entry]] = Field(exclude=True)
     predictions: pd.DataFrame = Field(exclude=True)
@@ -140,6 +142,11 @@ class Result(BaseModel):
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=1) + "\n"
+
+    def _repr_html_(self) -> str:
+        from tuner.report.page import notebook_html
+
+        return notebook_html(self)
 
     def __repr__(self) -> str:
         return f"<Result {self.name!r}: {self.verdict}>"

@@ -240,12 +240,12 @@ class Machine:
         labels = np.empty((len(self.intercepts), len(x)), np.int64)
         worker = current_worker()
         decisions = np.empty((0, 0)) if decisions is None else decisions
-        _predict(tables, x, buffers, worker.stop, labels, decisions)
+        _predict(tables, np.ascontiguousarray(x, float), buffers, worker.stop, labels, decisions)
         worker.check()
         return labels
 
     def predict(self, x: Floats) -> Ints:
-        """(model, sample): the class codes for finite, C-contiguous float64 samples."""
+        """(model, sample): the class codes for finite samples."""
         if self.kernel.kind != RBF or not self.signed:
             return self._run(self._double, x)
         labels = self._run(self._single, x)

@@ -1,0 +1,150 @@
+"""The trials as charts: best-so-far curves, and the landscape of scores.
+
+Places are shares of the way along each axis. The template draws them.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
+
+from tuner.models.parameters import setting_text
+from tuner.report.axes import Axis
+from tuner.result.record import Entry, Result
+from tuner.search.registry import BASELINE
+
+MOST_MARKS = 600  # on one chart
+UNITS = ("trial", "second")
+Place = tuple[float, float]
+
+
+class Mark(NamedTuple):
+    place: Place
+    strategy: str
+    text: str
+    best: bool = False
+
+
+@dataclass
+class Chart:
+    title: str
+    x: Axis
+    y: Axis
+    lines: list[tuple[str, list[Place]]] = field(default_factory=list)  # each with its strategy
+    marks: list[Mark] = field(default_factory=list)
+    cells: list[tuple[float, list[Place]]] = field(default_factory=list)  # shade and outline
+    shade: Axis | None = None
+
+    def place(self, x: float, y: float) -> Place:
+        return self.x.share(x), max(-1.0, self.y.share(y))
+
+
+def _score(trial: Entry) -> float:
+    assert trial.score is not None
+    return trial.score
+
+
+def _grouped(trials: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list[list[Entry]]:
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[key(trial)].append(trial)
+    return list(groups.values())
+
+
+def _last_round(result: Result) -> list[Entry]:
+    return [trial for trial in result.trials if trial.outer_fold is None]
+
+
+def _scored(result: Result) -> list[Entry]:
+    return [trial for trial in _last_round(result) if trial.score is not None]
+
+
+def _records(search: Sequence[Entry]) -> list[tuple[float, float, float]]:
+    """The trial, the second and the score at which the best so far rose, and at the end."""
+    records: list[tuple[float, float, float]] = []
+    for number, trial in enumerate(search, start=1):
+        if trial.score is not None and (not records or trial.score > records[-1][2]):
+            records.append((number, trial.elapsed, trial.score))
+    return [*records, (len(search), search[-1].elapsed, records[-1][2])] if records else []
+
+
+def _curve(family: str, unit: int, searches: Sequence[list[Entry]]) -> Chart:
+    found = [(own[0], records) for own in searches if (records := _records(own))]
+    # The first trials may be far off, and would flatten all that follows.
+    ends = [records[-1][2] for _, records in found]
+    middles = [next(s for n, _, s in own if 4 * n >= own[-1][0]) for _, own in found]
+    longest = max(records[-1][unit] for _, records in found)
+    x = Axis(f"{UNITS[unit]}s", 0, 1.03 * longest or 1)
+    chart = Chart(
+        f"{family}, by {UNITS[unit]}", x, Axis.around("best CV score so far", [*ends, *middles])
+    )
+    for first, records in found:
+        places = [chart.place(record[unit], record[2]) for record in records]
+        if first.strategy == BASELINE:
+            places = [(0, places[0][1]), (1, places[0][1])]
+        else:
+            text = f"{first.search}: {records[-1][2]:.4f}"
+            chart.marks.append(Mark(places[-1], first.strategy, text))
+        chart.lines.append((first.strategy, places))
+    return chart
+
+
+def curves(result: Result) -> list[Chart]:
+    charts = []
+    for own in _grouped(_last_round(result), lambda trial: trial.family):
+        searches, family = _grouped(own, lambda trial: trial.search), own[0].family
+        if family in result.leaders:
+            charts += [_curve(family, unit, searches) for unit in range(len(UNITS))]
+    return charts
+
+
+def _swept(trials: Sequence[Entry]) -> list[str]:
+    """Up to two numeric parameters that vary, with C and gamma before others."""
+    values = {name: {t.params.get(name) for t in trials} for name in trials[-1].params}
+    names = (n for n, own in values.items() if len(own) > 1 and {*map(type, own)} <= {int, float})
+    return sorted(names, key=lambda name: name not in ("C", "gamma"))[:2]
+
+
+def _cells(chart: Chart, trials: Sequence[Entry]) -> None:
+    """Give each spot the score of the nearest trial."""
+    import shapely
+
+    # The worst quarter is not told apart, or it would leave one shade for all the rest.
+    top = _score(trials[-1])
+    chart.shade = shade = Axis("CV score", min(_score(trials[len(trials) // 4]), top - 1e-4), top)
+    tops: dict[Place, float] = {}
+    for mark, trial in zip(chart.marks, trials, strict=True):  # in the order of their scores
+        tops[round(mark.place[0], 3), round(mark.place[1], 3)] = _score(trial)
+    frame = shapely.box(0, 0, 1, 1)
+    cells = shapely.voronoi_polygons(shapely.multipoints([*tops]), extend_to=frame, ordered=True)
+    for cell, score in zip(shapely.intersection(cells.geoms, frame), tops.values(), strict=True):
+        chart.cells.append((max(0.0, shade.share(score)), list(cell.exterior.coords)))
+
+
+def _landscape(trials: list[Entry], best: tuple[str, object]) -> Chart | None:
+    if not (names := _swept([trial for trial in trials if trial.strategy != BASELINE] or trials)):
+        return None
+    trials = sorted((t for t in trials if t.params.keys() >= {*names}), key=_score)
+    trials = trials[:: -(1 + len(trials) // MOST_MARKS)][::-1]
+    columns = [[trial.params[name] for trial in trials] for name in names]
+    axes = [Axis.around(n, own, may_log=True) for n, own in zip(names, columns, strict=True)]
+    if len(names) == 1:
+        columns.append(list(map(_score, trials)))
+        axes.append(Axis.around("CV score", columns[1]))
+    title = ", ".join(filter(None, [trials[0].family, trials[0].params.get("kernel")]))
+    chart = Chart(title, axes[0], axes[1])
+    for trial, x, y in zip(trials, *columns, strict=True):
+        text = f"{trial.search}: {setting_text(trial.params)} scores {trial.score:.4f}"
+        won = (trial.search, trial.params) == best
+        chart.marks.append(Mark(chart.place(x, y), trial.strategy, text, won))
+    if len(names) == 2:
+        _cells(chart, trials)
+    return chart
+
+
+def landscapes(result: Result) -> list[Chart]:
+    """One for each kernel of each family."""
+    groups = _grouped(_scored(result), lambda trial: (trial.family, trial.params.get("kernel")))
+    best = result.best_name, result.best.params
+    return list(filter(None, (_landscape(own, best) for own in groups)))

@@ -1,0 +1,89 @@
+"""A result as one self-contained page, with its tables as CSV files."""
+
+from base64 import b64encode
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tuner.errors import InputError
+from tuner.files import replacing
+from tuner.report import charts, sheets
+from tuner.report.axes import Axis
+from tuner.result.folder import REPORT, TABLES
+from tuner.result.record import Result
+from tuner.search.registry import BASELINE
+
+LARGEST_MATRIX, MOST_CONFUSIONS = 30, 20
+MOST_PAIRS = 15  # of McNemar tests, beyond which only the best model's are shown at first
+
+
+@cache
+def _templates() -> Environment:
+    found = Environment(
+        loader=PackageLoader("tuner.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    found.filters["base64"] = lambda content: b64encode(content).decode()
+    return found
+
+
+def _summary(result: Result) -> dict[str, Any]:
+    ends = (end for model in result.models.values() for end in model.test.interval)
+    strategies = dict.fromkeys(trial.strategy for trial in result.trials)
+    return {
+        "result": result,
+        "tables": sheets.of_result(result),
+        "accuracy": Axis.around("accuracy", ends),
+        "curves": charts.curves(result),
+        "styles": {name: number for number, name in enumerate(strategies)},
+    }
+
+
+def notebook_html(result: Result) -> str:
+    return _templates().get_template("notebook.html").render(_summary(result))
+
+
+def page_html(result: Result) -> str:
+    tuned = (model for model in result.models.values() if model.name != BASELINE)
+    rival = max(tuned, key=lambda model: (model.name == result.best_name, model.cv_score))
+    pairs = result.comparisons
+    if len(pairs) > MOST_PAIRS:
+        pairs = [pair for pair in pairs if result.best_name in (pair.a, pair.b)]
+    scores = (f1 for m in (rival, result.models[BASELINE]) for f1 in m.test.f1.values())
+    confusions = {
+        name: sheets.confusions(name, model.test, MOST_CONFUSIONS)
+        for name, model in result.models.items()
+        if len(model.test.classes) > LARGEST_MATRIX
+    }
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            _summary(result),
+            rival=rival,
+            pairs=sheets.mcnemar(pairs),
+            f1=Axis.around("F1", (f1 for f1 in scores if f1 is not None)),
+            confusions=confusions,
+            landscapes=charts.landscapes(result),
+        )
+    )
+
+
+def write_page(result: Result, path: Path) -> None:
+    try:
+        with replacing(path) as scratch:
+            scratch.write_text(page_html(result), "utf-8")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written ({error.strerror}).") from error
+
+
+def save_report(result: Result, folder: Path) -> None:
+    (folder / TABLES).mkdir(exist_ok=True)
+    for name, sheet in sheets.of_result(result).items():
+        sheet.save(folder / TABLES / f"{name}.csv")
+    write_page(result, folder / REPORT)

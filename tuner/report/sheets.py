@@ -1,0 +1,156 @@
+"""The tables that results and comparisons are shown in."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+from tuner.models.parameters import setting_text
+from tuner.report.sheet import Heading, Sheet
+from tuner.result.record import Result
+from tuner.search.registry import BASELINE
+from tuner.stats.accuracy import Assessment, percentage_deviation
+from tuner.stats.areas import AreaAssessment, Estimate
+from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
+
+SCORE, SHARE, CHANGE, COUNT = ".4f", ".3f", "+.2f", ",d"
+MODEL, CLASS = Heading("model"), Heading("class")
+ERROR_AXES = "predicted \\ reference"
+ACCURACY = (
+    Heading("accuracy", SCORE),
+    Heading("95% interval", SHARE),
+    Heading("kappa", SCORE),
+    Heading("macro F1", SCORE),
+)
+
+
+def _p(p: float) -> str:
+    return p_text(p).removeprefix("p ").removeprefix("= ")
+
+
+def _accuracy(test: Assessment) -> list[Any]:
+    return [test.overall_accuracy, test.interval, test.kappa, test.f1_macro]
+
+
+def accuracies(tests: Mapping[str, Assessment], samples: int) -> Sheet:
+    rows = [[name, *_accuracy(test)] for name, test in tests.items()]
+    return Sheet(f"Accuracy on {samples:,} samples", [MODEL, *ACCURACY], rows)
+
+
+def finalists(result: Result) -> Sheet:
+    return Sheet(
+        f"Assessment on {result.n_test:,} samples",
+        [MODEL, *ACCURACY, Heading("vs default %", CHANGE)],
+        [
+            [m.name, *_accuracy(m.test), m.deviation.overall_accuracy]
+            for m in result.models.values()
+        ],
+    )
+
+
+def searches(result: Result) -> Sheet:
+    figures = ("CV score", SCORE), ("vectors", COUNT), ("trials", COUNT), ("seconds", ".1f")
+    return Sheet(
+        f"Searches on {result.n_train:,} samples, tuned for {result.metric}",
+        [MODEL, Heading("best setting"), *(Heading(*figure) for figure in figures)],
+        [
+            [m.name, setting_text(m.params), m.cv_score, m.vectors, m.trials, m.seconds]
+            for m in result.models.values()
+        ],
+    )
+
+
+def repeats(result: Result) -> Sheet:
+    headings = [MODEL, Heading("seeds", COUNT), Heading("CV score", SCORE), Heading("SD", SCORE)]
+    headings += [Heading("range", SCORE), Heading("p Holm", _p)]
+    headings += [Heading("accuracy", SCORE), Heading("its SD", SCORE)]
+    rows = [
+        [
+            *(name, len(own.seeds), fmean(own.cv_scores), stdev(own.cv_scores)),
+            *((min(own.cv_scores), max(own.cv_scores)), own.p_holm),
+            *(fmean(own.accuracies), stdev(own.accuracies)),
+        ]
+        for name, own in result.repeats.items()
+    ]
+    return Sheet("Means over seeds, with p against the highest CV score", headings, rows)
+
+
+def _finding(pair: Comparison) -> str:
+    if pair.discordant_groups < FEWEST_GROUPS:
+        return "too few to tell"
+    if pair.p_holm >= ALPHA:
+        return "not significant"
+    return f"{pair.a if pair.only_a > pair.only_b else pair.b} is better"
+
+
+def mcnemar(comparisons: Sequence[Comparison]) -> Sheet:
+    headings = [Heading("a"), Heading("b"), Heading("only a", COUNT), Heading("only b", COUNT)]
+    headings += [Heading("chi2", ".2f"), Heading("p", _p), Heading("p Holm", _p)]
+    rows = [
+        [c.a, c.b, c.only_a, c.only_b, c.statistic, c.p_value, c.p_holm, _finding(c)]
+        for c in comparisons
+    ]
+    title = f"McNemar tests ({comparisons[0].method})"
+    return Sheet(title, [*headings, Heading("after Holm")], rows)
+
+
+def by_class(name: str, test: Assessment, default: Assessment | None = None) -> Sheet:
+    columns = {"producer's": test.producers_accuracy, "user's": test.users_accuracy, "F1": test.f1}
+    headings = [CLASS, *(Heading(title, SHARE) for title in columns)]
+    rows = [[label, *(own[label] for own in columns.values())] for label in test.classes]
+    if default:
+        headings += [Heading("default's F1", SHARE), Heading("vs default %", CHANGE)]
+        for row in rows:
+            before = default.f1.get(row[0])
+            row += [before, percentage_deviation(row[-1], before)]
+    return Sheet(f"Accuracy by class: {name}", headings, rows)
+
+
+def against_default(result: Result, name: str) -> Sheet:
+    default = None if name == BASELINE else result.models[BASELINE].test
+    return by_class(name, result.models[name].test, default)
+
+
+def matrix(title: str, axes: str, classes: Sequence[str], counts: list[list[int]]) -> Sheet:
+    headings = [Heading(axes), *(Heading(label, "d") for label in classes)]
+    return Sheet(title, headings, [[c, *row] for c, row in zip(classes, counts, strict=True)])
+
+
+def errors(name: str, test: Assessment) -> Sheet:
+    return matrix(f"Error matrix: {name}", ERROR_AXES, test.classes, test.error_matrix)
+
+
+def confusions(name: str, test: Assessment, most: int) -> Sheet:
+    rows = [
+        (test.classes[column], test.classes[row], count)
+        for row, counts in enumerate(test.error_matrix)
+        for column, count in enumerate(counts)
+        if count and row != column
+    ]
+    headings = [Heading("reference"), Heading("predicted"), Heading("samples", COUNT)]
+    return Sheet(f"Commonest errors: {name}", headings, sorted(rows, key=lambda r: -r[2])[:most])
+
+
+def areas(name: str, found: AreaAssessment, unit: str | None) -> Sheet:
+    def margin(form: str) -> Callable[[Estimate], str]:
+        return lambda estimate: f"{estimate.value:{form}} ± {estimate.margin:{form}}"
+
+    area = Heading(f"area, {unit}", margin(",.0f" if found.total_area >= 10_000 else ",.2f"))
+    columns = found.producers_accuracy, found.users_accuracy, found.areas
+    overall = margin(SHARE)(found.overall_accuracy)
+    return Sheet(
+        f"Area-adjusted, with 95% intervals: {name}, accuracy {overall}",
+        [CLASS, Heading("producer's", margin(SHARE)), Heading("user's", margin(SHARE)), area],
+        [[label, *(own[label] for own in columns)] for label in found.classes],
+    )
+
+
+def of_result(result: Result) -> dict[str, Sheet]:
+    """By the names of their files."""
+    found = {"finalists": finalists(result), "searches": searches(result)}
+    found["mcnemar"] = mcnemar(result.comparisons)
+    if result.repeats:
+        found["repeats"] = repeats(result)
+    for name, model in result.models.items():
+        found[f"classes_{name}"] = against_default(result, name)
+        found[f"errors_{name}"] = errors(name, model.test)
+    return found
