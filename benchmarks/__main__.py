@@ -1,11 +1,11 @@
-"""Measure tuner beside its peers, check that the answers agree, and update docs/performance.md.
+"""Measure tuner beside its peers, check that the answers agree, and update the manual.
 
-The page is only rewritten by a run over all workloads and peers. Use a quiet machine.
+A table is only rewritten by a run over all workloads and peers. Use a quiet machine.
 """
 
 import argparse
 
-from benchmarks import commands, imagery, models, page, searches
+from benchmarks import commands, families, imagery, models, page, reports, searches, strategies
 from benchmarks.workloads import TITLES
 from tuner.models.svm.training import prepare_engine
 
@@ -18,6 +18,10 @@ PARTS = {
     "agreement": models.agreement,
     "command": commands.command,
     "imagery": imagery.imagery,
+    "strategies": strategies.strategies,
+    "lssvm": families.lssvm,
+    "rvm": families.rvm,
+    "report": reports.report,
 }
 PEERS = ["precomputed", "intelex", "liquidSVM"]
 

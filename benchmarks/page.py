@@ -57,12 +57,12 @@ def markdown(rows):
 
 
 def write_table(part, rows):
-    """Replace what stands between the part's two markers."""
+    """Replace what stands between the part's two markers, on whichever page has them."""
     start, end = f"<!-- {part} -->\n", f"<!-- /{part} -->"
-    text = re.sub(
-        f"{start}.*?{end}", lambda _: start + markdown(rows) + end, PAGE.read_text(), flags=re.S
-    )
-    PAGE.write_text(text)
+    for path in PAGE.parent.glob("*.md"):
+        if start in (text := path.read_text()):
+            table = start + markdown(rows) + end
+            path.write_text(re.sub(f"{start}.*?{end}", lambda _, new=table: new, text, flags=re.S))
 
 
 def draw_chart(rows):

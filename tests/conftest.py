@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -22,3 +23,21 @@ def _own_folder(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("MLFLOW_TRACKING", "MLFLOW_EXPERIMENT")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def page():
+    """A tab in headless Chromium that reaches nothing beyond this machine."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not on the PATH")
+    off = "gpu", "quic", "background-networking", "component-update", "sync"
+    flags = [f"--disable-{feature}" for feature in off]
+    flags.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=flags)
+        tab = browser.new_page(viewport={"width": 1600, "height": 1000})
+        tab.set_default_timeout(90_000)
+        yield tab
+        browser.close()

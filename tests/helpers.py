@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 import pandas as pd
@@ -87,6 +88,14 @@ def outcomes(result):
     return [(t.strategy, t.outer_fold, t.params, t.score, t.fold_scores) for t in result.trials]
 
 
+def runs_of(result, kind):
+    from mlflow import MlflowClient
+
+    tracked = result.mlflow
+    query = f"tags.tuner.job = '{tracked.run_id}' and tags.tuner.kind = '{kind}'"
+    return MlflowClient(tracked.tracking_uri).search_runs([tracked.experiment_id], query)
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -109,3 +118,20 @@ def background(command, **options):
         if process.poll() is None:
             os.killpg(process.pid, 9)
         process.communicate()
+
+
+@contextmanager
+def serving(*command, **options):
+    """The address of a server that takes --port, once its /health answers."""
+    port = free_port()
+
+    def answers():
+        assert process.poll() is None, "the server ended"
+        try:
+            return urlopen(f"http://127.0.0.1:{port}/health", timeout=2).status == 200
+        except OSError:
+            return False
+
+    with background([*command, "--port", str(port)], **options) as process:
+        wait_until(answers)
+        yield f"http://127.0.0.1:{port}"

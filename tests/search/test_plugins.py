@@ -11,9 +11,9 @@ from hatchling.builders.wheel import WheelBuilder
 from installer import install
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
-from mlflow import MlflowClient
 
-from tests.helpers import TUNER, blocks, frame, journal, save
+import tuner
+from tests.helpers import TUNER, blocks, frame, journal, runs_of, save
 
 FAULTY = """
 from tuner.search.strategies.random import Random
@@ -65,12 +65,8 @@ def test_the_manuals_plug_in_gets_budget_tracking_and_comparison(call):
     assert result["models"]["climb"]["trials"] == 20
     assert ("climb", "grid") in {(pair["a"], pair["b"]) for pair in result["comparisons"]}
     assert len({str(t["params"]) for t in journal("out") if t["strategy"] == "climb"}) == 20
-    client, where = (
-        MlflowClient(result["mlflow"]["tracking_uri"]),
-        result["mlflow"]["experiment_id"],
-    )
-    query = "tags.`tuner.strategy` = 'climb' and tags.`tuner.kind` = 'trial'"
-    assert len(client.search_runs([where], query)) == 20
+    logged = [run.data.tags["tuner.strategy"] for run in runs_of(tuner.load("out"), "trial")]
+    assert logged.count("climb") == 20
 
 
 def test_the_manuals_plug_in_passes_the_contract(call):

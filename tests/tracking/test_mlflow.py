@@ -1,10 +1,8 @@
 import json
 import os
 import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
-from urllib.request import urlopen
 
 import mlflow.pyfunc
 import numpy as np
@@ -14,25 +12,12 @@ from mlflow import MlflowClient
 
 import tuner
 from tests import helpers
-from tests.helpers import QUICK_OPTIONS, ROOT, TUNER, frame, journal, python, run, save
-
-
-def runs_of(result, kind):
-    tracked = result.mlflow
-    query = f"tags.tuner.job = '{tracked.run_id}' and tags.tuner.kind = '{kind}'"
-    return MlflowClient(tracked.tracking_uri).search_runs([tracked.experiment_id], query)
+from tests.helpers import QUICK_OPTIONS, ROOT, TUNER, frame, journal, python, run, runs_of, save
 
 
 def history(result, run_id, key):
     points = MlflowClient(result.mlflow.tracking_uri).get_metric_history(run_id, key)
     return [point.value for point in sorted(points, key=lambda point: point.step)]
-
-
-def answers(port):
-    try:
-        return urlopen(f"http://127.0.0.1:{port}/health", timeout=2).status == 200
-    except OSError:
-        return False
 
 
 def test_the_demo(monkeypatch):
@@ -72,6 +57,10 @@ def test_the_demo(monkeypatch):
     assert job.data.metrics["mcnemar_p/default_vs_grid"] == result.comparisons[0].p_value
     files = MlflowClient(result.mlflow.tracking_uri).list_artifacts(job.info.run_id)
     assert {file.path for file in files} >= {path.name for path in Path("out").iterdir()}
+
+    inputs = {own.tags[0].value: own.dataset for own in job.inputs.dataset_inputs}
+    assert (inputs["training"].name, inputs["evaluation"].name) == ("train.csv", "test.csv")
+    assert f"{inputs['training'].digest}-{inputs['evaluation'].digest}" == result.digest
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", result.mlflow.tracking_uri)
     x, _ = helpers.statlog("test")
@@ -162,15 +151,3 @@ def test_telemetry_is_off_unless_the_user_turned_it_on(given, expected):
     code = "import os, tuner.job.api; print(os.environ['MLFLOW_DISABLE_TELEMETRY'])"
     others = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
     assert python(code, env=others | given).stdout.strip() == expected
-
-
-def test_the_ui_serves_the_jobs_store_and_takes_jobs_as_a_server():
-    assert helpers.cli("ui").exit_code == 2
-    local, port = run(save(frame()), tracking=True), helpers.free_port()
-    with helpers.background([*TUNER, "ui", "--port", str(port)], stderr=sys.stderr):
-        helpers.wait_until(lambda: answers(port))
-        uri = f"http://127.0.0.1:{port}"
-        assert MlflowClient(uri).get_run(local.mlflow.run_id).data.tags["tuner.kind"] == "job"
-        remote = run("train.csv", tracking=True, tracking_uri=uri, experiment="remote")
-        assert len(runs_of(remote, "trial")) == 5
-        assert runs_of(remote, "job")[0].info.status == "FINISHED"

@@ -30,6 +30,9 @@ def _open_tracker(tracker: Tracker, plan: Plan) -> None:
     params = job.model_dump(include={"model", "budget", "metric", "folds", "seed", "repeats"})
     params |= {"strategies": ",".join(job.strategies), "assessment": plan.design}
     tracker.open(job.tracking_uri, job.experiment, job.name, params)
+    tracker.add_data(plan.samples, "training")
+    if plan.design == "test" and (test := plan.stages[-1].test):
+        tracker.add_data(test, "evaluation")
     for entrant in plan.entrants:
         own = {"strategy": entrant.strategy, "model": entrant.family}
         options = job.strategies.get(entrant.strategy, {})

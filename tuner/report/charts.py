@@ -6,7 +6,6 @@ Places are shares of the way along each axis. The template draws them.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import median
 from typing import NamedTuple
 
 from tuner.models.parameters import setting_text

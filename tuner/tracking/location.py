@@ -6,11 +6,12 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlencode
 
 SQLITE = "sqlite:///"
 DEFAULT_DATABASE = Path("mlruns", "mlflow.db")
 UI_PORT = 5000
+TRAINING_VIEW = {"workflowType": "machine_learning"}  # the UI would open on language models
 
 
 def sqlite_uri(path: Path) -> str:
@@ -72,4 +73,4 @@ def is_server(uri: str) -> bool:
 def run_link(uri: str, experiment_id: str, run_id: str) -> str:
     """The run's page on its server, or in `tuner ui`."""
     base = uri.rstrip("/") if is_server(uri) else f"http://127.0.0.1:{UI_PORT}"
-    return f"{base}/#/experiments/{experiment_id}/runs/{run_id}"
+    return f"{base}/#/experiments/{experiment_id}/runs/{run_id}?{urlencode(TRAINING_VIEW)}"

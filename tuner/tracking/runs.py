@@ -10,10 +10,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import LoggedModelOutput, Metric, Param, RunTag
+from mlflow.entities import (
+    Dataset,
+    DatasetInput,
+    InputTag,
+    LoggedModelOutput,
+    Metric,
+    Param,
+    RunTag,
+)
 
+from tuner.data.samples import Samples
 from tuner.result.folder import CONTENT, MODELS
 from tuner.result.record import Entry, Finalist, Result, Tracked
+from tuner.tracking.description import describe_result
 from tuner.tracking.location import active_run, callers_uri, without_passwords
 from tuner.tracking.pyfunc import save_pyfunc
 from tuner.tracking.store import open_store
@@ -60,6 +70,7 @@ class JobRuns:
         if parent or (chosen and not experiment):
             self._experiment = str(parent.info.experiment_id if parent else chosen)
         self._searches: dict[str, _Search] = {}
+        self._trials: list[tuple[Entry, str]] = []
         self._job = self._create("job", name, parent.info.run_id if parent else None)
         self.tracked = Tracked(
             tracking_uri=without_passwords(uri),
@@ -95,6 +106,18 @@ class JobRuns:
     def describe(self, params: Mapping[str, Any]) -> None:
         self._log(self._job, params, job=self._job)
 
+    def add_data(self, samples: Samples, context: str) -> None:
+        profile = {"num_rows": len(samples), "num_elements": samples.x.size}
+        dataset = Dataset(
+            Path(samples.source).name,
+            samples.digest(),
+            "local",
+            json.dumps({"uri": samples.source}),
+            profile=json.dumps(profile),
+        )
+        tags = [InputTag("mlflow.data.context", context)]
+        self._client.log_inputs(self._job, [DatasetInput(dataset, tags)])
+
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
         run_id = self._create("search", name, self._job, strategy=params["strategy"])
         self._searches[name] = _Search(run_id)
@@ -111,6 +134,7 @@ class JobRuns:
         tags = {"strategy": entry.strategy, "state": entry.state}
         tags |= {"error": entry.error} if entry.error else {}
         run_id = self._create("trial", f"{entry.search}-{search.trials}", search.run_id, **tags)
+        self._trials.append((entry, run_id))
         points: Points = [("cv_score", entry.score, 0), ("seconds", entry.seconds, 0)]
         points += [(f"fold_{f}_score", score, 0) for f, score in enumerate(entry.fold_scores)]
         self._log(run_id, entry.params, points)
@@ -152,6 +176,9 @@ class JobRuns:
         params = {f"best_{key}": value for key, value in result.best.params.items()}
         points: Points = [(*item, 0) for item in figures.items()]
         self._log(self._job, params, points, best=result.best_name, verdict=result.verdict)
+        searches = {name: search.run_id for name, search in self._searches.items()}
+        description = describe_result(result, self.tracked, searches, self._trials)
+        self._client.set_tag(self._job, "mlflow.note.content", description)
         for name in CONTENT:
             if (folder / name).exists():
                 self._client.log_artifact(self._job, str(folder / name))

@@ -19,6 +19,7 @@ from tuner.tracking.location import database_of, is_server, sqlite_uri
 
 DEFAULT_EXPERIMENT = "tuner"
 CONNECT_SECONDS = 5
+KIND = {"mlflow.experimentKind": "custom_model_development"}  # so that it opens on its runs
 
 
 @contextmanager
@@ -61,7 +62,8 @@ def _experiment(client: MlflowClient, name: str, database: Path | None) -> str:
         found = client.get_experiment_by_name(own)
         if found is None:
             try:
-                return client.create_experiment(own, _artifacts(database) if database else None)
+                location = _artifacts(database) if database else None
+                return client.create_experiment(own, location, KIND)
             except MlflowException:  # another job may have just made it
                 if (found := client.get_experiment_by_name(own)) is None:
                     raise

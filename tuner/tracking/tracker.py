@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+from tuner.data.samples import Samples
 from tuner.result.record import Entry, Result, Tracked
 from tuner.tracking.location import resolve_uri, without_passwords
 
@@ -46,6 +47,9 @@ class Tracker:
     @property
     def tracked(self) -> Tracked | None:
         return self._runs.tracked if self._runs else None
+
+    def add_data(self, samples: Samples, context: str) -> None:
+        self._submit(lambda runs: runs.add_data(samples, context))
 
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
         self._submit(lambda runs: runs.start_search(name, params))

@@ -1,0 +1,79 @@
+"""MLflow's own servers: its UI in a browser, its tracking server, and a served model."""
+
+import json
+import os
+import re
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import Request, urlopen
+
+from mlflow import MlflowClient
+
+import tuner
+from tests.helpers import TUNER, cli, frame, run, runs_of, save, serving
+
+MLFLOW = sys.executable, "-m", "mlflow"
+
+
+def test_the_printed_link_leads_to_curves_parallel_coordinates_and_the_report(page):
+    assert cli("ui").exit_code == 2
+    options = "--strategy", "grid,ga", "--budget", "9", "--kernel", "rbf", "--out", "out"
+    done = cli("run", save(frame()), "--test", save(frame(seed=1), "test.csv"), *options)
+    link, result = re.search(r"MLflow: \S+5000(\S+)", done.stderr)[1], tuner.load("out")
+
+    @contextmanager
+    def follow(text):
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name=text, exact=True).click()
+        opened.value.set_default_timeout(90_000)
+        yield opened.value
+        opened.value.close()
+
+    with serving(*TUNER, "ui") as address:
+        page.goto(address + link)
+        page.get_by_text(result.verdict).first.wait_for()
+        page.get_by_text(f"train.csv ({result.digest[:32]})").first.wait_for()
+        with follow("Curves") as tab:
+            lines = "document.querySelector('.js-plotly-plot')?.data?.filter(line => line.y.length)"
+            tab.wait_for_function(f"new Set({lines}?.map(line => line.name)).size == 3")
+            drawn = dict(tab.evaluate(f"{lines}.map(line => [line.name, line.y.at(-1)])"))
+            assert drawn == {name: model.cv_score for name, model in result.models.items()}
+        with follow("Side by side") as tab:
+            tab.get_by_text("Comparing 3 Runs").first.wait_for()
+            tab.get_by_role("cell", name="ga", exact=True).first.wait_for()
+        with follow("Parallel coordinates") as tab:
+            tab.get_by_text("Comparing 19 Runs").first.wait_for()
+            for axis in "C", "gamma", "cv_score":
+                tab.locator(".js-plotly-plot").get_by_text(axis, exact=True).wait_for()
+        with follow("All trials") as tab:
+            tab.get_by_text("19 matching runs").wait_for()
+            tab.get_by_role("columnheader", name="gamma").wait_for()
+        with follow("Report") as tab:
+            tab.frame_locator("iframe").first.get_by_role("heading", name="F1 by class").wait_for()
+
+
+def test_a_job_logs_to_a_tracking_server_whose_model_can_be_served():
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    # MLflow starts the model's server by name.
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    server = *MLFLOW, "server", "--workers", "1", "--backend-store-uri", "sqlite:///server.db"
+    with serving(*server, env=environment) as address:
+        result = run(save(frame()), tracking=True, tracking_uri=address, out="out")
+        assert len(runs_of(result, "trial")) == 5
+        (job,) = runs_of(result, "job")
+        assert job.info.status == "FINISHED"
+        assert job.inputs.dataset_inputs[0].dataset.digest == result.digest
+        copy = MlflowClient(address).download_artifacts(job.info.run_id, "report.html", ".")
+        assert Path(copy).read_bytes() == Path("out/report.html").read_bytes()
+
+        model = *MLFLOW, "models", "serve", "-m", result.mlflow.model_uri, "--env-manager", "local"
+        with serving(*model, env=environment | {"MLFLOW_TRACKING_URI": address}) as served:
+            new = frame(seed=1)[["swir", "red", "nir"]]
+            for given in (
+                {"dataframe_records": new.to_dict("records")},
+                {"inputs": new[["red", "nir", "swir"]].values.tolist()},
+            ):
+                headers = {"Content-Type": "application/json"}
+                request = Request(f"{served}/invocations", json.dumps(given).encode(), headers)
+                assert json.load(urlopen(request))["predictions"] == list(result.predict(new))
