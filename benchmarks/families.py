@@ -55,7 +55,7 @@ def lssvm(options):
         rows = np.random.default_rng(0).permutation(len(y))[:size]
         own_x, own_y = StandardScaler().fit_transform(x[rows]), y[rows]
         job = {"model": "lssvm", "folds": "loo", "space": space, "strategies": "grid"}
-        result = tuner.tune(own_x, own_y, test=(own_x[:9] + 1, own_y[:9]), tracking=False, **job)
+        result = tuner.tune(own_x, own_y, test=(own_x + 1, own_y), tracking=False, **job)
         own, singles = result.models["grid"].seconds, np.arange(size)[:, None]
         sampled = size > 500
         peer, right = _refitting(own_x, own_y, singles[:3] if sampled else singles)

@@ -19,3 +19,10 @@ def test_the_job_file_is_valid():
 def test_the_features_example_is_valid():
     Path("job.yaml").write_text(blocks("features.md", "yaml")[0])
     assert len(read_job("job.yaml").data.features) == 3
+
+
+def test_the_examples_of_families_and_feature_groups_are_valid():
+    Path("job.yaml").write_text("".join(blocks("models.md", "yaml")))
+    job = read_job("job.yaml")
+    assert job.families == [part["model"] for part in job.space] == ["svm", "random_forest"]
+    assert list(job.feature_groups) == ["texture", "thermal", "winter"]

@@ -48,7 +48,7 @@ def test_the_printed_link_leads_to_curves_parallel_coordinates_and_the_report(pa
                 tab.locator(".js-plotly-plot").get_by_text(axis, exact=True).wait_for()
         with follow("All trials") as tab:
             tab.get_by_text("19 matching runs").wait_for()
-            tab.get_by_role("columnheader", name="gamma").wait_for()
+            tab.get_by_text("Sort: cv_score").wait_for()
         with follow("Report") as tab:
             tab.frame_locator("iframe").first.get_by_role("heading", name="F1 by class").wait_for()
 

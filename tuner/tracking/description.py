@@ -54,9 +54,6 @@ def describe_result(
             searchFilter=f"tags.tuner.job = '{job.run_id}' and tags.tuner.kind = 'trial'",
             orderByKey="metrics.`cv_score`",
             orderByAsc="false",
-            selectedColumns=",".join(
-                ["metrics.`cv_score`", *(f"params.`{name}`" for name in result.best.params)]
-            ),
         ),
     ]
     # On one line and first, since the page folds a tall description.
