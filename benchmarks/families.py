@@ -83,7 +83,10 @@ def rvm(options):
         with Workers(CORES) as workers, threadpool_limits(1):
             trainer, setting = family.trainer(x, y, 0), family.baseline(x.shape[1])
             own, (model, _) = timed(lambda t=trainer, s=setting, w=workers: t.fit(s, w))
-        theirs = OneVsOneClassifier(RVC(kernel="rbf", gamma=gamma), n_jobs=CORES)
+        theirs, plain = (
+            OneVsOneClassifier(RVC(kernel="rbf", gamma=gamma, fit_intercept=own), n_jobs=CORES)
+            for own in (True, False)
+        )
         peer = timed(lambda m=theirs, x=x, y=y: m.fit(x, y))[0]
         accuracy, expected = np.mean(model.predict(new) == truth), theirs.score(new, truth)
         check(accuracy >= expected - 0.01, f"{name}: the RVM is less accurate than fastrvm")
@@ -91,6 +94,7 @@ def rvm(options):
             "": TITLES[name],
             "accuracy": f"{accuracy:.4f}",
             "fastrvm's": f"{expected:.4f}",
+            "its own without an intercept": f"{plain.fit(x, y).score(new, truth):.4f}",
             "vectors": str(model.vectors),
             "the SVM's": str(len(tuner.SVC(gamma=gamma).fit(x, y).support_)),
             "fit": seconds(own),

@@ -21,7 +21,7 @@ def moons():
 
 @pytest.mark.parametrize(("data", "gamma"), [(landsat, 1 / 36), (moons, 1.0)])
 def test_it_is_as_accurate_as_fastrvm_with_a_fraction_of_the_svms_vectors(data, gamma):
-    theirs = pytest.importorskip("fastrvm").RVC(kernel="rbf", gamma=gamma)
+    theirs = pytest.importorskip("fastrvm").RVC(kernel="rbf", gamma=gamma, fit_intercept=True)
     x, y, new, truth = data()
     ours, converged = RvmTrainer(x, y).fit({"kernel": "rbf", "gamma": gamma}, None)
     expected = OneVsOneClassifier(theirs).fit(x, y).score(new, truth)
