@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -96,6 +96,41 @@ def runs_of(result, kind):
     return MlflowClient(tracked.tracking_uri).search_runs([tracked.experiment_id], query)
 
 
+def essence(folder):
+    """All of a result but its timings and its place in MLflow."""
+    result = tuner.load(folder)
+    content = json.loads(result.to_json()) | {"mlflow": None}
+    for own in *content["models"].values(), *content["repeats"].values():
+        del own["seconds"]
+    arrays = {name: model.calibration.sigmoids.tolist() for name, model in result.fitted.items()}
+    return content, outcomes(result), result.predictions.to_csv(), arrays
+
+
+def check_mirrored(result):
+    """MLflow has each of the result's trials once, and nothing of it is left running."""
+    from mlflow import MlflowClient
+
+    (job,), searches, trials = (runs_of(result, kind) for kind in ("job", "search", "trial"))
+    own = [trial for trial in result.trials if trial.outer_fold is None]
+    assert sorted(
+        (t.info.run_name.rpartition("-")[0], t.data.metrics["cv_score"]) for t in trials
+    ) == sorted((t.search, t.score) for t in own)
+    assert sorted(s.info.run_name for s in searches) == sorted({trial.search for trial in own})
+    assert {run.info.status for run in (job, *searches, *trials)} == {"FINISHED"}
+    client, name = MlflowClient(result.mlflow.tracking_uri), own[-1].search
+    steps = [
+        point.step for point in client.get_metric_history(job.info.run_id, f"best_cv_score/{name}")
+    ]
+    assert sorted(steps) == list(range(1, 1 + sum(trial.search == name for trial in own)))
+    assert len(client.get_run(job.info.run_id).outputs.model_outputs) == 1
+    assert "report.html" in {file.path for file in client.list_artifacts(job.info.run_id)}
+
+
+def lines_in(folder):
+    path = Path(folder, "trials.jsonl")
+    return path.read_bytes().count(b"\n") if path.exists() else -1
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -115,15 +150,15 @@ def background(command, **options):
     try:
         yield process
     finally:
-        if process.poll() is None:
+        with suppress(ProcessLookupError):
             os.killpg(process.pid, 9)
         process.communicate()
 
 
 @contextmanager
-def serving(*command, **options):
-    """The address of a server that takes --port, once its /health answers."""
-    port = free_port()
+def server(*command, port=None, **options):
+    """The address and the process of a server that takes --port, once its /health answers."""
+    port = port or free_port()
 
     def answers():
         assert process.poll() is None, "the server ended"
@@ -134,4 +169,4 @@ def serving(*command, **options):
 
     with background([*command, "--port", str(port)], **options) as process:
         wait_until(answers)
-        yield f"http://127.0.0.1:{port}"
+        yield f"http://127.0.0.1:{port}", process

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from tuner.job.mapping import predict_map as predict_map
     from tuner.job.maps import compare_maps as compare_maps
     from tuner.job.pictures import write_report as write_report
+    from tuner.job.resuming import resume as resume
     from tuner.models.svm.estimator import SVC as SVC
     from tuner.result.folder import load as load
+    from tuner.result.folder import load_model as load_model
     from tuner.result.record import Result as Result
     from tuner.search.registry import register_strategy as register_strategy
     from tuner.searchcv.estimator import TunerSearchCV as TunerSearchCV
@@ -36,9 +38,11 @@ _MODULES = {
     "compare_maps": "job.maps",
     "extract": "job.features",
     "load": "result.folder",
+    "load_model": "result.folder",
     "mcnemar": "stats.mcnemar",
     "predict_map": "job.mapping",
     "register_strategy": "search.registry",
+    "resume": "job.resuming",
     "run": "job.api",
     "sample_map": "geo.sampling",
     "tune": "job.api",

@@ -12,6 +12,10 @@ class StrategyError(InputError):
     """A strategy broke down. Its own search ends, and no other."""
 
 
+class Outage(RuntimeError):
+    """A disk, a cluster or a server failed. The job can go on once that is mended."""
+
+
 def listed(items: Iterable[object], most: int = 8) -> str:
     """Items for a message, cut short when there are many."""
     names = [repr(item) for item in items]

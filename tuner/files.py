@@ -11,6 +11,7 @@ from tuner.errors import InputError
 
 Paths = str | Path | Iterable[str | Path]
 JOB_SUFFIXES = (".yaml", ".yml", ".json")
+SCRATCH = ".tuner-"  # starts the name of a folder that only a killed process leaves behind
 SIDECARS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
 
 
@@ -53,6 +54,11 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
         taken[path.resolve()] = "another output"
 
 
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path of the same name in a scratch folder.
@@ -60,7 +66,7 @@ def replacing(path: Path) -> Iterator[Path]:
     If the block ends well, the folder's files take their places beside `path`, that one last.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=path.parent) as folder:
         yield Path(folder, path.name)
         for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
             file.replace(path.with_name(file.name))

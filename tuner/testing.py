@@ -47,8 +47,8 @@ def trials(
 ) -> list[Trial]:
     """A whole search, by default over the SVM's default space."""
 
-    def evaluate(settings: Sequence[Setting]) -> list[Trial]:
-        return [Trial(setting, score(setting)) for setting in settings]
+    def evaluate(settings: Sequence[Setting]) -> list[list[Trial]]:
+        return [[Trial(setting, score(setting)) for setting in settings]]
 
     space = space or space_of({})
     strategy = make_strategy(name, space, budget, seed, options or {})

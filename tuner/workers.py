@@ -1,12 +1,14 @@
 """The threads that do the work, with their share of memory and a way to stop them at once."""
 
+import itertools
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from functools import cache
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from functools import cache, partial
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 from joblib import cpu_count
@@ -17,6 +19,8 @@ from tuner.errors import InputError
 
 DEFAULT_MEMORY, LEAST_MEMORY = 2 * 10**9, 10**6
 ALIGNMENT = 64
+THREAD_NAME = "tuner-worker"
+SECONDS_TO_STOP = 0.5  # after an error. A call into LAPACK or scikit-learn cannot be stopped
 FEW_ROWS, MOST_ROWS = 256, 16_384  # too few to be worth threads; as many as stay in cache
 
 S = TypeVar("S")
@@ -60,7 +64,7 @@ class Worker:
 
     def __init__(self, memory: int = DEFAULT_MEMORY, stop: Array | None = None) -> None:
         self.stop = np.zeros(1, np.uint8) if stop is None else stop
-        self.topic: Hashable = None  # of its last task
+        self.topic: Any = None  # of its last task
         self._memory = memory
         self._scratch, self._lasting = _Buffer(), _Buffer()
         self._owner: object = None
@@ -110,28 +114,58 @@ def current_worker() -> Worker:
     return getattr(_local, "worker", None) or Worker()
 
 
+def adopt_thread(memory: int, stop: Array | None = None) -> None:
+    """Give this thread a worker that lasts from task to task, unless it has one."""
+    if not hasattr(_local, "worker"):
+        _local.worker = Worker(memory, stop)
+
+
+class Runner(Protocol):
+    """Where work units run: on this machine's threads, or on a cluster's."""
+
+    @property
+    def count(self) -> int: ...
+
+    def share(self, value: T) -> T:
+        """What stands for a large value among the arguments of tasks."""
+
+    def submit_all(self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
+        """Run (topic, task) pairs, after those of earlier calls."""
+
+    def abandon(self, futures: Sequence[Future[Any]]) -> None:
+        """Give up these, which are all that are unfinished."""
+
+
 class Workers(ThreadPoolExecutor):
     """A thread pool to use in a `with` block. An exception there stops all work at once."""
 
     def __init__(self, count: int | None = None, memory: int = DEFAULT_MEMORY) -> None:
         self.count = thread_count(count)
         self._stop = stop = np.zeros(1, np.uint8)
-        self._waiting: dict[Hashable, deque[tuple[Future[Any], Callable[[], Any]]]] = {}
-        self._choosing = threading.Lock()
-        super().__init__(
-            self.count, "tuner", lambda: setattr(_local, "worker", Worker(memory, stop))
-        )
+        # By the number of the call that brought them, and by topic.
+        self._waiting: dict[tuple[int, Hashable], deque[tuple[Future[Any], partial[Any]]]] = {}
+        self._choosing, self._calls = threading.Lock(), itertools.count()
+        super().__init__(self.count, THREAD_NAME, adopt_thread, (memory, stop))
 
-    def submit_all(self, tasks: Iterable[tuple[Hashable, Callable[[], T]]]) -> list[Future[T]]:
-        """Run (topic, task) pairs. A thread keeps to one topic, for what it remembers."""
+    def share(self, value: T) -> T:
+        return value
+
+    def submit_all(self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
+        """A thread keeps to one topic, for what it remembers."""
         futures: list[Future[T]] = []
         with self._choosing:
+            call = next(self._calls)
             for topic, task in tasks:
                 futures.append(Future())
-                self._waiting.setdefault(topic, deque()).append((futures[-1], task))
+                self._waiting.setdefault((call, topic), deque()).append((futures[-1], task))
         for _ in futures:
             self.submit(self._run_next)
         return futures
+
+    def abandon(self, futures: Sequence[Future[Any]]) -> None:
+        self._stop[0] = 1
+        wait(futures)
+        self._stop[0] = 0
 
     def stream(self, function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
         """As `map`, but only a little ahead of the reader, so that results do not pile up."""
@@ -147,7 +181,7 @@ class Workers(ThreadPoolExecutor):
         worker, waiting = current_worker(), self._waiting
         with self._choosing:
             if worker.topic not in waiting:
-                worker.topic = max(waiting, key=lambda topic: len(waiting[topic]))
+                worker.topic = max(waiting, key=lambda topic: (-topic[0], len(waiting[topic])))
             future, task = waiting[worker.topic].popleft()
             if not waiting[worker.topic]:
                 del waiting[worker.topic]
@@ -168,7 +202,10 @@ class Workers(ThreadPoolExecutor):
     ) -> None:
         self._stop[0] = kind is not None
         del _open_pools[self]
-        self.shutdown(cancel_futures=True)
+        self.shutdown(wait=kind is None, cancel_futures=True)
+        deadline = time.monotonic() + SECONDS_TO_STOP
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
 
 
 def map_rows(function: Callable[[Array], Array], x: Array, count: int | None = None) -> Array:
@@ -180,14 +217,12 @@ def map_rows(function: Callable[[Array], Array], x: Array, count: int | None = N
         return np.concatenate(list(workers.map(function, np.array_split(x, blocks))))
 
 
-def parse_size(size: int | str) -> int:
+def parse_size(size: int | str, key: str = "memory") -> int:
     """Bytes from a number, or from text such as "2GB" or "512MiB"."""
     try:
         parsed = int(size if isinstance(size, int) else TypeAdapter(ByteSize).validate_python(size))
     except ValidationError:
         parsed = 0
     if parsed < LEAST_MEMORY:
-        raise InputError(
-            f"memory: {size!r} is not a size of 1MB or more. Write it as 2GB or 500MB."
-        )
+        raise InputError(f"{key}: {size!r} is not a size of 1MB or more. Write it as 2GB or 500MB.")
     return parsed

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from sklearn import metrics, svm
 from sklearn.model_selection import cross_val_predict
@@ -6,6 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 from tests.helpers import blobs
 from tuner.evaluation.evaluator import Evaluator
+from tuner.evaluation.judges import Judges
 from tuner.evaluation.splits import make_folds
 from tuner.evaluation.training import Learner
 from tuner.models.registry import get_family
@@ -25,8 +27,8 @@ def test_scores_pool_the_predictions_of_models_scaled_inside_each_fold(metric):
     x[0] = 500  # scaling on all samples would squash the others in this one's fold too
     folds, setting = make_folds(y, range(len(y)), 5, 0), {"kernel": "rbf", "C": 4.0, "gamma": 0.5}
     with Workers() as workers:
-        evaluator = Evaluator.on_folds(Learner(get_family("svm")), x, y, folds, metric, workers)
-        (trial,) = evaluator.evaluate([setting])
+        judges = Judges(Learner(get_family("svm")), np.arange(len(y)), y, folds)
+        ((trial,),) = Evaluator(judges, x, metric, workers).evaluate([[setting]])
     pooled = cross_val_predict(make_pipeline(StandardScaler(), svm.SVC(**setting)), x, y, cv=folds)
     score = REFERENCES[metric]
     assert trial.score == pytest.approx(score(y, pooled))

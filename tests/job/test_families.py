@@ -127,3 +127,23 @@ def test_the_rank_test_is_mann_and_whitneys():
     assert against_the_leader({"a": a, "b": b, "c": c}) == pytest.approx(
         {"a": 6 / 252, "b": 6 / 252}
     )
+
+
+def test_searches_that_never_vary_get_no_p():
+    assert against_the_leader({"grid": [0.95] * 5, "sweep": [0.96] * 5}) == {}
+
+
+def test_a_grid_that_must_be_thinned_still_tries_each_switch_both_ways():
+    groups = [f"noise{n}" for n in range(5)]
+    result = run(save(noisy(0)), test="train.csv", feature_groups=groups, budget=16)
+    for name in groups:
+        assert {t.params[f"use_{name}"] for t in result.trials[1:]} == {False, True}
+
+
+@pytest.mark.parametrize(
+    ("written", "counts"),
+    [(["sqrt", 1.0], {3, 9}), ([1, 2], {1, 2}), ([1.0, 2.0], {1, 2}), ([0.5, 1.0], {4, 9})],
+)
+def test_max_features_is_read_as_scikit_learn_reads_it(written, counts):
+    (branch,) = FAMILIES["cart"].branches({"max_features": tuple(written)}, 9)
+    assert set(branch["max_features"]) == counts

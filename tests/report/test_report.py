@@ -13,7 +13,7 @@ from shapely import Point, Polygon
 
 import tuner
 from tests.helpers import blobs, cli, frame, run, save, tune
-from tests.scenes import bands, read, train
+from tests.scenes import bands, raster, read, train, truth
 from tuner.job import pictures
 from tuner.report import charts
 from tuner.report.axes import Axis
@@ -122,6 +122,9 @@ def test_a_large_scene_shows_an_excerpt_until_it_is_mapped(monkeypatch):
     assert np.array_equal(shown()[::30, ::30], read("map.tif", 1)[12:42, 12:42])
     assert cli("report", "out", "--map", "map.tif").exit_code == 0
     assert np.array_equal(shown()[::10, ::10], read("map.tif", 1))
+    assert (
+        "which this result lacks" in cli("report", "out", "--map", raster("x.tif", truth())).stderr
+    )
     assert "End the name in .html" in cli("report", "out", "--out", "map.tif").stderr
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import tuner
 from tests.helpers import blobs, frame, run, save, tune
-from tuner.result.folder import claim
+from tuner.result.folder import locked
 
 
 def contents(folder):
@@ -52,8 +52,8 @@ def test_only_the_same_job_on_the_same_samples_may_run_into_a_result():
 
 
 def test_two_jobs_cannot_share_a_folder():
-    with claim(Path("out"), "job"), pytest.raises(tuner.InputError, match="Another job"):
-        claim(Path("out"), "job").__enter__()
+    with locked(Path("out")), pytest.raises(tuner.InputError, match="Another job"):
+        tune(*blobs(), out="out")
 
 
 class Trap:

@@ -93,8 +93,10 @@ class Repeater:
 
 def test_the_loop_caches_refuses_strays_and_stops_after_twenty_stale_batches():
     strategy = Repeater()
-    (batch,) = search(strategy, DEFAULT, 48, evaluate)
-    assert [trial.params for trial in batch] == [{"kernel": "linear", "C": c} for c in (1, 1e9)]
+    batches = search(strategy, DEFAULT, 48, lambda settings: [evaluate(settings)])
+    assert [trial.params for (trial,) in batches] == [
+        {"kernel": "linear", "C": c} for c in (1, 1e9)
+    ]
     assert strategy.told == [["complete", "complete", "failed"]] * 21
 
 

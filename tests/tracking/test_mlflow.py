@@ -56,7 +56,8 @@ def test_the_demo(monkeypatch):
     assert history(result, job.info.run_id, "best_cv_score/ga") == list(curve)
     assert job.data.metrics["mcnemar_p/default_vs_grid"] == result.comparisons[0].p_value
     files = MlflowClient(result.mlflow.tracking_uri).list_artifacts(job.info.run_id)
-    assert {file.path for file in files} >= {path.name for path in Path("out").iterdir()}
+    kept = {path.name for path in Path("out").iterdir()} - {".lock", "resume.json"}
+    assert {file.path for file in files} >= kept
 
     inputs = {own.tags[0].value: own.dataset for own in job.inputs.dataset_inputs}
     assert (inputs["training"].name, inputs["evaluation"].name) == ("train.csv", "test.csv")

@@ -3,17 +3,36 @@
 import json
 import os
 import re
+import shutil
+import signal
+import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import Request, urlopen
 
+import mlflow.pyfunc
 from mlflow import MlflowClient
 
 import tuner
-from tests.helpers import TUNER, cli, frame, run, runs_of, save, serving
+from tests.helpers import (
+    TUNER,
+    background,
+    check_mirrored,
+    cli,
+    frame,
+    free_port,
+    lines_in,
+    run,
+    runs_of,
+    save,
+    server,
+    wait_until,
+)
 
 MLFLOW = sys.executable, "-m", "mlflow"
+TRACKING_SERVER = *MLFLOW, "server", "--workers", "1", "--backend-store-uri", "sqlite:///server.db"
 
 
 def test_the_printed_link_leads_to_curves_parallel_coordinates_and_the_report(page):
@@ -30,7 +49,7 @@ def test_the_printed_link_leads_to_curves_parallel_coordinates_and_the_report(pa
         yield opened.value
         opened.value.close()
 
-    with serving(*TUNER, "ui") as address:
+    with server(*TUNER, "ui") as (address, _):
         page.goto(address + link)
         page.get_by_text(result.verdict).first.wait_for()
         page.get_by_text(f"train.csv ({result.digest[:32]})").first.wait_for()
@@ -57,8 +76,7 @@ def test_a_job_logs_to_a_tracking_server_whose_model_can_be_served():
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     # MLflow starts the model's server by name.
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
-    server = *MLFLOW, "server", "--workers", "1", "--backend-store-uri", "sqlite:///server.db"
-    with serving(*server, env=environment) as address:
+    with server(*TRACKING_SERVER, env=environment) as (address, _):
         result = run(save(frame()), tracking=True, tracking_uri=address, out="out")
         assert len(runs_of(result, "trial")) == 5
         (job,) = runs_of(result, "job")
@@ -68,7 +86,7 @@ def test_a_job_logs_to_a_tracking_server_whose_model_can_be_served():
         assert Path(copy).read_bytes() == Path("out/report.html").read_bytes()
 
         model = *MLFLOW, "models", "serve", "-m", result.mlflow.model_uri, "--env-manager", "local"
-        with serving(*model, env=environment | {"MLFLOW_TRACKING_URI": address}) as served:
+        with server(*model, env=environment | {"MLFLOW_TRACKING_URI": address}) as (served, _):
             new = frame(seed=1)[["swir", "red", "nir"]]
             for given in (
                 {"dataframe_records": new.to_dict("records")},
@@ -77,3 +95,48 @@ def test_a_job_logs_to_a_tracking_server_whose_model_can_be_served():
                 headers = {"Content-Type": "application/json"}
                 request = Request(f"{served}/invocations", json.dumps(given).encode(), headers)
                 assert json.load(urlopen(request))["predictions"] == list(result.predict(new))
+
+
+def test_a_server_that_is_down_freezes_or_dies_costs_nothing_and_is_filled_in_later():
+    port, options = (
+        free_port(),
+        {"env": os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}},
+    )
+    command = *TUNER, "run", save(frame()), "--test", "train.csv", "--strategy", "random"
+    command += "--budget", "100", "--tracking-uri", f"http://127.0.0.1:{port}", "--out"
+    done = subprocess.run([*command, "down"], capture_output=True, text=True, check=True)
+    assert f"tuner resume {Path('down').resolve()}" in done.stderr
+    with server(*TRACKING_SERVER, port=port, **options) as (address, process):
+        client = MlflowClient(address)
+        for name, number in ("frozen", signal.SIGSTOP), ("dead", signal.SIGKILL):
+            query = f"tags.tuner.kind = 'trial' and start_time > {int(1000 * time.time())}"
+            with background([*command, name], stderr=subprocess.PIPE, text=True) as job:
+                wait_until(lambda: lines_in(name) > 0 and client.search_runs(["1"], query))  # noqa: B023
+                os.killpg(process.pid, number)
+                # MLflow's client would go on trying for minutes.
+                assert job.communicate(timeout=60)[1].count("MLflow cannot log") == 1
+            assert job.returncode == 0
+            if number == signal.SIGSTOP:
+                os.killpg(process.pid, signal.SIGCONT)
+    with server(*TRACKING_SERVER, port=port, **options):
+        for name in "down", "frozen", "dead", "dead":
+            before = Path(name, "trials.jsonl").read_bytes()
+            assert cli("resume", name).exit_code == 0
+            assert Path(name, "trials.jsonl").read_bytes() == before
+            check_mirrored(tuner.load(name))
+        assert len(client.search_runs(["1"])) == 3 * (1 + 2 + 101)
+
+
+def test_a_moved_store_opens_with_its_artifacts_and_its_model(monkeypatch):
+    result = run(save(frame()), tracking=True, tracking_uri="old place/mlruns", out="out")
+    shutil.move("old place", "new place")
+    with server(*TUNER, "ui", cwd="new place") as (address, _):
+        page = urlopen(f"{address}/get-artifact?path=report.html&run_id={result.mlflow.run_id}")
+        assert page.read() == Path("out/report.html").read_bytes()
+    shutil.move("new place/mlruns", "mlruns")
+    moved = tuner.resume("out")
+    assert moved.mlflow.run_id == result.mlflow.run_id
+    assert tuner.load("out").mlflow.tracking_uri == f"sqlite:///{Path.cwd()}/mlruns/mlflow.db"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", moved.mlflow.tracking_uri)
+    model = mlflow.pyfunc.load_model(moved.mlflow.model_uri)
+    assert list(model.predict(frame())) == list(result.predict(frame()))

@@ -2,8 +2,13 @@
 
 import io
 import logging
+import os
+import signal
 import sys
-from typing import Annotated, Any
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
@@ -12,17 +17,41 @@ from tuner.cli.compare import compare
 from tuner.cli.features import features
 from tuner.cli.predict import predict
 from tuner.cli.report import report
+from tuner.cli.resume import resume
 from tuner.cli.run import run
 from tuner.cli.sample import sample
+from tuner.cli.serve import serve
 from tuner.cli.strategies import strategies
 from tuner.cli.ui import ui
-from tuner.errors import InputError, printable
+from tuner.errors import InputError, Outage, printable
 
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, because a progress bar replaces the stream to print above itself.
         print(f"Note: {printable(record.getMessage())}", file=sys.stderr)
+
+
+@contextmanager
+def _signals_interrupt() -> Iterator[None]:
+    """`kill` and a lost terminal end a command as Ctrl-C does, unless they are being ignored."""
+    known = (own for own in signal.Signals if own.name in ("SIGTERM", "SIGHUP"))
+    numbers = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _end(message: str, error: BaseException, status: int) -> NoReturn:
+    for line in message, *getattr(error, "__notes__", ()):
+        print(printable(line), file=sys.stderr, flush=True)
+    if status == 130 and any(t.name.startswith("tuner-worker") for t in threading.enumerate()):
+        os._exit(status)  # Python would wait for a call into LAPACK, which cannot be stopped
+    raise typer.Exit(status) from None
 
 
 class _Commands(TyperGroup):
@@ -32,13 +61,14 @@ class _Commands(TyperGroup):
         logger, notes = logging.getLogger("tuner"), _Notes()
         logger.addHandler(notes)
         try:
-            return super().invoke(ctx)
+            with _signals_interrupt():
+                return super().invoke(ctx)
         except InputError as error:
-            print(f"Error: {printable(str(error))}", file=sys.stderr)
-            raise typer.Exit(2) from None
-        except KeyboardInterrupt:
-            print("Interrupted.", file=sys.stderr)
-            raise typer.Exit(130) from None
+            _end(f"Error: {error}", error, 2)
+        except Outage as error:
+            _end(f"Error: {error}", error, 1)
+        except KeyboardInterrupt as error:
+            _end("Interrupted.", error, 130)
         finally:
             logger.removeHandler(notes)
 
@@ -51,7 +81,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in run, predict, report, compare, sample, features, strategies, ui:
+for command in run, resume, predict, report, compare, sample, features, strategies, ui, serve:
     app.command()(command)
 
 

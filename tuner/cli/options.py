@@ -11,6 +11,12 @@ from tuner.files import JOB_SUFFIXES
 
 Json = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 Workers = Annotated[int | None, Option(min=1, help="Threads.  [default: all cores]")]
+Memory = Annotated[str | None, Option(metavar="SIZE", help="For kernel values.  [default: 2GB]")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask cluster to work on.")]
+Server = Annotated[
+    str | None, Option(metavar="URL", help="A `tuner serve` to work on, with TUNER_TOKEN set.")
+]
+Tracking = Annotated[bool | None, Option(help="Log to MLflow.  [default: tracking]")]
 Group = Annotated[
     str | None, Option(metavar="COLUMN", help="Rows that belong together, such as a polygon's.")
 ]

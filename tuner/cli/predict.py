@@ -42,6 +42,7 @@ def predict(
     ] = False,
     decimal: options.Decimal = None,
     workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Map a scene, or copy a table with the column `predicted` added."""
     from tuner.result.folder import load
@@ -50,7 +51,7 @@ def predict(
     if inputs and options.is_table(inputs[0]):
         from tuner.job.tables import predict_table
 
-        for_scenes = novelty, min_unit, mask, mask_values, mask_bits, nodata, dates
+        for_scenes = novelty, min_unit, mask, mask_values, mask_bits, nodata, dates, scheduler
         if len(inputs) > 1 or any(option is not None for option in for_scenes):
             raise InputError("Give one table, without the options that are for scenes.")
         rows = predict_table(found.model(use), inputs[0], out, probabilities, decimal, workers)
@@ -74,6 +75,7 @@ def predict(
             min_unit=min_unit,
             force=force,
             workers=workers,
+            scheduler=scheduler,
             watch=watch,
         )
     preview = out.with_suffix(".png")

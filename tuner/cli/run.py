@@ -1,8 +1,3 @@
-import re
-import secrets
-import shlex
-import sys
-import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -77,11 +72,12 @@ def run(
     repeats: Annotated[int | None, Option(help="Seeds for each strategy.  [default: 1]")] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
     workers: options.Workers = None,
-    memory: Annotated[
-        Text, Option(metavar="SIZE", help="For kernel values.  [default: 2GB]")
-    ] = None,
+    timeout: Annotated[Text, Option(metavar="TIME", help="For all searches: 90s, 10m, 2h.")] = None,
+    memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
+    server: options.Server = None,
     out: Annotated[Path | None, Option(help="The result folder.  [default: in results/]")] = None,
-    tracking: Annotated[bool | None, Option(help="Log to MLflow.  [default: tracking]")] = None,
+    tracking: options.Tracking = None,
     tracking_uri: options.TrackingUri = None,
     experiment: Annotated[Text, Option(help="MLflow's experiment.  [default: tuner]")] = None,
     json: options.Json = False,
@@ -92,40 +88,19 @@ def run(
     if not (source or example or image or labels):
         raise InputError("Give a job file, a table or --image, or try --example statlog_landsat.")
     overrides["strategies"] = overrides.pop("strategy")
-    del overrides["sources"], overrides["json"]
+    del overrides["sources"], overrides["json"], overrides["server"]
 
-    from rich.console import Console
-
+    from tuner.cli.outcome import new_folder, present, resumable
     from tuner.job.api import plan_from_files
     from tuner.job.pipeline import execute
     from tuner.job.reading import read_job
-    from tuner.report.console import print_result
-    from tuner.result.folder import REPORT
-    from tuner.tracking.location import is_server, run_link
 
     job = read_job(source or {"name": example or (image[0].stem if image else None)}, **overrides)
-    if job.out is None:
-        job = job.model_copy(update={"out": _new_folder(job.name)})
-    with watching() as watch:
-        result = execute(plan_from_files(job, watch), watch)
-    if json:
-        options.print_json(result.to_json())
-    else:
-        print_result(Console(), result)
-    print(f"Result: {result.folder}\nReport: {Path(str(result.folder), REPORT)}", file=sys.stderr)
-    if result.model().scene:
-        print(
-            f"Map it: tuner predict {shlex.quote(str(result.folder))} --out map.tif",
-            file=sys.stderr,
-        )
-    if tracked := result.mlflow:
-        link = run_link(tracked.tracking_uri, tracked.experiment_id, tracked.run_id)
-        start = "tuner ui" + (f" --tracking-uri {tracked.tracking_uri}" if job.tracking_uri else "")
-        how = "" if is_server(tracked.tracking_uri) else f" (after `{start}`)"
-        print(f"MLflow: {link}{how}", file=sys.stderr)
+    folder = job.out or new_folder(job.name)
+    if server:
+        from tuner.cli.remote import run_remotely
 
-
-def _new_folder(name: str) -> Path:
-    """A name that no other job has, even one started in the same second."""
-    stem = re.sub(r"\W+", "-", name).strip("-")[:60] + time.strftime("-%Y%m%d-%H%M%S")
-    return Path("results", f"{stem}-{secrets.token_hex(2)}")
+        return present(run_remotely(server, job, folder), json, on_server=True)
+    with resumable(folder), watching() as watch:
+        result = execute(plan_from_files(job.model_copy(update={"out": folder}), watch), watch)
+    return present(result, json)

@@ -1,105 +1,57 @@
 """A job's cross-validation: scale inside each fold, and score the pooled predictions."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from operator import call
-from typing import Self
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints, Mask
-from tuner.evaluation.splits import ALWAYS_TRAINS, Fold, fold_numbers
-from tuner.evaluation.training import Learner, Training
+from tuner.arrays import Floats, Ints
+from tuner.evaluation.judges import Judges
 from tuner.evaluation.trial import Trial
-from tuner.evaluation.units import Outcome, run_units
-from tuner.models.family import LeavesOut
+from tuner.evaluation.units import Outcome, Units, by_path
 from tuner.models.parameters import Setting
-from tuner.stats.accuracy import METRICS, error_matrix
-from tuner.workers import Workers
+from tuner.stats.accuracy import METRICS
+from tuner.workers import Runner
 
-# The error matrix of each setting of a path, or None where a fit did not converge.
-Judge = Callable[[list[Setting]], list[Ints | None]]
-
-
-@dataclass(frozen=True)
-class _HeldOut:
-    training: Training
-    x: Floats  # scaled
-    reference: Ints
-    classes: int
-
-    def __call__(self, settings: list[Setting]) -> list[Ints | None]:
-        scaler, trainer = self.training.prepared(settings[0])
-        own = list(map(self.training.learner.own, settings))
-        return [
-            None if predicted is None else error_matrix(self.reference, predicted, self.classes)
-            for predicted in trainer.predict_path(own, scaler.chosen(self.x))
-        ]
+BATCHES_AHEAD = 2  # for each thread, so that none waits for the end of one
 
 
-@dataclass(frozen=True)
-class _LeftOut:
-    training: Training
-    codes: Ints
-    groups: Ints
-    assessed: Mask
-
-    def __call__(self, settings: list[Setting]) -> list[Ints | None]:
-        trainer = self.training.prepared(settings[0])[1]
-        assert isinstance(trainer, LeavesOut)
-        found = trainer.leave_out(list(map(self.training.learner.own, settings)), self.groups)
-        reference, classes = self.codes[self.assessed], self.codes.max() + 1
-        return [error_matrix(reference, own[self.assessed], classes) for own in found]
-
-
-@dataclass(frozen=True)
 class Evaluator:
-    learner: Learner
-    judges: list[Judge]
-    metric: str
-    workers: Workers
+    def __init__(self, judges: Judges, x: Floats, metric: str, runner: Runner) -> None:
+        """`x` is as `runner` has shared it."""
+        self._metric, self._runner, self._path = metric, runner, judges.learner.path
+        shared = runner.share(judges)
+        self._folds = [partial(Judges.judge, shared, x, f) for f in range(len(judges))]
 
-    @classmethod
-    def on_folds(
-        cls,
-        learner: Learner,
-        x: Floats,
-        codes: Ints,
-        folds: Sequence[Fold],
-        metric: str,
-        workers: Workers,
-    ) -> Self:
-        def prepare(fold: Fold) -> Judge:
-            training = Training(learner, x[fold.train], codes[fold.train])
-            held = training.scaler(x[fold.test])
-            return _HeldOut(training, held, codes[fold.test], codes.max() + 1)
-
-        return cls(learner, list(workers.map(prepare, folds)), metric, workers)
-
-    @classmethod
-    def leaving_out(
-        cls,
-        learner: Learner,
-        x: Floats,
-        codes: Ints,
-        folds: Sequence[Fold],
-        metric: str,
-        workers: Workers,
-        groups: Ints,
-    ) -> Self:
-        """Each group that `folds` would hold out is left out alone."""
-        assessed = fold_numbers(folds, len(x)) != ALWAYS_TRAINS
-        judge = _LeftOut(Training(learner, x, codes), codes, groups, assessed)
-        return cls(learner, [judge], metric, workers)
+    def batches(self, settings: Sequence[Setting], most_paths: int) -> list[list[Setting]]:
+        """No path is divided, so no score depends on `most_paths`."""
+        paths = by_path(settings, self._path)
+        parts = (paths[start : start + most_paths] for start in range(0, len(paths), most_paths))
+        return [[settings[number] for number in sorted(chain(*part))] for part in parts]
 
     def evaluate(
-        self, settings: Sequence[Setting], advance: Callable[[float], None] = lambda _: None
-    ) -> list[Trial]:
-        outcomes = run_units(self.workers, call, self.judges, settings, self.learner.path, advance)
-        return [self._trial(*pair) for pair in zip(settings, outcomes, strict=True)]
+        self,
+        batches: Sequence[list[Setting]],
+        advance: Callable[[float], None] = lambda _: None,
+        time_left: Callable[[], float | None] = lambda: None,
+    ) -> Iterator[list[Trial]]:
+        """Each batch's trials in turn. Raises TimeoutError when no time is left."""
+        started = (Units(self._runner, self._folds, batch, self._path) for batch in batches)
+        ahead: deque[Units[Ints | None]] = deque()
+        for batch in batches:
+            ahead.extend(islice(started, BATCHES_AHEAD * self._runner.count - len(ahead)))
+            try:
+                outcomes = ahead[0].outcomes(advance, time_left())
+            except TimeoutError:
+                self._runner.abandon([future for units in ahead for future in units.futures])
+                raise
+            ahead.popleft()
+            yield [self._trial(*pair) for pair in zip(batch, outcomes, strict=True)]
 
     def _trial(self, setting: Setting, outcomes: list[Outcome[Ints | None]]) -> Trial:
-        values, score = [outcome.value for outcome in outcomes], METRICS[self.metric]
+        values, score = [outcome.value for outcome in outcomes], METRICS[self._metric]
         seconds = sum(outcome.seconds for outcome in outcomes)
         scores = tuple(score(v) if isinstance(v, np.ndarray) else None for v in values)
         matrices = [value for value in values if isinstance(value, np.ndarray)]

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import as_completed
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from tuner.workers import Workers
+from tuner.workers import Runner, current_worker
 
-F = TypeVar("F")
-S = TypeVar("S")  # a setting, in whatever form `work` takes
+S = TypeVar("S")  # a setting, in whatever form the folds take
 T = TypeVar("T")
 
 
@@ -21,42 +20,52 @@ class Outcome(NamedTuple, Generic[T]):
     seconds: float  # its share of the unit's time
 
 
-def _timed(
-    work: Callable[[F, list[S]], Sequence[T]], fold: F, settings: list[S]
-) -> list[Outcome[T]]:
+def _timed(settings: list[S], work: Callable[..., Sequence[T]], *fold: Any) -> list[Outcome[T]]:
     start = time.perf_counter()
+    current_worker().check()
     values: Sequence[T | Exception]
     try:
-        values = work(fold, settings)
+        values = work(*fold, settings)
     except Exception as error:  # a failure is a result; the search goes on
         values = [error] * len(settings)
     seconds = (time.perf_counter() - start) / len(settings)
     return [Outcome(value, seconds) for value in values]
 
 
-def run_units(
-    workers: Workers,
-    work: Callable[[F, list[S]], Sequence[T]],
-    folds: Sequence[F],
-    settings: Sequence[S],
-    path: Callable[[S], Hashable],
-    advance: Callable[[float], None] = lambda _: None,
-) -> list[list[Outcome[T]]]:
-    """The outcomes by setting and fold. `advance` is told of progress, counted in settings."""
+def by_path(settings: Sequence[S], path: Callable[[S], Hashable]) -> list[list[int]]:
+    """The places of each path's settings. Like paths stand together, since they share most."""
     paths = defaultdict(list)
     for number, setting in enumerate(settings):
         paths[path(setting)].append(number)
-    # Like paths stand together, since they share most.
-    places = [(f, paths[key]) for f in range(len(folds)) for key in sorted(paths, key=repr)]
-    futures = workers.submit_all(
-        (f, partial(_timed, work, folds[f], [settings[number] for number in members]))
-        for f, members in places
-    )
-    units = dict(zip(futures, places, strict=True))
-    outcomes = {}
-    for unit in as_completed(units):
-        f, members = units[unit]
-        for number, outcome in zip(members, unit.result(), strict=True):
-            outcomes[number, f] = outcome
-        advance(len(members) / len(folds))
-    return [[outcomes[number, f] for f in range(len(folds))] for number in range(len(settings))]
+    return [paths[key] for key in sorted(paths, key=repr)]
+
+
+class Units(Generic[T]):
+    """Under way from the start. Each of the `folds` is called with the settings of one path."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        folds: "Sequence[partial[list[T]]]",
+        settings: Sequence[S],
+        path: Callable[[S], Hashable],
+    ) -> None:
+        self._settings, self._folds, paths = len(settings), len(folds), by_path(settings, path)
+        places = [(f, members) for f in range(len(folds)) for members in paths]
+        self.futures = runner.submit_all(
+            (f, partial(_timed, [settings[n] for n in members], folds[f].func, *folds[f].args))
+            for f, members in places
+        )
+        self._places = dict(zip(self.futures, places, strict=True))
+
+    def outcomes(
+        self, advance: Callable[[float], None] = lambda _: None, seconds: float | None = None
+    ) -> list[list[Outcome[T]]]:
+        """By setting and fold. `advance` is told of progress, counted in settings."""
+        found = {}
+        for unit in as_completed(self.futures, seconds):
+            f, members = self._places[unit]
+            for number, outcome in zip(members, unit.result(), strict=True):
+                found[number, f] = outcome
+            advance(len(members) / self._folds)
+        return [[found[number, f] for f in range(self._folds)] for number in range(self._settings)]

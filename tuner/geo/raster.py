@@ -66,7 +66,7 @@ class Raster:
         colours = dataset.colorinterp
         self.colours = dataset.colormap(1) if colours[0] == ColorInterp.palette else {}
         self.alpha_tagged = colours[-1] == ColorInterp.alpha and dataset.count > 1
-        self.has_alpha = self.alpha_tagged and self._is_transparency(dataset)
+        self.has_alpha = self.alpha_tagged and self._is_transparency()
         self.count: int = dataset.count - self.has_alpha
         self.descriptions = [(text or "").strip() for text in dataset.descriptions[: self.count]]
         self._nodata = [fills if own is None else [own] for own in dataset.nodatavals]
@@ -76,9 +76,14 @@ class Raster:
         self._dtypes = dataset.dtypes
         self._own_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
 
-    def _is_transparency(self, dataset: Any) -> bool:
+    def _unreduced(self) -> Any:
+        """Without its overviews, which may hold averages, or lie in any other file."""
+        return open_dataset(self._name, OVERVIEW_LEVEL="NONE")
+
+    def _is_transparency(self) -> bool:
         """Programs tag any fourth band as alpha. A real one is opaque nearly wherever it is set."""
-        values = dataset.read(dataset.count, out_shape=self._glance_shape)
+        with self._unreduced() as dataset:
+            values = dataset.read(dataset.count, out_shape=self._glance_shape)
         return bool((values >= 255).any()) and bool(
             (values == values.max()).sum() >= OPAQUE_SHARE * (values > 0).sum()
         )
@@ -97,7 +102,7 @@ class Raster:
 
     def overview(self, shape: tuple[int, int]) -> Floats:
         """The first band's own values at so many rows and columns, with NaN for nodata."""
-        with reporting(self.path), open_dataset(self._name) as dataset:
+        with reporting(self.path), self._unreduced() as dataset:
             values = dataset.read(1, out_shape=shape, masked=True)
         return np.asarray(values.astype(np.float64).filled(np.nan))
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from tuner.arrays import Array
+from tuner.cluster import connected
 from tuner.errors import InputError
 from tuner.files import Paths
 from tuner.geo.gdal import bounded_cache
@@ -23,7 +25,7 @@ from tuner.models.registry import get_family
 from tuner.result.folder import load
 from tuner.result.model import UNUSABLE
 from tuner.result.record import Result
-from tuner.workers import Watch, Workers, unwatched
+from tuner.workers import DEFAULT_MEMORY, Watch, Workers, unwatched
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +68,7 @@ def predict_map(
     min_unit: int | str | None = None,
     force: bool = False,
     workers: int | None = None,
+    scheduler: str | None = None,
     watch: Watch = unwatched,
 ) -> dict[Any, int]:
     """Write the map of a scene, by default the job's own, and a PNG beside it.
@@ -89,7 +92,10 @@ def predict_map(
             outputs.append(Output(Path(path), bands))
             functions.append(function)
 
-    with bounded_cache(), Workers(workers) as pool:
+    with bounded_cache(), ExitStack() as stack:
+        cluster = stack.enter_context(connected(scheduler, DEFAULT_MEMORY))
+        # With a cluster, these threads read windows and wait for it.
+        pool = stack.enter_context(Workers(2 * cluster.count if cluster else workers))
         scene, same = open_scene(
             result,
             image,
@@ -112,7 +118,8 @@ def predict_map(
 
         depth = sum(len(output.bands) for output in outputs)
         with writing(scene.grid, outputs) as (draft, *others):
-            parts = _numbers(stream_scene(scene, recipe, functions, depth, pool, watch), others)
+            found = stream_scene(scene, recipe, functions, depth, pool, watch, cluster=cluster)
+            parts = _numbers(found, others)
             if smallest > 1:
                 parts = sieved(parts, scene.grid, smallest, Path(draft.name).with_name("unsieved"))
             if not any(counts := _paint(draft, profile.palette, parts)):

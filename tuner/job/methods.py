@@ -7,6 +7,7 @@ from tuner.job.plan import Plan
 from tuner.job.schema import LEAVE_ONE_OUT
 from tuner.models.parameters import Branch, Range, setting_text, value_text
 from tuner.result.record import Finalist
+from tuner.search.registry import BASELINE
 
 METHODS = {
     "grid": "grid search",
@@ -78,6 +79,8 @@ def _search(plan: Plan, versions: Mapping[str, str]) -> list[str]:
         f"The search was by {_joined(strategies)}, with up to {plan.budget:,} settings{each}. A "
         f"setting's score was the {metric} of the pooled predictions of {validation}."
     )
+    if plan.search_seconds:
+        sentences.append(f"A search was ended after {plan.search_seconds:.3g} seconds.")
     if job.repeats > 1:
         sentences.append(
             f"Each search was run with {job.repeats} seeds, of which the first gave its model; "
@@ -94,15 +97,16 @@ def _assessment(plan: Plan, assessed: int, best: Finalist) -> list[str]:
     }[plan.design]
     if plan.broad:
         where += f", at {len(set(plan.assessed_classes))} broad classes"
-    grouped = best.test.interval_method == "korn-graubard"
+    grouped = best.test.grouped
     test = (
         "a sign-flip form of McNemar's test on whole groups" if grouped else "McNemar's exact test"
     )
+    verdict = "" if best.name == BASELINE else "the chosen one with the untuned one, and "
     return [
         f"The model with the highest score ({best.name}: {setting_text(best.params)}) was chosen.",
         f"Accuracy was assessed {where}, with 95% {'Korn-Graubard' if grouped else 'Wilson'} "
-        f"intervals. The chosen model was compared with the untuned one by {test} (two-sided, "
-        "at the 5% level), and all pairs likewise with Holm's correction.",
+        f"intervals. Models were compared by {test} (two-sided, at the 5% level): {verdict}all "
+        "pairs with Holm's correction.",
     ]
 
 

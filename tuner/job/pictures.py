@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from rasterio.windows import Window
 
-from tuner.errors import InputError
+from tuner.errors import InputError, listed
 from tuner.files import check_outputs
 from tuner.geo.classmap import ClassMap
 from tuner.geo.gdal import bounded_cache
@@ -59,11 +59,16 @@ def quick_look(survey: Survey, result: Result, workers: int | None) -> Picture:
     return Picture.of(codes, palette, grid.cut(part), caption)
 
 
-def _finished(path: Path) -> Picture:
+def _finished(path: Path, result: Result) -> Picture:
     with bounded_cache():
         source = ClassMap(path)
         codes = source.overview(picture_shape(source.grid))
     numbers = {name: code for code, name in source.names.items()}
+    if foreign := [name for name in numbers if name not in result.classes]:
+        raise InputError(
+            f"{path} has the classes {listed(foreign, 3)}, which this result lacks. Give a map "
+            "that `tuner predict` made with it."
+        )
     colours = {source.names[code]: colour for code, colour in source.colours.items()}
     palette = make_palette(list(numbers), numbers, colours)
     return Picture.of(codes, palette, source.grid, f"The map {path.name}.")
@@ -78,5 +83,7 @@ def write_report(
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: the report is a web page. End the name in .html.")
     check_outputs([path], [])
-    write_page(result.model_copy(update={"picture": _finished(Path(map))}) if map else result, path)
+    write_page(
+        result.model_copy(update={"picture": _finished(Path(map), result)}) if map else result, path
+    )
     return path

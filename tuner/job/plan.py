@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 class Stage:
     """One round of searches: what they see, and what their finalists then predict."""
 
+    rows: Ints  # of all the samples
     train: Samples
     codes: Ints
     folds: list[Fold]
@@ -68,6 +69,12 @@ class Plan:
     def assessed_classes(self) -> list[Any]:
         """For each of `classes`, what it counts as in the assessment."""
         return list(self.broad.values()) if self.broad else self.classes
+
+    @property
+    def search_seconds(self) -> float | None:
+        """Each search's equal share of the timeout."""
+        searches = len(self.stages) * (len(self.entrants) - len(self.learners))
+        return self.job.timeout and self.job.timeout / searches
 
     def baseline(self, family: str) -> Setting:
         learner = self.learners[family]
@@ -182,7 +189,7 @@ def make_plan(
 
     def stage(rows: Ints, held: Samples | None, outer_fold: int | None = None) -> Stage:
         folds = make_folds(codes[rows], groups[rows], job.fold_count, job.seed)
-        return Stage(train.take(rows), codes[rows], folds, held, outer_fold)
+        return Stage(rows, train.take(rows), codes[rows], folds, held, outer_fold)
 
     def outer_stage(fold: Fold, number: int | None) -> Stage:
         held = train.take(fold.test)

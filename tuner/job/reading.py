@@ -76,13 +76,15 @@ def _anchored(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return own
 
 
-def read_job(source: str | Path | Mapping[str, Any], **options: Any) -> Job:
-    """`source` is a job file, its content, or a training table.
+def read_job(
+    source: str | Path | Mapping[str, Any], folder: Path = Path(), /, **options: Any
+) -> Job:
+    """`source` is a job file, its content with paths from `folder`, or a training table.
 
     `options` are keys of the job or of its `data`, or `kernel`. Those that are None are ignored.
     """
     if isinstance(source, Mapping):
-        content = _anchored(source, Path())
+        content = _anchored(source, folder)
     elif Path(source).suffix.lower() in JOB_SUFFIXES:
         content = _anchored(_read_file(Path(source)), Path(source).parent)
     else:

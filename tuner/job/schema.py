@@ -13,7 +13,7 @@ from tuner.errors import InputError, unknown
 from tuner.geo.source import SceneSource
 from tuner.job.feature_groups import written_groups
 from tuner.job.space import space_parts
-from tuner.models.parameters import typed_number
+from tuner.models.parameters import NUMBER, typed_number
 from tuner.models.registry import get_family
 from tuner.search.registry import checked_options
 from tuner.stats.accuracy import METRICS
@@ -22,15 +22,26 @@ from tuner.workers import DEFAULT_MEMORY, parse_size
 
 LARGEST_BUDGET = 100_000
 USUAL_FOLDS, LEAVE_ONE_OUT = 5, "loo"
+SECONDS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "days": 86400}
 METRIC_ALIASES = {"macro_f1": "f1_macro", "f1": "f1_macro", "overall_accuracy": "accuracy"}
 # Where and how a job runs. These change no result, so job.yaml leaves them out.
-CIRCUMSTANCES = {"out", "workers", "memory", "tracking", "tracking_uri", "experiment"}
+CIRCUMSTANCES = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
 
 Whole = Annotated[int, BeforeValidator(typed_number)]
 
 
 def _word(written: object) -> str:
     return re.sub(r"[ -]", "_", str(written).casefold())
+
+
+def _seconds(written: Any) -> Any:
+    if not isinstance(written, str):
+        return written
+    found = re.fullmatch(rf"({NUMBER}) ?([a-z]*)", written.strip().lower())
+    units = [size for name, size in SECONDS.items() if found and name.startswith(found[2])]
+    if not found or not units:
+        raise InputError(f"timeout: {written!r} is not a time. Write it as 90s, 10m or 2h.")
+    return float(found[1]) * units[0]
 
 
 def strategy_options(written: Any) -> dict[str, Any]:
@@ -61,10 +72,12 @@ class Job(BaseModel):
     folds: int | Literal["loo"] = USUAL_FOLDS
     seed: Whole = Field(0, ge=0, lt=2**32)
     repeats: Whole = Field(1, ge=1, le=100)
+    timeout: Annotated[float | None, BeforeValidator(_seconds)] = Field(None, gt=0, le=10**8)
 
     out: Path | None = None
     workers: Whole | None = Field(None, ge=1, le=1024)
-    memory: Annotated[int, BeforeValidator(parse_size)] = DEFAULT_MEMORY
+    memory: Annotated[int, BeforeValidator(lambda size: parse_size(size))] = DEFAULT_MEMORY
+    scheduler: str | None = None
     tracking: bool = True
     tracking_uri: str | None = None
     experiment: str | None = None
@@ -133,5 +146,8 @@ class Job(BaseModel):
         return self.folds if isinstance(self.folds, int) else USUAL_FOLDS
 
     def to_yaml(self) -> str:
-        content = self.model_dump(mode="json", exclude=CIRCUMSTANCES)
-        return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        return job_yaml(self.model_dump(mode="json", exclude=CIRCUMSTANCES))
+
+
+def job_yaml(content: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)

@@ -26,14 +26,20 @@ def verdict(
     scope = f"; {classes[0]} of {classes[1]} classes assessed" if classes[0] < classes[1] else ""
     ours, theirs = best.test.overall_accuracy, default.test.overall_accuracy
     if best.name == BASELINE:
+        differing = [c.b for c in comparisons if c.a == BASELINE and c.p_holm < ALPHA]
+        finding = "tuning makes no significant difference"
+        if differing:
+            finding = (
+                f"it stays, though its accuracy differs significantly from {listed(differing)}"
+            )
         return (
-            "No search beat the default in cross-validation, so tuning makes no significant "
-            f"difference (accuracy {theirs:.4f}{scope})."
+            f"No search beat the default in cross-validation, so {finding} "
+            f"(accuracy {theirs:.4f}{scope})."
         )
     test = next(c for c in comparisons if (c.a, c.b) == (BASELINE, best.name))
     figures = f"(accuracy {ours:.4f} against {theirs:.4f}, McNemar {p_text(test.p_value)}{scope})"
     if test.discordant_groups < FEWEST_GROUPS:
-        unit = "group" if best.test.interval_method == "korn-graubard" else "sample"
+        unit = "group" if best.test.grouped else "sample"
         count = f"{test.discordant_groups} {unit}{'' if test.discordant_groups == 1 else 's'}"
         return (
             f"The best model, {best.name}, and the default differ on {count}: "
@@ -57,7 +63,7 @@ def family_verdicts(
     """A sentence on the winner against the best of each other family."""
     winner, sentences = leaders[winning], []
     for family, name in leaders.items():
-        if family != winning:
+        if family != winning and name != BASELINE:  # the verdict itself is on the default
             test = next(c for c in comparisons if {c.a, c.b} == {name, winner})
             ours, theirs = (finalists[own].test.overall_accuracy for own in (winner, name))
             finding = f"it is significantly {'better' if ours > theirs else 'worse'}"

@@ -122,9 +122,12 @@ def _cells(chart: Chart, trials: Sequence[Entry]) -> None:
 
 
 def _landscape(trials: list[Entry], best: tuple[str, object]) -> Chart | None:
-    if not (names := _swept([trial for trial in trials if trial.strategy != BASELINE] or trials)):
+    tuned = [trial for trial in trials if trial.strategy != BASELINE]
+    if not tuned or not (names := _swept(tuned)):
         return None
-    trials = sorted((t for t in trials if t.params.keys() >= {*names}), key=_score)
+    # A baseline's 0 has no place on a log scale.
+    baselines = (t for t in trials if t.strategy == BASELINE and all(map(t.params.get, names)))
+    trials = sorted((t for t in (*baselines, *tuned) if t.params.keys() >= {*names}), key=_score)
     trials = trials[:: -(1 + len(trials) // MOST_MARKS)][::-1]
     columns = [[trial.params[name] for trial in trials] for name in names]
     axes = [Axis.around(n, own, may_log=True) for n, own in zip(names, columns, strict=True)]

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tuner.errors import InputError
-from tuner.files import replacing
+from tuner.files import write_whole
 from tuner.report import charts, sheets
 from tuner.report.axes import Axis
 from tuner.result.folder import REPORT, TABLES
@@ -66,7 +66,7 @@ def page_html(result: Result) -> str:
         .render(
             _summary(result),
             rival=rival,
-            pairs=sheets.mcnemar(pairs),
+            pairs=sheets.mcnemar(pairs, result.best.test),
             f1=Axis.around("F1", (f1 for f1 in scores if f1 is not None)),
             confusions=confusions,
             landscapes=charts.landscapes(result),
@@ -76,8 +76,7 @@ def page_html(result: Result) -> str:
 
 def write_page(result: Result, path: Path) -> None:
     try:
-        with replacing(path) as scratch:
-            scratch.write_text(page_html(result), "utf-8")
+        write_whole(path, page_html(result).encode())
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror}).") from error
 

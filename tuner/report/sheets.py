@@ -48,7 +48,7 @@ def finalists(result: Result) -> Sheet:
 
 
 def searches(result: Result) -> Sheet:
-    figures = ("CV score", SCORE), ("vectors", COUNT), ("trials", COUNT), ("seconds", ".1f")
+    figures = ("CV score", SCORE), ("saved vectors", COUNT), ("trials", COUNT), ("seconds", ".1f")
     return Sheet(
         f"Searches on {result.n_train:,} samples, tuned for {result.metric}",
         [MODEL, Heading("best setting"), *(Heading(*figure) for figure in figures)],
@@ -82,14 +82,15 @@ def _finding(pair: Comparison) -> str:
     return f"{pair.a if pair.only_a > pair.only_b else pair.b} is better"
 
 
-def mcnemar(comparisons: Sequence[Comparison]) -> Sheet:
+def mcnemar(comparisons: Sequence[Comparison], test: Assessment) -> Sheet:
+    """`test` is any on the same samples."""
     headings = [Heading("a"), Heading("b"), Heading("only a", COUNT), Heading("only b", COUNT)]
     headings += [Heading("chi2", ".2f"), Heading("p", _p), Heading("p Holm", _p)]
     rows = [
         [c.a, c.b, c.only_a, c.only_b, c.statistic, c.p_value, c.p_holm, _finding(c)]
         for c in comparisons
     ]
-    title = f"McNemar tests ({comparisons[0].method})"
+    title = f"McNemar tests ({comparisons[0].method}{', on whole groups' * test.grouped})"
     return Sheet(title, [*headings, Heading("after Holm")], rows)
 
 
@@ -147,7 +148,7 @@ def areas(name: str, found: AreaAssessment, unit: str | None) -> Sheet:
 def of_result(result: Result) -> dict[str, Sheet]:
     """By the names of their files."""
     found = {"finalists": finalists(result), "searches": searches(result)}
-    found["mcnemar"] = mcnemar(result.comparisons)
+    found["mcnemar"] = mcnemar(result.comparisons, result.best.test)
     if result.repeats:
         found["repeats"] = repeats(result)
     for name, model in result.models.items():

@@ -14,6 +14,7 @@ from tuner.evaluation.trial import Trial
 from tuner.geo.picture import Picture
 from tuner.models.parameters import Setting
 from tuner.result.model import Model
+from tuner.search.registry import BASELINE
 from tuner.stats.accuracy import Assessment
 from tuner.stats.mcnemar import Comparison
 
@@ -30,6 +31,7 @@ class Entry(Trial):
     repeat: int = 0
     outer_fold: int | None = None
     batch: int  # within its search
+    batch_size: int
     elapsed: float  # seconds from the start of its search to the end of its batch
 
     @classmethod
@@ -126,6 +128,8 @@ class Result(BaseModel):
 
     def model(self, use: str | None = None) -> Model:
         """The best model, or the one that `use` names, or the best of the family that it names."""
+        if use == f"{self.models[BASELINE].family}.{BASELINE}":
+            use = BASELINE
         if use is None or use in self.fitted:
             return self.fitted[use or self.best_name]
         if use not in self.leaders:

@@ -1,7 +1,8 @@
 """The ask/tell loop, which owns the budget, the cache and the stopping for every strategy."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from tuner.errors import InputError
 from tuner.evaluation.trial import Trial
@@ -32,11 +33,12 @@ def search(
     strategy: Strategy,
     space: Space,
     budget: int,
-    evaluate: Callable[[Sequence[Setting]], list[Trial]],
+    evaluate: Callable[[Sequence[Setting]], Iterable[list[Trial]]],
 ) -> Iterator[list[Trial]]:
     """Yield each batch's new trials, until `budget` distinct settings have been tried.
 
-    A setting that was tried before is answered from the cache and costs nothing.
+    `evaluate` may answer in several batches. A setting that was tried before is answered from the
+    cache and costs nothing.
     """
     known: dict[Hashable, Trial] = {}
     stale = 0
@@ -46,11 +48,12 @@ def search(
         if not asked:
             return
         new = [pair for pair in dict(asked).items() if pair[0] not in known][: budget - len(known)]
-        found = iter(evaluate([own for _, own in new if not isinstance(own, Trial)]))
-        known.update((key, own if isinstance(own, Trial) else next(found)) for key, own in new)
+        settings = [own for _, own in new if not isinstance(own, Trial)]
+        strays = [own for _, own in new if isinstance(own, Trial)]
+        for batch in filter(None, chain(evaluate(settings) if settings else (), [strays])):
+            known.update((setting_key(trial.params), trial) for trial in batch)
+            yield batch
         stale = 0 if new else stale + 1
-        if new:
-            yield [known[key] for key, _ in new]
         if all(key in known for key, _ in asked):  # else the budget cut the batch short
             # Copies, so that nothing it does to them reaches the record.
             copies = [replace(known[key], params=dict(known[key].params)) for key, _ in asked]

@@ -133,7 +133,7 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
 
                 for number, batch in enumerate(self._batches(name, options, evaluate)):
                     place = {"strategy": name, "name": name, "family": "", "batch": number}
-                    place["elapsed"] = time.perf_counter() - start
+                    place |= {"elapsed": time.perf_counter() - start, "batch_size": len(batch)}
                     tracker.add_batch([Entry.of(trial, **place) for trial in batch])
                     if self.verbose:
                         print(f"Tried {len(candidates)} candidates on {len(splits)} folds")
@@ -172,9 +172,8 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
         space, budget = to_space(self.param_grid, int(seed)), self.budget or DEFAULT_BUDGET
-        return search(
-            make_strategy(name, space, budget, int(seed), options), space, budget, evaluate
-        )
+        strategy = make_strategy(name, space, budget, int(seed), options)
+        return search(strategy, space, budget, lambda settings: [evaluate(settings)])
 
     def _trial(self, setting: Setting, fits: list[Scores]) -> Trial:
         """What the strategy is told. Of several metrics it follows `refit`'s, else the first."""

@@ -1,6 +1,7 @@
 """Cross-validation by GridSearchCV's rules: on the engine where it can, else by plain fits."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.base import clone
 from sklearn.model_selection._validation import _fit_and_score
 from sklearn.utils.parallel import Parallel, delayed
 
-from tuner.evaluation.units import run_units
+from tuner.evaluation.units import Units
 from tuner.models.parameters import Setting
 from tuner.models.svm.estimator import SVC
 from tuner.models.svm.sklearn_svc import fitted_like
@@ -49,8 +50,8 @@ class CrossValidator:
         found: dict[tuple[int, int], engine.Scores] = {}
         if covered:
             prepare_engine()
-            work, candidates = engine.EngineFold.score_path, list(covered.values())
-            outcomes = run_units(workers, work, self._folds, candidates, lambda c: c.path)
+            work = [partial(engine.EngineFold.score_path, fold) for fold in self._folds]
+            outcomes = Units(workers, work, list(covered.values()), lambda c: c.path).outcomes()
             found = {
                 (number, fold): outcome.value
                 for number, own in zip(covered, outcomes, strict=True)

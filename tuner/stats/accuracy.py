@@ -80,6 +80,10 @@ class Assessment:
     error_matrix_rows: Literal["predicted"] = "predicted"
     error_matrix_columns: Literal["reference"] = "reference"
 
+    @property
+    def grouped(self) -> bool:
+        return self.interval_method == "korn-graubard"
+
     def with_text_labels(self) -> "Assessment":
         """The same, as it reads back from JSON, whose keys are always text."""
         names = [str(label) for label in self.classes]

@@ -29,7 +29,8 @@ def rank_test(a: Sequence[float], b: Sequence[float]) -> float:
 def against_the_leader(scores: Mapping[str, Sequence[float]]) -> dict[str, float]:
     """Each other method's p against the one with the highest mean.
 
-    The leader is picked from the same scores, so Holm's correction covers all pairs.
+    The leader is picked from the same scores, so Holm's correction covers all pairs. Two
+    methods that never vary have no chance to test, and so no p.
     """
     leader = max(scores, key=lambda name: float(np.mean(scores[name])))
     pairs = list(combinations(scores, 2))
@@ -37,5 +38,5 @@ def against_the_leader(scores: Mapping[str, Sequence[float]]) -> dict[str, float
     return {
         b if a == leader else a: p
         for (a, b), p in zip(pairs, adjusted, strict=True)
-        if leader in (a, b)
+        if leader in (a, b) and len(set(scores[a])) + len(set(scores[b])) > 2
     }

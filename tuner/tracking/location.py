@@ -66,6 +66,14 @@ def without_passwords(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
+def remembered_uri(uri: str | None) -> str | None:
+    """A job's earlier store, unless that is gone, or the caller has it with its password."""
+    database = database_of(uri or "")
+    if without_passwords(callers_uri() or "") == uri or (database and not database.parent.is_dir()):
+        return None
+    return uri
+
+
 def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://"))
 

@@ -4,9 +4,9 @@ import json
 import os
 import re
 import tempfile
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +15,18 @@ from mlflow.entities import (
     DatasetInput,
     InputTag,
     LoggedModelOutput,
-    Metric,
-    Param,
-    RunTag,
 )
 
-from tuner.data.samples import Samples
 from tuner.result.folder import CONTENT, MODELS
 from tuner.result.record import Entry, Finalist, Result, Tracked
+from tuner.result.ticket import Ticket
 from tuner.tracking.description import describe_result
+from tuner.tracking.ledger import Ledger, Points
 from tuner.tracking.location import active_run, callers_uri, without_passwords
 from tuner.tracking.pyfunc import save_pyfunc
 from tuner.tracking.store import open_store
 
 MODEL, OUTER_TRIALS = "model", "outer_trials.json"
-
-Points = list[tuple[str, float | None, int]]  # key, value, step
 
 
 @dataclass
@@ -60,63 +56,48 @@ def _figures(model: Finalist) -> dict[str, float | None]:
     }
 
 
+def preload() -> None:
+    """What MLflow would import only as a job logs."""
+    for name in "store.tracking.sqlalchemy_store", "store.model_registry.sqlalchemy_store":
+        import_module(f"mlflow.{name}")
+
+
 class JobRuns:
     """Built on the caller's thread, whose active run it nests under. Used on one other thread."""
 
-    def __init__(self, uri: str, experiment: str | None, name: str) -> None:
+    def __init__(self, uri: str, experiment: str | None, name: str, ticket: Ticket) -> None:
         parent = active_run() if uri == callers_uri() else None
-        self._client, self._experiment = open_store(uri, experiment)
+        self._client, experiment_id = open_store(uri, experiment)
         chosen = os.environ.get("MLFLOW_EXPERIMENT_ID") if uri == callers_uri() else None
         if parent or (chosen and not experiment):
-            self._experiment = str(parent.info.experiment_id if parent else chosen)
+            experiment_id = str(parent.info.experiment_id if parent else chosen)
+        self._ledger = ledger = Ledger(self._client, experiment_id)
+        if ticket.used:
+            ledger.adopt(ticket.key)
+        self._log, self._data = ledger.log, ticket.data
         self._searches: dict[str, _Search] = {}
         self._trials: list[tuple[Entry, str]] = []
-        self._job = self._create("job", name, parent.info.run_id if parent else None)
+        self._job = ledger.create("job", name, parent and parent.info.run_id, key=ticket.key)
+        self.complete = ledger.status(self._job) == "FINISHED"
         self.tracked = Tracked(
             tracking_uri=without_passwords(uri),
-            experiment_id=self._experiment,
+            experiment_id=ledger.experiment,
             run_id=self._job,
             model_uri=f"runs:/{self._job}/{MODEL}",
         )
 
-    def _create(self, kind: str, name: str, parent: str | None, **tags: str) -> str:
-        tags = {f"tuner.{key}": value for key, value in (tags | {"kind": kind}).items()}
-        if parent:
-            tags["mlflow.parentRunId"] = parent
-        if kind != "job":
-            tags["tuner.job"] = self._job
-        return str(self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id)
-
-    def _log(
-        self,
-        run_id: str,
-        params: Mapping[str, Any] | None = None,
-        points: Points | None = None,
-        **tags: str,
-    ) -> None:
-        now = int(time.time() * 1000)
-        self._client.log_batch(
-            run_id,
-            [Metric(key, v, now, step) for key, v, step in points or () if v is not None],
-            [Param(key, str(value)) for key, value in (params or {}).items()],
-            [RunTag(f"tuner.{key}", value) for key, value in tags.items()],
-            synchronous=True,
-        )
+    def _create(self, kind: str, name: str, parent: str, **tags: str) -> str:
+        return self._ledger.create(kind, name, parent, job=self._job, **tags)
 
     def describe(self, params: Mapping[str, Any]) -> None:
+        if self._ledger.status(self._job):
+            self._client.update_run(self._job, "RUNNING")
         self._log(self._job, params, job=self._job)
-
-    def add_data(self, samples: Samples, context: str) -> None:
-        profile = {"num_rows": len(samples), "num_elements": samples.x.size}
-        dataset = Dataset(
-            Path(samples.source).name,
-            samples.digest(),
-            "local",
-            json.dumps({"uri": samples.source}),
-            profile=json.dumps(profile),
-        )
-        tags = [InputTag("mlflow.data.context", context)]
-        self._client.log_inputs(self._job, [DatasetInput(dataset, tags)])
+        for own in self._data:
+            source, profile = json.dumps({"uri": own.name}), json.dumps({"num_rows": own.rows})
+            dataset = Dataset(own.name, own.digest, "local", source, profile=profile)
+            tags = [InputTag("mlflow.data.context", own.context)]
+            self._client.log_inputs(self._job, [DatasetInput(dataset, tags)])
 
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
         run_id = self._create("search", name, self._job, strategy=params["strategy"])
@@ -137,8 +118,9 @@ class JobRuns:
         self._trials.append((entry, run_id))
         points: Points = [("cv_score", entry.score, 0), ("seconds", entry.seconds, 0)]
         points += [(f"fold_{f}_score", score, 0) for f, score in enumerate(entry.fold_scores)]
-        self._log(run_id, entry.params, points)
-        self._client.set_terminated(run_id, "FAILED" if entry.score is None else "FINISHED")
+        if self._ledger.status(run_id) in (None, "RUNNING"):
+            self._log(run_id, entry.params, points)
+            self._client.set_terminated(run_id, "FAILED" if entry.score is None else "FINISHED")
         if entry.score is not None and (search.best is None or entry.score > search.best):
             search.best = entry.score
         search.points.append(("best_cv_score", search.best, search.trials))
@@ -194,7 +176,15 @@ class JobRuns:
 
     def _add_model(self, result: Result, folder: Path) -> None:
         params = {key: str(value) for key, value in result.best.params.items()}
-        model = self._client.create_logged_model(self._experiment, MODEL, self._job, params=params)
+        experiment, earlier = self._ledger.experiment, self._ledger.earlier.get(self._job)
+        outputs = self._client.get_run(self._job).outputs if earlier else None
+        if outputs and outputs.model_outputs:
+            return
+        query = f"source_run_id = '{self._job}'"
+        begun = self._client.search_logged_models([experiment], query) if earlier else []
+        model = next(iter(begun), None) or self._client.create_logged_model(
+            experiment, MODEL, self._job, params=params
+        )
         with tempfile.TemporaryDirectory() as scratch:
             save_pyfunc(folder / MODELS / result.best_name, Path(scratch, MODEL))
             self._client.log_model_artifacts(model.model_id, str(Path(scratch, MODEL)))

@@ -2,23 +2,23 @@
 
 import logging
 import os
-import socket
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import getproxies
 
+import requests
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 
 from tuner.files import replacing
 from tuner.tracking.location import database_of, is_server, sqlite_uri
+from tuner.tracking.moving import BESIDE, artifacts_of, follow_move
 
 DEFAULT_EXPERIMENT = "tuner"
 CONNECT_SECONDS = 5
+PROXY_ALONE = (502, 503, 504)
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # so that it opens on its runs
 
 
@@ -33,26 +33,28 @@ def _quiet() -> Iterator[None]:
         logger.setLevel(before)
 
 
-def _artifacts(database: Path) -> str:
-    return (database.parent / "artifacts").as_uri()
-
-
 def _create(database: Path) -> None:
     """MLflow does not lock while it builds a schema, so nobody may see a half-built one."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     with replacing(database) as scratch, _quiet():
-        SqlAlchemyStore(sqlite_uri(scratch), _artifacts(database)).engine.dispose()
+        SqlAlchemyStore(sqlite_uri(scratch), artifacts_of(database).as_uri()).engine.dispose()
         with closing(sqlite3.connect(scratch)) as connection:
             connection.execute("PRAGMA journal_mode=WAL")
 
 
-def _reach(uri: str) -> None:
-    """Fail at once on a dead server, where MLflow's client would retry for minutes."""
-    parts = urlsplit(uri)
-    if parts.scheme not in getproxies():
-        port = parts.port or (443 if parts.scheme == "https" else 80)
-        socket.create_connection((parts.hostname, port), CONNECT_SECONDS).close()
+def reach(uri: str) -> None:
+    """Fail at once on a dead or frozen server, where MLflow's client would retry for minutes."""
+    if not is_server(uri):
+        return
+    try:
+        answer = requests.get(f"{uri.rstrip('/')}/health", timeout=CONNECT_SECONDS)
+    except requests.exceptions.SSLError:  # it is there, and MLflow may have its certificate
+        return
+    except requests.RequestException:
+        raise ConnectionError("it does not answer") from None
+    if answer.status_code in PROXY_ALONE:
+        raise ConnectionError(f"it answers {answer.status_code}")
 
 
 def _experiment(client: MlflowClient, name: str, database: Path | None) -> str:
@@ -62,8 +64,8 @@ def _experiment(client: MlflowClient, name: str, database: Path | None) -> str:
         found = client.get_experiment_by_name(own)
         if found is None:
             try:
-                location = _artifacts(database) if database else None
-                return client.create_experiment(own, location, KIND)
+                location = artifacts_of(database).as_uri() if database else None
+                return client.create_experiment(own, location, KIND | {BESIDE: str(bool(database))})
             except MlflowException:  # another job may have just made it
                 if (found := client.get_experiment_by_name(own)) is None:
                     raise
@@ -78,11 +80,12 @@ def open_store(uri: str, experiment: str | None) -> tuple[MlflowClient, str]:
     database = database_of(uri.partition("?")[0])
     if database:
         database.parent.mkdir(parents=True, exist_ok=True)
-    elif is_server(uri):
-        _reach(uri)
+    reach(uri)
     with FileLock(f"{database}.lock") if database else nullcontext():
         if database and not database.exists():
             _create(database)
         client = MlflowClient(uri)
+        if database:
+            follow_move(database)
         name = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
         return client, _experiment(client, name, database)

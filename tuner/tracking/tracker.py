@@ -1,21 +1,24 @@
 """Mirrors a job into MLflow from one background thread. No fault there can fail the job."""
 
 import logging
+import shlex
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from tuner.data.samples import Samples
 from tuner.result.record import Entry, Result, Tracked
+from tuner.result.ticket import Ticket
 from tuner.tracking.location import resolve_uri, without_passwords
 
 if TYPE_CHECKING:
     from tuner.tracking.runs import JobRuns
 
 SECONDS_AFTER_INTERRUPT = 1.0
+SECONDS_OF_PATIENCE = 2.0
 
 logger = logging.getLogger(__name__)
 
@@ -23,45 +26,46 @@ logger = logging.getLogger(__name__)
 class Tracker:
     """Does nothing until it is opened, or once the store has failed."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path | None = None) -> None:
+        """`folder` is the job's, from which what cannot be logged now can be later."""
         self._runs: JobRuns | None = None
-        self._uri = ""
+        self._uri, self._folder = "", folder
         self._tasks: SimpleQueue[Callable[[JobRuns], None] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._write, name="tuner-mlflow", daemon=True)
-        self._status = "FINISHED"
+        self._status: str | None = "FINISHED"  # that the runs are to end with
+        self._steps, self._failed = 0, False
 
     def open(
-        self, uri: str | None, experiment: str | None, name: str, params: Mapping[str, Any]
+        self,
+        uri: str | None,
+        experiment: str | None,
+        name: str,
+        params: Mapping[str, Any],
+        ticket: Ticket | None = None,
     ) -> None:
         self._uri = resolve_uri(uri)
         from tuner.tracking.runs import JobRuns
 
         try:
-            self._runs = JobRuns(self._uri, experiment, name)
+            self._runs = JobRuns(self._uri, experiment, name, ticket or Ticket())
         except Exception as error:
             self._give_up(error)
             return
-        self._thread.start()
-        self._submit(lambda runs: runs.describe(params))
+        if not self._runs.complete:
+            self._thread.start()
+            self._submit(lambda runs: runs.describe(params))
 
     @property
     def tracked(self) -> Tracked | None:
         return self._runs.tracked if self._runs else None
 
-    def add_data(self, samples: Samples, context: str) -> None:
-        self._submit(lambda runs: runs.add_data(samples, context))
-
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
         self._submit(lambda runs: runs.start_search(name, params))
 
     def add_batch(self, entries: Sequence[Entry]) -> None:
-        def add(runs: "JobRuns") -> None:
-            for entry in entries:
-                if self._status != "KILLED":
-                    runs.add_trial(entry)
-            runs.draw_curves(entries[0].search)
-
-        self._submit(add)
+        for entry in entries:
+            self._submit(partial(lambda own, runs: runs.add_trial(own), entry))
+        self._submit(lambda runs: runs.draw_curves(entries[0].search))
 
     def add_best(self, name: str, params: Mapping[str, Any], score: float) -> None:
         self._submit(lambda runs: runs.add_best(name, params, score))
@@ -76,25 +80,42 @@ class Tracker:
     def _write(self) -> None:
         assert self._runs
         try:
-            try:
-                while (task := self._tasks.get()) and self._status != "KILLED":
-                    task(self._runs)
-            except Exception as error:
-                self._give_up(error)
-                self._status = "FAILED"
-            self._runs.end(self._status)
+            while (task := self._tasks.get()) and self._status not in ("KILLED", None):
+                task(self._runs)
+                self._steps += 1
         except Exception as error:
-            if self._status != "FAILED":
-                self._give_up(error)
+            self._give_up(error)
+            self._status = self._status and "FAILED"
+        try:
+            if self._status:
+                self._runs.end(self._status)
+        except Exception as error:
+            self._give_up(error)
 
     def _give_up(self, error: Exception) -> None:
-        cause = (str(error).splitlines() or [repr(error)])[0]
-        logger.warning(
-            without_passwords(
-                f"MLflow cannot log to {self._uri} ({cause}). The job goes on without it; "
-                "--tracking-uri chooses another store."
-            )
-        )
+        if self._failed:
+            return
+        self._failed, cause = True, (str(error).splitlines() or [repr(error)])[0]
+        remedy = "--tracking-uri chooses another store"
+        if self._folder:
+            remedy = f"`tuner resume {shlex.quote(str(self._folder))}` logs the rest later"
+        note = f"MLflow cannot log to {self._uri} ({cause}). The job goes on without it; {remedy}."
+        logger.warning(without_passwords(note))
+
+    def _wait(self) -> None:
+        """For the writer, as long as it gets on or its server answers."""
+        from tuner.tracking.store import reach
+
+        while self._thread.is_alive():
+            steps = self._steps
+            self._thread.join(SECONDS_OF_PATIENCE)
+            try:
+                if self._thread.is_alive() and steps == self._steps:
+                    reach(self._uri)
+            except ConnectionError as error:
+                self._give_up(error)
+                self._status = None  # it must not end a run that a resumed job has taken up
+                return
 
     def __enter__(self) -> Self:
         return self
@@ -112,7 +133,8 @@ class Tracker:
         self._tasks.put(None)
         try:
             if self._status != "KILLED":
-                self._thread.join()
+                self._wait()
         finally:  # Ctrl-C, whether before or during that wait
-            self._status = "KILLED"
-            self._thread.join(SECONDS_AFTER_INTERRUPT)
+            if self._status:
+                self._status = "KILLED"
+                self._thread.join(SECONDS_AFTER_INTERRUPT)

@@ -1,11 +1,14 @@
 """The MLflow UI, on the store that jobs log to."""
 
 import os
+import sqlite3
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from tuner.errors import InputError
 from tuner.tracking.location import database_of, is_server, without_passwords
+from tuner.tracking.moving import follow_move
 
 
 def serve_ui(uri: str, host: str, port: int, allowed_hosts: str | None) -> NoReturn:
@@ -20,6 +23,9 @@ def serve_ui(uri: str, host: str, port: int, allowed_hosts: str | None) -> NoRet
             f"There is no store at {database}. Run a job in this folder first, "
             "or give --tracking-uri."
         )
+    if database:
+        with suppress(sqlite3.Error):  # MLflow says best what is wrong with a store
+            follow_move(database)
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
     # One worker and no job runners: a fifth of the memory, and a third of the wait.
     command += ["--host", host, "--port", str(port), "--workers", "1"]

@@ -51,7 +51,8 @@ def _counted(values: Values, features: int) -> Values:
     """Shares of the features, as scikit-learn takes them, as numbers of features."""
     given = (values.low, values.high) if isinstance(values, Range) else values
     shares = [v for v in given if isinstance(v, float) and 0 < v <= 1]
-    if not shares or (min(shares) == 1 and len(given) > 1):
+    counting = isinstance(values, Range) or any(isinstance(v, float) and v > 1 for v in given)
+    if not shares or (counting and min(shares) == 1):
         return values
     counts = tuple(max(1, int(v * features)) if v in shares else v for v in given)
     return Range(counts[0], counts[1], values.log) if isinstance(values, Range) else counts

@@ -64,8 +64,10 @@ class Grid:
             for axes in _axes(space, budget)
             for values in product(*axes.values())
         ]
-        if len(self._settings) > budget:  # not even one point a range fits: thin out evenly
-            kept = np.linspace(0, len(self._settings), budget, endpoint=False).astype(int)
+        if len(self._settings) > budget:  # not even one point a range fits
+            # One from each stretch, since a fixed stride could always skip the same value.
+            ends = np.linspace(0, len(self._settings), budget + 1).astype(int)
+            kept = np.random.default_rng(0).integers(ends[:-1], ends[1:])
             self._settings = [self._settings[number] for number in kept]
 
     def ask(self) -> list[Setting]:

@@ -1,0 +1,116 @@
+"""Real `dask scheduler` and `dask worker` processes on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from distributed import Client
+
+import tuner
+from tests.helpers import (
+    TUNER,
+    background,
+    blobs,
+    cli,
+    essence,
+    frame,
+    free_port,
+    lines_in,
+    outcomes,
+    save,
+    tune,
+    wait_until,
+)
+from tests.scenes import bands, read, train
+from tuner import cluster
+
+DASK = sys.executable, "-m", "dask"
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+class Processes(ExitStack):
+    def start(self):
+        port, here = str(free_port()), ("--host", "127.0.0.1", "--no-dashboard")
+        self.address = f"tcp://127.0.0.1:{port}"
+        command = *DASK, "scheduler", "--port", port, "--dashboard-address", "127.0.0.1:0", *here
+        self.scheduler = self.enter_context(background(command, **QUIET))
+        return self
+
+    def worker(self):
+        command = *DASK, "worker", self.address, "--nthreads", "1", "--no-nanny", "--no-dashboard"
+        # Elsewhere, so that it cannot open the job's files by their names.
+        return self.enter_context(background([*command, "--host", "127.0.0.1"], cwd="/", **QUIET))
+
+
+@pytest.fixture(scope="module")
+def address():
+    with Processes() as processes:
+        processes.start().worker(), processes.worker()
+        with Client(processes.address, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(2)
+        yield processes.address
+
+
+def test_a_cluster_gives_the_local_result_and_the_samples_travel_once(address, monkeypatch):
+    x, y = blobs(features=400)
+    sizes, wrap = [], cluster._Parcel.__init__
+    monkeypatch.setattr(
+        cluster._Parcel, "__init__", lambda p, c: sizes.append(len(c)) or wrap(p, c)
+    )
+    options = {"model": "svm,lssvm,rvm,cart", "strategies": "ga", "budget": 2, "folds": 2}
+    remote = tune(x, y, scheduler=address, **options)
+    assert outcomes(remote) == outcomes(tune(x, y, **options))
+    assert len([size for size in sizes if size > x.nbytes / 10]) == 1
+    assert len(sizes) > 6 * 4 * 3 * 2
+
+
+def test_a_scenes_windows_give_the_local_map(address):
+    values = bands(side=300, noise=900)
+    values[0, 5, 5] = np.nan
+    train(values, ["bands", "gaussian"])
+    tuner.predict_map("out", None, "map.tif", probabilities="p.tif")
+    options = "--out", "far.tif", "--probabilities", "q.tif", "--scheduler", address
+    assert cli("predict", "out", *options).exit_code == 0
+    assert np.array_equal(read("far.tif"), read("map.tif"))
+    assert np.allclose(read("q.tif"), read("p.tif"), atol=1e-6, equal_nan=True)
+
+
+def test_a_worker_with_other_versions_is_refused(address, monkeypatch):
+    monkeypatch.setitem(cluster._versions(), "numba", "0.1")
+    with pytest.raises(tuner.InputError, match=r"Install numba==0\.1"):
+        tune(*blobs(), scheduler=address)
+
+
+def test_killed_workers_change_nothing_and_a_killed_scheduler_loses_nothing():
+    arguments = "run", save(frame()), "--test", "train.csv", "--strategy", "ga,random"
+    arguments += "--budget", "100", "--no-tracking", "--out"
+    assert cli(*arguments, "local").exit_code == 0
+    with Processes() as processes:
+        command = *TUNER, *arguments[:-1], "--scheduler", processes.start().address, "--out"
+        only = processes.worker()
+        with background([*command, "out"]) as job:
+            wait_until(lambda: lines_in("out") > 20)
+            only.kill()  # and with it every copy of the samples that a worker had
+            assert lines_in("out") < 200
+            processes.worker()
+            assert job.wait(180) == 0
+        assert essence("out") == essence("local")
+
+        with background([*command, "lost"], stderr=subprocess.PIPE, text=True) as job:
+            wait_until(lambda: lines_in("lost") > 20)
+            os.kill(processes.scheduler.pid, signal.SIGKILL)
+            said = job.communicate(timeout=120)[1]
+        assert (job.returncode, "Traceback" in said) == (1, False), said
+        assert "was lost" in said
+    assert cli("resume", "lost", "--scheduler", "").exit_code == 0
+    assert essence("lost") == essence("local")
+
+
+def test_an_absent_scheduler_is_named(monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    with pytest.raises(tuner.InputError, match="No Dask scheduler answers"):
+        tune(*blobs(), scheduler=f"tcp://127.0.0.1:{free_port()}")

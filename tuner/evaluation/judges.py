@@ -1,0 +1,75 @@
+"""From the settings of a path to their error matrices on samples that were held out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tuner.arrays import Floats, Ints, Mask
+from tuner.evaluation.splits import ALWAYS_TRAINS, Fold, fold_numbers
+from tuner.evaluation.training import Learner, Training
+from tuner.models.family import LeavesOut
+from tuner.models.parameters import Setting
+from tuner.stats.accuracy import error_matrix
+
+# The error matrix of each setting of a path, or None where a fit did not converge.
+Judge = Callable[[list[Setting]], list[Ints | None]]
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    training: Training
+    x: Floats  # scaled
+    reference: Ints
+    classes: int
+
+    def __call__(self, settings: list[Setting]) -> list[Ints | None]:
+        scaler, trainer = self.training.prepared(settings[0])
+        own = list(map(self.training.learner.own, settings))
+        return [
+            None if predicted is None else error_matrix(self.reference, predicted, self.classes)
+            for predicted in trainer.predict_path(own, scaler.chosen(self.x))
+        ]
+
+
+@dataclass(frozen=True)
+class _LeftOut:
+    training: Training
+    codes: Ints
+    groups: Ints
+    assessed: Mask
+
+    def __call__(self, settings: list[Setting]) -> list[Ints | None]:
+        trainer = self.training.prepared(settings[0])[1]
+        assert isinstance(trainer, LeavesOut)
+        found = trainer.leave_out(list(map(self.training.learner.own, settings)), self.groups)
+        reference, classes = self.codes[self.assessed], self.codes.max() + 1
+        return [error_matrix(reference, own[self.assessed], classes) for own in found]
+
+
+@dataclass(frozen=True)
+class Judges:
+    """One for each fold, each prepared where it is first needed, from a job's samples `x`."""
+
+    learner: Learner
+    rows: Ints  # of `x`, which the codes and the folds speak of
+    codes: Ints
+    folds: list[Fold]
+    groups: Ints | None = None  # if given, each that the folds hold out is left out alone
+    _prepared: dict[int, Judge] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.folds) if self.groups is None else 1
+
+    def _prepare(self, x: Floats, number: int) -> Judge:
+        self.learner.family.load()
+        rows, codes = self.rows, self.codes
+        if self.groups is not None:
+            assessed = fold_numbers(self.folds, len(rows)) != ALWAYS_TRAINS
+            return _LeftOut(Training(self.learner, x[rows], codes), codes, self.groups, assessed)
+        train, test = self.folds[number]
+        training = Training(self.learner, x[rows[train]], codes[train])
+        return _HeldOut(training, training.scaler(x[rows[test]]), codes[test], codes.max() + 1)
+
+    def judge(self, x: Floats, number: int, settings: list[Setting]) -> list[Ints | None]:
+        if number not in self._prepared:
+            self._prepared.setdefault(number, self._prepare(x, number))
+        return self._prepared[number](settings)

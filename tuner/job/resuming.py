@@ -1,0 +1,98 @@
+"""Finishing a job that was stopped, or only its record in MLflow."""
+
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from tuner.errors import InputError, unknown
+from tuner.files import write_whole
+from tuner.job.api import plan_from_files
+from tuner.job.mirror import open_tracker
+from tuner.job.pipeline import ticket_of, work_in, writing_in
+from tuner.job.reading import read_job
+from tuner.job.schema import CIRCUMSTANCES, Job
+from tuner.job.searches import best_of
+from tuner.models.parameters import setting_text
+from tuner.result.folder import JOB, RESULT, SAMPLES, TRIALS, is_unfinished, load, locked
+from tuner.result.journal import read_entries
+from tuner.result.record import Result
+from tuner.result.ticket import Ticket
+from tuner.tracking.location import remembered_uri
+from tuner.tracking.tracker import Tracker
+from tuner.workers import Watch, unwatched
+
+
+def _log_late(job: Job, path: Path, ticket: Ticket | None) -> Result:
+    result = load(path)
+    if job.tracking and ticket:
+        with Tracker(path) as tracker:
+            open_tracker(tracker, job, result.assessment, ticket)
+            for _, entries in groupby(result.trials, lambda entry: entry.search):
+                tracker.add_batch(list(entries))
+            if tracker.tracked not in (None, result.mlflow):
+                result.mlflow = tracker.tracked
+                write_whole(path / RESULT, result.to_json().encode())
+            tracker.add_result(result, path)
+    return result
+
+
+def check_unchanged(path: Path, digest: str) -> None:
+    if f"{SAMPLES}{digest}" not in (path / JOB).read_text("utf-8").splitlines():
+        raise InputError(
+            f"The data of {path} has changed since the job began, so its trials no longer hold. "
+            f"Restore the files that its {JOB} names, or run the job into a new folder."
+        )
+
+
+def _finish(job: Job, path: Path, earlier: Ticket | None, watch: Watch) -> Result:
+    if job.data is None:
+        raise InputError(
+            f"The samples of {path} came from Python. Call tuner.tune as before, with the same "
+            "`out`, and it goes on."
+        )
+    plan = plan_from_files(job, watch)
+    check_unchanged(path, plan.digest)
+    if earlier:
+        plan = replace(plan, notes=earlier.notes, remarks=earlier.remarks)
+    ticket = ticket_of(plan).model_copy(
+        update={"key": earlier.key, "used": True} if earlier else {}
+    )
+    ticket.write(path)
+    return work_in(path, plan, ticket, watch)
+
+
+def resume(folder: str | Path, *, watch: Watch = unwatched, **options: Any) -> Result:
+    """Finish a stopped job, and log whatever MLflow lacks of it.
+
+    `options` say where it runs and logs, where that differs from before.
+    """
+    path = Path(folder).resolve()
+    if not (path / JOB).is_file():
+        raise InputError(f"{folder} is not a result folder: it has no {JOB}. Give a run's --out.")
+    for name in options.keys() - (CIRCUMSTANCES - {"out"}):
+        raise unknown("option", name, sorted(CIRCUMSTANCES - {"out"}))
+    with writing_in(path), locked(path):
+        ticket = Ticket.read(path)
+        before = dict(ticket.circumstances) if ticket else {}
+        before["tracking_uri"] = remembered_uri(before.get("tracking_uri"))
+        given = {name: value for name, value in options.items() if value is not None}
+        if "tracking_uri" in given:
+            given.setdefault("tracking", True)
+        job = read_job(path / JOB, out=path, **before | given)
+        if is_unfinished(path):
+            return _finish(job, path, ticket, watch)
+        return _log_late(job, path, ticket)
+
+
+def best_so_far(path: Path) -> str | None:
+    """A sentence on a stopped job, from the last round of searches that it began."""
+    entries = read_entries(path / TRIALS) if (path / TRIALS).exists() else []
+    best = best_of(entry for entry in entries if entry.outer_fold == entries[-1].outer_fold)
+    if best is None:
+        return None
+    where = "" if best.outer_fold is None else f" in outer fold {best.outer_fold}"
+    return (
+        f"{len(entries):,} trials are saved. The best so far{where} is {best.name}: "
+        f"{setting_text(best.params)}, with a CV score of {best.score:.4f}."
+    )

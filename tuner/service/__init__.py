@@ -1,0 +1,1 @@
+"""`tuner serve`: jobs over HTTP, and its client."""

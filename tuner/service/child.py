@@ -1,0 +1,95 @@
+"""One job in a process of its own."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import traceback
+from contextlib import suppress
+from typing import Any
+
+from filelock import FileLock
+
+from tuner.errors import InputError, Outage, printable
+from tuner.job.api import plan_from_files
+from tuner.job.pipeline import execute
+from tuner.job.resuming import check_unchanged, resume
+from tuner.result.folder import RESULT, is_unfinished
+from tuner.service.confinement import admit, check_size
+from tuner.service.settings import Settings
+from tuner.service.status import Progress, Step
+
+FAILED, STOPPED = 1, 130
+SECONDS_BETWEEN_REPORTS, SECONDS_TO_STOP = 0.2, 5
+
+
+class _Reporter(logging.Handler):
+    def __init__(self, settings: Settings, job_id: str) -> None:
+        super().__init__()
+        self._root, self._folder = settings.root, settings.folder(job_id)
+        self.progress, self._written = Progress(), 0.0
+
+    def text(self, message: object) -> str:
+        return printable(str(message).replace(f"{self._root}{os.sep}", ""))
+
+    def write(self) -> None:
+        self._written = time.monotonic()
+        with suppress(OSError):  # a full disk is for the job itself to report
+            self.progress.write(self._folder)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.progress.notes.append(self.text(record.getMessage()))
+        self.write()
+
+    def watch(self, title: str, done: float, total: int) -> None:
+        self.progress.steps[title] = Step(done=round(done), total=total)
+        if time.monotonic() > self._written + SECONDS_BETWEEN_REPORTS:
+            self.write()
+
+
+def _stop_with_the_service() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(SECONDS_TO_STOP)
+    os._exit(STOPPED)
+
+
+def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _Reporter) -> None:
+    out = settings.result(job_id)
+    if (out / RESULT).exists():
+        resume(out, tracking=content.get("tracking", True), tracking_uri=settings.tracking_uri)
+        return
+    own = {"workers": settings.threads, "memory": settings.memory, "out": out}
+    job = admit(content, settings).model_copy(update=own | {"tracking_uri": settings.tracking_uri})
+    plan = plan_from_files(job, reporter.watch)
+    check_size(job, plan.budget, settings)
+    if is_unfinished(out):
+        check_unchanged(out, plan.digest)
+    execute(plan, reporter.watch)
+
+
+def run_job(settings: Settings, job_id: str, content: dict[str, Any]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    reporter, status = _Reporter(settings, job_id), 0
+    logging.getLogger("tuner").addHandler(reporter)
+    try:
+        threading.Thread(target=_stop_with_the_service, daemon=True).start()
+        # The process of an earlier service may not have ended yet.
+        with FileLock(settings.folder(job_id) / ".lock"):
+            reporter.write()
+            _work(settings, job_id, content, reporter)
+    except KeyboardInterrupt:
+        os._exit(STOPPED)
+    except Exception as error:
+        status, known = FAILED, isinstance(error, InputError | Outage)
+        reporter.progress.error = reporter.text(error if known else repr(error))
+        reporter.progress.wrong_input = isinstance(error, InputError)
+        if not known:
+            traceback.print_exc()
+    reporter.write()
+    os._exit(status)

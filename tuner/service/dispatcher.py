@@ -1,0 +1,84 @@
+"""Starts the queued jobs, a set number at a time, and notes how they end."""
+
+import logging
+import multiprocessing
+import signal
+import threading
+import time
+from multiprocessing.process import BaseProcess
+
+from tuner.service.child import FAILED, SECONDS_TO_STOP, STOPPED, run_job
+from tuner.service.queue import Queue
+from tuner.service.settings import Settings
+from tuner.service.status import Progress, State
+
+TICK = 0.05
+LOST = 255  # multiprocessing's exit code once the process that it forks from is gone
+OUTCOMES: dict[int | None, State] = {
+    0: "finished",
+    **dict.fromkeys([STOPPED, LOST, -signal.SIGTERM, -signal.SIGINT], "queued"),
+}
+
+logger = logging.getLogger(__name__)
+
+
+class Dispatcher(threading.Thread):
+    def __init__(self, settings: Settings, queue: Queue) -> None:
+        super().__init__(name="tuner-dispatcher", daemon=True)
+        self._settings, self._queue = settings, queue
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(["tuner.service.warm"])
+        self._running: dict[str, BaseProcess] = {}
+        self._deadlines: dict[str, float] = {}  # of those that were told to stop
+        self._closing = threading.Event()
+
+    def _launch(self, job_id: str) -> None:
+        arguments = self._settings, job_id, self._queue.content(job_id)
+        process = self._context.Process(target=run_job, args=arguments)
+        try:
+            process.start()
+        except (OSError, EOFError):
+            self._queue.move(job_id, ["running"], "queued")
+            raise
+        self._running[job_id] = process
+
+    def _ended(self, job_id: str, code: int | None) -> None:
+        told = job_id in self._deadlines
+        state = OUTCOMES.get(code, "queued" if told else "failed")
+        if state == "failed" and code != FAILED:
+            progress = Progress.read(self._settings.folder(job_id))
+            progress.error = f"Its process was killed (code {code}), most likely for memory."
+            progress.write(self._settings.folder(job_id))
+        self._queue.move(job_id, ["running"], state)
+        self._deadlines.pop(job_id, None)
+        self._running.pop(job_id).close()
+
+    def _tick(self) -> None:
+        for job_id, process in list(self._running.items()):
+            job = self._queue.find(job_id)
+            if process.exitcode is not None:
+                self._ended(job_id, process.exitcode)
+            elif job_id in self._deadlines:
+                if time.monotonic() > self._deadlines[job_id]:
+                    process.kill()
+            elif self._closing.is_set() or not job or job.state != "running":
+                self._deadlines[job_id] = time.monotonic() + SECONDS_TO_STOP
+                process.terminate()
+        for job_id in () if self._closing.is_set() else self._queue.waiting(self._settings.jobs):
+            free = len(self._running) < self._settings.jobs and job_id not in self._running
+            if free and self._queue.move(job_id, ["queued"], "running"):
+                self._launch(job_id)
+
+    def run(self) -> None:
+        while self._running or not self._closing.is_set():
+            try:
+                self._tick()
+            except Exception as error:  # such as a full disk, which may pass
+                logger.warning(f"Jobs cannot be managed just now: {error}")
+                time.sleep(SECONDS_TO_STOP)
+            time.sleep(TICK)
+
+    def close(self) -> None:
+        """Stop the running jobs. They go on when the service starts again."""
+        self._closing.set()
+        self.join(2 * SECONDS_TO_STOP)

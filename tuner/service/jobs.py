@@ -1,0 +1,119 @@
+"""The routes for jobs and their results."""
+
+import json
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Header, HTTPException, Query
+from fastapi.responses import FileResponse, HTMLResponse, Response, StreamingResponse
+
+from tuner.errors import InputError, unknown
+from tuner.result.folder import CONTENT, MODELS, REPORT, RESULT
+from tuner.service.confinement import admit
+from tuner.service.queue import Queue
+from tuner.service.settings import Settings
+from tuner.service.status import Progress, State, Status, Summary
+
+EXAMPLE = {"data": {"example": "statlog_landsat"}, "strategies": ["grid", "ga"], "budget": 24}
+CHUNK = 2**20
+
+
+class Zip(StreamingResponse):
+    media_type = "application/zip"
+
+
+def _zipped(folder: Path, names: Sequence[str], name: str) -> Zip:
+    def chunks() -> Iterator[bytes]:
+        with tempfile.TemporaryFile(dir=folder.parent) as scratch:
+            with zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                for top in (folder / name for name in names):
+                    for path in filter(Path.is_file, [top, *top.rglob("*")]):
+                        archive.write(path, path.relative_to(folder))
+            scratch.seek(0)
+            yield from iter(lambda: scratch.read(CHUNK), b"")
+
+    return Zip(chunks(), headers={"Content-Disposition": f'attachment; filename="{name}.zip"'})
+
+
+def job_routes(settings: Settings, queue: Queue) -> APIRouter:
+    router = APIRouter(prefix="/jobs", tags=["jobs"])
+
+    def finished(job_id: str) -> Path:
+        if (state := follow_job(job_id).state) != "finished":
+            raise HTTPException(409, f"The job has no result, as its state is {state}.")
+        if not (settings.result(job_id) / RESULT).exists():
+            raise HTTPException(404, "The job's result was deleted from the server.")
+        return settings.result(job_id)
+
+    @router.post("", status_code=201)
+    def submit_job(
+        job: Annotated[dict[str, Any], Body(examples=[EXAMPLE])],
+        idempotency_key: Annotated[str | None, Header(max_length=200)] = None,
+    ) -> Summary:
+        """Queue a job file's content. Its paths start from the root, as those of uploads do.
+
+        A request that is sent again with the same Idempotency-Key gives the first one's job.
+        """
+        try:
+            return queue.add(admit(job, settings).name, job, idempotency_key or None)
+        except RecursionError:
+            raise InputError("The job is nested too deeply.") from None
+
+    @router.get("")
+    def list_jobs(
+        state: State | None = None,
+        limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+        offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    ) -> list[Summary]:
+        """Newest first."""
+        return queue.newest(state, limit, offset)
+
+    @router.get("/{job_id}")
+    def follow_job(job_id: str) -> Status:
+        """Its state, progress and notes, and its error if it failed."""
+        if (job := queue.find(job_id)) is None:
+            raise HTTPException(404, "There is no such job.")
+        progress = Progress.read(settings.folder(job.id))
+        if job.state != "failed":  # it may be that of an earlier attempt
+            progress.error, progress.wrong_input = None, False
+        return Status(**dict(job), **dict(progress))
+
+    @router.post("/{job_id}/cancel")
+    def cancel_job(job_id: str) -> Status:
+        """Stop it. Its trials are kept."""
+        queue.move(job_id, ["queued", "running"], "cancelled")
+        return follow_job(job_id)
+
+    @router.post("/{job_id}/resume")
+    def resume_job(job_id: str) -> Status:
+        """Queue it again, to go on from its trials or to log what MLflow lacks of it."""
+        queue.requeue(job_id)
+        return follow_job(job_id)
+
+    @router.get("/{job_id}/result")
+    def get_result(job_id: str) -> Response:
+        """result.json."""
+        return FileResponse(finished(job_id) / RESULT)
+
+    @router.get("/{job_id}/report", response_class=HTMLResponse)
+    def get_report(job_id: str) -> Response:
+        """report.html."""
+        return FileResponse(finished(job_id) / REPORT)
+
+    @router.get("/{job_id}/model", response_class=Zip, status_code=200)
+    def get_model(job_id: str, use: str | None = None) -> Zip:
+        """The best model, or the one that `use` names, for `tuner.load_model`."""
+        result = json.loads((finished(job_id) / RESULT).read_bytes())
+        if (name := use or result["best"]) not in result["models"]:
+            raise unknown("model", name, result["models"])
+        return _zipped(settings.result(job_id) / MODELS / name, ["."], "model")
+
+    @router.get("/{job_id}/folder", response_class=Zip, status_code=200)
+    def get_folder(job_id: str) -> Zip:
+        """The whole result folder, for `tuner predict` and `tuner.load`."""
+        return _zipped(finished(job_id), CONTENT, "result")
+
+    return router

@@ -1,0 +1,47 @@
+"""What the service tells of a job."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from tuner.files import write_whole
+
+State = Literal["queued", "running", "finished", "failed", "cancelled"]
+PROGRESS = "progress.json"
+
+
+class Step(BaseModel):
+    done: int
+    total: int
+
+
+class Progress(BaseModel):
+    """Written by the job's own process."""
+
+    steps: dict[str, Step] = {}
+    notes: list[str] = []
+    error: str | None = None
+    wrong_input: bool = Field(default=False, description="Whether the error lies in the job")
+
+    def write(self, folder: Path) -> None:
+        write_whole(folder / PROGRESS, self.model_dump_json().encode())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            return cls.model_validate_json((folder / PROGRESS).read_bytes())
+        except (FileNotFoundError, ValidationError):  # not begun, or cut short by a power failure
+            return cls()
+
+
+class Summary(BaseModel):
+    id: str
+    name: str
+    state: State
+    submitted: datetime
+
+
+class Status(Progress, Summary):
+    pass

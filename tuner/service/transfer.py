@@ -1,0 +1,86 @@
+"""A job's files to a service, and its result back."""
+
+import hashlib
+import json
+import os
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tuner.errors import InputError
+from tuner.files import existing, replacing
+from tuner.job.reading import PATH_KEYS, RASTER_KEYS
+from tuner.job.schema import Job, job_yaml
+from tuner.result.folder import JOB, RESULT, load
+from tuner.result.record import Result
+from tuner.service.client import Client
+
+WORLD_FILES = (".tfw", ".pgw", ".jgw", ".j2w", ".wld")
+COMPANIONS = (".shx", ".dbf", ".prj", ".cpg", ".hdr", ".aux.xml", ".msk", *WORLD_FILES)
+
+
+def _upload(client: Client, path: Path) -> str:
+    """With what GDAL reads beside it, into a folder that is named for their content."""
+    file, part = existing(path)
+    names = {f"{base}{end}".casefold() for base in (file.stem, file.name) for end in COMPANIONS}
+    files = [*sorted(own for own in file.parent.iterdir() if own.name.casefold() in names), file]
+    digest = hashlib.sha256()
+    try:
+        for own in files:
+            with own.open("rb") as content:
+                digest.update(
+                    os.fsencode(own.name) + hashlib.file_digest(content, "sha256").digest()
+                )
+        uploaded = [client.upload(own, digest.hexdigest()[:32]) for own in files]
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from error
+    return uploaded[-1] + (f"#{part}" if part else "")
+
+
+def send(client: Client, job: Job) -> tuple[dict[str, Any], dict[str, str]]:
+    """The job as the service takes it, and the local path of each file that it names."""
+    if job.data is None:
+        raise InputError("The job has no data. Add `data: {train: train.csv}`.")
+    content, local = json.loads(job.model_dump_json(exclude={"out"})), {}
+
+    def moved(path: Path) -> str:
+        local[remote := _upload(client, path)] = str(path)
+        return remote
+
+    for key, value in job.data:
+        if key in RASTER_KEYS:
+            content["data"][key] = list(map(moved, value))
+        elif key in PATH_KEYS and isinstance(value, Path):
+            content["data"][key] = moved(value)
+    return content, local
+
+
+def check_vacant(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"{folder} already holds something. Choose another --out.")
+
+
+def _localise(path: Path, local: dict[str, str]) -> None:
+    """So that `tuner predict` finds the job's own scene."""
+
+    def here(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(here, value))
+        return next((own for remote, own in local.items() if str(value).endswith(remote)), value)
+
+    heading, _, text = path.read_text("utf-8").partition("\n")
+    content = yaml.safe_load(text)
+    content["data"] = {key: here(value) for key, value in content["data"].items()}
+    path.write_text(f"{heading}\n{job_yaml(content)}", "utf-8")
+
+
+def fetch(client: Client, job_id: str, folder: Path, local: dict[str, str]) -> Result:
+    check_vacant(folder)
+    with replacing(folder / RESULT) as last, tempfile.TemporaryFile(dir=folder) as archive:
+        client.download(job_id, archive)
+        zipfile.ZipFile(archive).extractall(last.parent)
+        _localise(last.with_name(JOB), local)
+    return load(folder)
