@@ -5,7 +5,17 @@ A table is only rewritten by a run over all workloads and peers. Use a quiet mac
 
 import argparse
 
-from benchmarks import commands, families, imagery, models, page, reports, searches, strategies
+from benchmarks import (
+    cluster,
+    commands,
+    families,
+    imagery,
+    models,
+    page,
+    reports,
+    searches,
+    strategies,
+)
 from benchmarks.workloads import TITLES
 from tuner.models.svm.training import prepare_engine
 
@@ -22,6 +32,7 @@ PARTS = {
     "lssvm": families.lssvm,
     "rvm": families.rvm,
     "report": reports.report,
+    "cluster": cluster.cluster,
 }
 PEERS = ["precomputed", "intelex", "liquidSVM"]
 

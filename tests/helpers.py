@@ -126,6 +126,13 @@ def check_mirrored(result):
     assert "report.html" in {file.path for file in client.list_artifacts(job.info.run_id)}
 
 
+def cut(folder, lines, torn=b""):
+    """Make a finished folder look as if its job had been stopped."""
+    path = Path(folder, "trials.jsonl")
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:lines]) + torn)
+    Path(folder, "result.json").unlink()
+
+
 def lines_in(folder):
     path = Path(folder, "trials.jsonl")
     return path.read_bytes().count(b"\n") if path.exists() else -1

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tuner.errors import InputError as InputError
+    from tuner.errors import Outage as Outage
     from tuner.geo.sampling import sample_map as sample_map
     from tuner.job.api import run as run
     from tuner.job.api import tune as tune
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that `import tuner` and `tuner --help` are instant.
 _MODULES = {
     "InputError": "errors",
+    "Outage": "errors",
     "Result": "result.record",
     "SVC": "models.svm.estimator",
     "TunerSearchCV": "searchcv.estimator",

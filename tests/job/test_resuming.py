@@ -20,6 +20,7 @@ from tests.helpers import (
     blobs,
     check_mirrored,
     cli,
+    cut,
     essence,
     frame,
     journal,
@@ -40,13 +41,6 @@ from tuner.search.strategies.random import Random
 
 SMALL_BATCHES = {"ga": {"population": 5}, "pso": {"particles": 5}}
 SMALL_BATCHES |= {"random": {"batch": 5}, "optuna": {"batch": 5, "startup": 3}}
-
-
-def cut(folder, lines, torn=b""):
-    """Make a finished folder look as if its job had been stopped."""
-    path = Path(folder, "trials.jsonl")
-    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:lines]) + torn)
-    Path(folder, "result.json").unlink()
 
 
 @pytest.mark.parametrize("name", registry.strategy_names())

@@ -13,7 +13,7 @@ from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 
 import tuner
-from tests.helpers import TUNER, blocks, frame, journal, runs_of, save
+from tests.helpers import TUNER, blocks, cut, essence, frame, journal, runs_of, save
 
 FAULTY = """
 from tuner.search.strategies.random import Random
@@ -60,13 +60,17 @@ def call(tmp_path):
 JOB = *TUNER, "run", "train.csv", "--test", "test.csv", "--budget", "20", "--out", "out", "--json"
 
 
-def test_the_manuals_plug_in_gets_budget_tracking_and_comparison(call):
+def test_the_manuals_plug_in_gets_budget_tracking_resuming_and_comparison(call):
     result = json.loads(call(*JOB, "--strategy", "climb,grid").stdout)
     assert result["models"]["climb"]["trials"] == 20
     assert ("climb", "grid") in {(pair["a"], pair["b"]) for pair in result["comparisons"]}
     assert len({str(t["params"]) for t in journal("out") if t["strategy"] == "climb"}) == 20
     logged = [run.data.tags["tuner.strategy"] for run in runs_of(tuner.load("out"), "trial")]
     assert logged.count("climb") == 20
+    whole = essence("out")
+    cut("out", 10)
+    assert "Going on from the 7 trials" in call(*TUNER, "resume", "out", "--no-tracking").stderr
+    assert essence("out") == whole
 
 
 def test_the_manuals_plug_in_passes_the_contract(call):

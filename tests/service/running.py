@@ -40,5 +40,6 @@ class Service:
 @contextmanager
 def service(root, *options, port=None, **more):
     command = *TUNER, "serve", "--root", str(root), *options
-    with server(*command, port=port, env=os.environ | {"TUNER_TOKEN": TOKEN}, **more) as started:
+    environment = os.environ | {"TUNER_TOKEN": TOKEN, "no_proxy": "127.0.0.1"}
+    with server(*command, port=port, env=environment, **more) as started:
         yield Service(*started, root)

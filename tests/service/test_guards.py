@@ -115,7 +115,8 @@ def test_no_file_leads_outside_by_its_content(api, outside):
         linked = json.loads(Path(vectors("far.geojson", squares())).read_text())
         link = {"href": f"http://127.0.0.1:{mock.server_port}/crs", "type": "proj4"}
         linked["crs"] = {"type": "link", "properties": link}
-        layer = f"<OGRVRTLayer name='far'><SrcDataSource>{Path('far.geojson').resolve()}</SrcDataSource></OGRVRTLayer>"
+        source = f"<SrcDataSource>{Path('far.geojson').resolve()}</SrcDataSource>"
+        layer = f"<OGRVRTLayer name='far'>{source}</OGRVRTLayer>"
         for name, content in (
             ("a.geojson", json.dumps(linked)),
             ("a.gpkg", f"<OGRVRTDataSource>{layer}</OGRVRTDataSource>"),

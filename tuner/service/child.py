@@ -17,7 +17,7 @@ from tuner.job.api import plan_from_files
 from tuner.job.pipeline import execute
 from tuner.job.resuming import check_unchanged, resume
 from tuner.result.folder import RESULT, is_unfinished
-from tuner.service.confinement import admit, check_size
+from tuner.service.confinement import admit, check_size, without_exceptions_to_the_proxy
 from tuner.service.settings import Settings
 from tuner.service.status import Progress, Step
 
@@ -65,7 +65,8 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
         return
     own = {"workers": settings.threads, "memory": settings.memory, "out": out}
     job = admit(content, settings).model_copy(update=own | {"tracking_uri": settings.tracking_uri})
-    plan = plan_from_files(job, reporter.watch)
+    with without_exceptions_to_the_proxy():
+        plan = plan_from_files(job, reporter.watch)
     check_size(job, plan.budget, settings)
     if is_unfinished(out):
         check_unchanged(out, plan.digest)

@@ -7,6 +7,7 @@ cannot, and with VRT, which tuner needs for itself and which is recognised and r
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,16 @@ def confine_gdal() -> None:
     # GeoJSON may give its CRS as a link. curl refuses this proxy without connecting to anything.
     os.environ |= dict.fromkeys(["GDAL_HTTP_PROXY", "GDAL_HTTPS_PROXY"], "none://none")
     os.environ["PROJ_NETWORK"] = "OFF"
+
+
+@contextmanager
+def without_exceptions_to_the_proxy() -> Iterator[None]:
+    """For the time that a job reads its labels. MLflow needs them again afterwards."""
+    saved = {name: os.environ.pop(name) for name in ("no_proxy", "NO_PROXY") if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ |= saved
 
 
 def check_content(path: Path, name: str) -> None:
