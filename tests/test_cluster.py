@@ -110,7 +110,10 @@ def test_killed_workers_change_nothing_and_a_killed_scheduler_loses_nothing():
     assert essence("lost") == essence("local")
 
 
-def test_an_absent_scheduler_is_named(monkeypatch):
+def test_an_absent_scheduler_is_named_and_costs_a_finished_result_nothing(monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
-    with pytest.raises(tuner.InputError, match="No Dask scheduler answers"):
-        tune(*blobs(), scheduler=f"tcp://127.0.0.1:{free_port()}")
+    before = tune(*blobs(), out="out")
+    for address in f"tcp://127.0.0.1:{free_port()}", "typo://127.0.0.1:1":
+        with pytest.raises(tuner.InputError, match="No Dask scheduler answers"):
+            tune(*blobs(), scheduler=address, out="out")
+    assert tuner.load("out").trials == before.trials

@@ -119,9 +119,11 @@ def connected(address: str | None, memory: int) -> Iterator[Cluster | None]:
         return
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import resolve_address
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'svm-tuner[dask]'") from None
     try:
+        resolve_address(address)  # a client that fails at this complains again as it is collected
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}. Check --scheduler.") from error

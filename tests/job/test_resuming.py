@@ -98,7 +98,13 @@ def test_changed_data_and_a_changed_strategy_are_refused(monkeypatch):
     save(table.assign(red=table["red"] + (table.index == 40)))
     done = cli("resume", "out")
     assert (done.exit_code, "has changed since the job began" in done.stderr) == (2, True)
-    save(table)
+    save(table, "moved.csv")
+    job = Path("out/job.yaml")
+    edited = job.read_text().partition("\n")[2].replace("train.csv", "moved.csv")
+    job.write_text(edited.replace("metric: accuracy", "metric: kappa"))
+    assert "metric has changed" in cli("resume", "out").stderr
+    job.write_text(edited, "utf-8-sig")
+    assert tuner.resume(shutil.copytree("out", "copy")).n_train == 90
     monkeypatch.setattr(Random, "ask", lambda self: [self._space.decode([0.5, 0.5])])
     assert "now asks for other settings" in cli("resume", "out").stderr
     assert lines_in("out") >= 6
@@ -215,3 +221,14 @@ def test_a_timeout_is_written_as_people_do(written, seconds):
     assert read_job({"timeout": written}).timeout == seconds
     with pytest.raises(tuner.InputError, match="not a time"):
         read_job({"timeout": "10 ms"})
+
+
+def test_a_finished_folder_is_logged_on_request_unless_it_is_damaged():
+    run(save(frame()), out="out")
+    Path("out/resume.json").unlink()
+    assert tuner.resume("out").mlflow is None
+    first = tuner.resume("out", tracking_uri="store")
+    check_mirrored(first)
+    assert tuner.resume("out").mlflow == first.mlflow
+    Path("out/trials.jsonl").write_text("")
+    assert "lacks trials" in cli("resume", "out").stderr

@@ -3,10 +3,12 @@ import json
 import re
 import shlex
 import signal
+import sqlite3
 import subprocess
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +55,8 @@ def test_upload_submit_follow_and_fetch(api):
     assert list(tuner.load_model("model").predict(frame())) == list(result.predict(frame()))
     assert api("GET", f"/jobs/{job}/model?use=../..").status_code == 422
     check_mirrored(result)
+    assert cli("resume", job, "--server", api.address, "--out", "again").exit_code == 0
+    assert (essence("again"), api.status(job)) == (essence("folder"), status)
 
 
 def test_the_client_prints_what_a_local_run_does(api):
@@ -81,6 +85,13 @@ def test_the_client_sends_a_scene_with_its_sidecars_and_the_result_maps_it(api):
     assert done.exit_code == 0, done.stderr
     tuner.predict_map("out", None, "map.tif")
     assert np.mean(read("map.tif", 1) == truth() + 1) > 0.99
+
+
+def test_a_geopackage_with_changes_that_are_not_yet_in_it_is_not_sent(api):
+    with closing(sqlite3.connect("a.gpkg", isolation_level=None)) as editor:
+        editor.executescript("PRAGMA journal_mode=WAL; CREATE TABLE edit (x)")
+        options = "--labels", "a.gpkg", "--server", api.address
+        assert "Close it there" in cli("run", "--image", raster("s.tif", bands()), *options).stderr
 
 
 def test_ctrl_c_cancels_the_job_and_the_printed_command_finishes_it(api):

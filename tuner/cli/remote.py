@@ -70,5 +70,8 @@ def run_remotely(url: str, job: Job, folder: Path) -> Result:
 
 def resume_remotely(url: str, job_id: str, folder: Path | None) -> Result:
     client = Client(url)
-    check_vacant(folder := folder or new_folder(client.status(job_id).name))
-    return _finish(client, client.status(job_id, "resume").id, folder, {})
+    job = client.status(job_id)
+    check_vacant(folder := folder or new_folder(job.name))
+    if job.state != "finished":
+        client.status(job.id, "resume")
+    return _finish(client, job.id, folder, {})

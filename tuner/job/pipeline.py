@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -15,7 +16,7 @@ from tuner.job.completion import complete
 from tuner.job.finalists import choices_of, fit_models
 from tuner.job.mirror import open_tracker
 from tuner.job.plan import Plan
-from tuner.job.schema import CIRCUMSTANCES
+from tuner.job.schema import CIRCUMSTANCES, Job
 from tuner.job.searches import Searches
 from tuner.report.page import save_report
 from tuner.result.folder import POLYGONS, SAMPLES, TRIALS, claim, write_result
@@ -24,25 +25,38 @@ from tuner.result.record import Entry, Result
 from tuner.result.ticket import DataSet, Ticket
 from tuner.tracking.location import resolve_uri, without_autologging, without_passwords
 from tuner.tracking.tracker import Tracker
-from tuner.workers import Watch, Workers, unwatched
+from tuner.workers import Runner, Watch, Workers, unwatched
 
 logger = logging.getLogger(__name__)
+
+
+def circumstances_of(job: Job) -> dict[str, Any]:
+    store = {"tracking_uri": without_passwords(resolve_uri(job.tracking_uri))}
+    return job.model_dump(mode="json", include=CIRCUMSTANCES - {"out"}) | store
 
 
 def ticket_of(plan: Plan) -> Ticket:
     job, parts = plan.job, {"training": plan.samples}
     if plan.design == "test" and (test := plan.stages[-1].test):
         parts["evaluation"] = test
-    circumstances = job.model_dump(mode="json", include=CIRCUMSTANCES - {"out"})
-    circumstances["tracking_uri"] = without_passwords(resolve_uri(job.tracking_uri))
     data = [
         DataSet(name=own.source, digest=own.digest(), rows=len(own), context=context)
         for context, own in parts.items()
     ]
-    return Ticket(circumstances=circumstances, notes=plan.notes, remarks=plan.remarks, data=data)
+    terms = job.model_dump(mode="json", exclude={"name", "data", *CIRCUMSTANCES})
+    terms["data.features"] = plan.samples.model_features
+    return Ticket(
+        terms=terms,
+        circumstances=circumstances_of(job),
+        notes=plan.notes,
+        remarks=plan.remarks,
+        data=data,
+    )
 
 
-def _compute(plan: Plan, journal: Journal, tracker: Tracker, watch: Watch) -> Result:
+def _compute(
+    plan: Plan, journal: Journal, tracker: Tracker, cluster: Runner | None, watch: Watch
+) -> Result:
     job, predictions = plan.job, []
     trials: list[Entry] = []
 
@@ -51,14 +65,13 @@ def _compute(plan: Plan, journal: Journal, tracker: Tracker, watch: Watch) -> Re
         trials.extend(entries)
 
     with Workers(job.workers, job.memory) as workers:
-        with connected(job.scheduler, job.memory) as cluster:
-            searches = Searches(plan, cluster or workers, journal, record, watch)
-            for stage in plan.stages:
-                found = searches.run(stage)
-                choices = choices_of(plan, found, fill=stage.outer_fold is not None)
-                models, doubts = fit_models(plan, choices, stage.train, stage.codes, workers)
-                if stage.test is not None:
-                    predictions.append(predictions_of(plan, models, stage.test))
+        searches = Searches(plan, cluster or workers, journal, record, watch)
+        for stage in plan.stages:
+            found = searches.run(stage)
+            choices = choices_of(plan, found, fill=stage.outer_fold is not None)
+            models, doubts = fit_models(plan, choices, stage.train, stage.codes, workers)
+            if stage.test is not None:
+                predictions.append(predictions_of(plan, models, stage.test))
         choices = {key: own for key, own in choices.items() if not found[key].entrant.repeat}
         if plan.design == "holdout":
             models, doubts = fit_models(plan, choices, plan.samples, plan.codes, workers)
@@ -86,7 +99,7 @@ def writing_in(path: Path) -> Iterator[None]:
         raise Outage(f"The work in {path} cannot go on: {error.strerror or error}.") from error
 
 
-def work_in(path: Path, plan: Plan, ticket: Ticket, watch: Watch) -> Result:
+def work_in(path: Path, plan: Plan, ticket: Ticket, cluster: Runner | None, watch: Watch) -> Result:
     """Finish the job in a folder that is locked for it, from whatever trials it has."""
     job, journal = plan.job, Journal(path / TRIALS)
     for note in *plan.notes, *plan.remarks:
@@ -99,7 +112,7 @@ def work_in(path: Path, plan: Plan, ticket: Ticket, watch: Watch) -> Result:
     with without_autologging(), threadpool_limits(1, "blas"), Tracker(job.out) as tracker:
         if job.tracking:
             open_tracker(tracker, job, plan.design, ticket)
-        result = _compute(plan, journal, tracker, watch)
+        result = _compute(plan, journal, tracker, cluster, watch)
         result.mlflow = tracker.tracked
         if job.out or result.mlflow:
             save_report(result, path)
@@ -112,5 +125,8 @@ def execute(plan: Plan, watch: Watch = unwatched) -> Result:
     with ExitStack() as stack:
         path = plan.job.out or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(writing_in(path))
+        # First, so that a mistyped address costs the folder nothing.
+        cluster = stack.enter_context(connected(plan.job.scheduler, plan.job.memory))
         text = f"{SAMPLES}{plan.digest}\n{plan.job.to_yaml()}"
-        return work_in(path, plan, stack.enter_context(claim(path, text, ticket_of(plan))), watch)
+        ticket = stack.enter_context(claim(path, text, ticket_of(plan)))
+        return work_in(path, plan, ticket, cluster, watch)

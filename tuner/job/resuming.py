@@ -5,16 +5,19 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from tuner.cluster import connected
+from tuner.data.table import read_text
 from tuner.errors import InputError, unknown
 from tuner.files import write_whole
 from tuner.job.api import plan_from_files
 from tuner.job.mirror import open_tracker
-from tuner.job.pipeline import ticket_of, work_in, writing_in
+from tuner.job.pipeline import circumstances_of, ticket_of, work_in, writing_in
+from tuner.job.plan import Plan
 from tuner.job.reading import read_job
 from tuner.job.schema import CIRCUMSTANCES, Job
 from tuner.job.searches import best_of
 from tuner.models.parameters import setting_text
-from tuner.result.folder import JOB, RESULT, SAMPLES, TRIALS, is_unfinished, load, locked
+from tuner.result.folder import JOB, RESULT, TRIALS, is_unfinished, load, locked
 from tuner.result.journal import read_entries
 from tuner.result.record import Result
 from tuner.result.ticket import Ticket
@@ -26,6 +29,8 @@ from tuner.workers import Watch, unwatched
 def _log_late(job: Job, path: Path, ticket: Ticket | None) -> Result:
     result = load(path)
     if job.tracking and ticket:
+        ticket.circumstances |= circumstances_of(job)
+        ticket.write(path)
         with Tracker(path) as tracker:
             open_tracker(tracker, job, result.assessment, ticket)
             for _, entries in groupby(result.trials, lambda entry: entry.search):
@@ -37,12 +42,23 @@ def _log_late(job: Job, path: Path, ticket: Ticket | None) -> Result:
     return result
 
 
-def check_unchanged(path: Path, digest: str) -> None:
-    if f"{SAMPLES}{digest}" not in (path / JOB).read_text("utf-8").splitlines():
+def check_unchanged(path: Path, plan: Plan) -> None:
+    earlier, now = Ticket.read(path), ticket_of(plan)
+    if earlier:
+        same = [own.digest for own in earlier.data] == [own.digest for own in now.data]
+    else:
+        same = plan.digest in read_text(path / JOB).split()
+    if not same:
         raise InputError(
             f"The data of {path} has changed since the job began, so its trials no longer hold. "
             f"Restore the files that its {JOB} names, or run the job into a new folder."
         )
+    for key, value in earlier.terms.items() if earlier else ():
+        if now.terms.get(key) != value:
+            raise InputError(
+                f"{path / JOB}: {key} has changed since the job began, so its trials no longer "
+                "hold. Change it back, or run the job into a new folder."
+            )
 
 
 def _finish(job: Job, path: Path, earlier: Ticket | None, watch: Watch) -> Result:
@@ -52,14 +68,15 @@ def _finish(job: Job, path: Path, earlier: Ticket | None, watch: Watch) -> Resul
             "`out`, and it goes on."
         )
     plan = plan_from_files(job, watch)
-    check_unchanged(path, plan.digest)
+    check_unchanged(path, plan)
     if earlier:
         plan = replace(plan, notes=earlier.notes, remarks=earlier.remarks)
     ticket = ticket_of(plan).model_copy(
         update={"key": earlier.key, "used": True} if earlier else {}
     )
     ticket.write(path)
-    return work_in(path, plan, ticket, watch)
+    with connected(job.scheduler, job.memory) as cluster:
+        return work_in(path, plan, ticket, cluster, watch)
 
 
 def resume(folder: str | Path, *, watch: Watch = unwatched, **options: Any) -> Result:
@@ -82,7 +99,8 @@ def resume(folder: str | Path, *, watch: Watch = unwatched, **options: Any) -> R
         job = read_job(path / JOB, out=path, **before | given)
         if is_unfinished(path):
             return _finish(job, path, ticket, watch)
-        return _log_late(job, path, ticket)
+        # A folder from a service has no ticket, and is logged only on request.
+        return _log_late(job, path, ticket or (Ticket() if "tracking_uri" in given else None))
 
 
 def best_so_far(path: Path) -> str | None:

@@ -48,7 +48,7 @@ def open_scene(
     if not files:
         raise InputError("Give the table, or the files of the scene, to predict.")
     if not image and (gone := [file for file in files if not split_part(file)[0].exists()]):
-        raise InputError(f"The job's scene is no longer at {gone[0]}. Name the scene's files.")
+        raise InputError(f"The job's scene is not at {gone[0]}. Name the scene's files.")
     gaps, inherited = _gaps(profile.gaps, given, mask)
 
     def opened(masks: Sequence[Path]) -> Scene:

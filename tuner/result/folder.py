@@ -1,6 +1,7 @@
 """The result folder: claimed before the first trial, filled as the job goes, and read back."""
 
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -110,6 +111,9 @@ def load(path: str | Path) -> Result:
             ).astype({"row": int}),
             fitted={name: Model.load(folder / MODELS / name) for name in content["models"]},
         )
+        counts = Counter(trial.search for trial in result.trials if trial.outer_fold is None)
+        if any(counts[name] != model.trials for name, model in result.models.items()):
+            raise ValueError(f"{TRIALS} lacks trials")
         if (folder / PICTURE).exists():
             result.picture = Picture.read(folder / PICTURE, result.model().profile.palette)
         return result

@@ -21,6 +21,7 @@ class DataSet(BaseModel):
 
 class Ticket(BaseModel):
     key: str = Field(default_factory=lambda: secrets.token_hex(16))  # marks its runs in MLflow
+    terms: dict[str, Any] = {}  # the keys of the job that its trials depend on
     circumstances: dict[str, Any] = {}  # the keys of the job that job.yaml leaves out
     # job.yaml has its choices filled in, so reading it would not give these again.
     notes: list[str] = []

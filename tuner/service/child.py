@@ -69,7 +69,7 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
         plan = plan_from_files(job, reporter.watch)
     check_size(job, plan.budget, settings)
     if is_unfinished(out):
-        check_unchanged(out, plan.digest)
+        check_unchanged(out, plan)
     execute(plan, reporter.watch)
 
 

@@ -25,6 +25,8 @@ COMPANIONS = (".shx", ".dbf", ".prj", ".cpg", ".hdr", ".aux.xml", ".msk", *WORLD
 def _upload(client: Client, path: Path) -> str:
     """With what GDAL reads beside it, into a folder that is named for their content."""
     file, part = existing(path)
+    if (pending := file.with_name(f"{file.name}-wal")).exists() and pending.stat().st_size:
+        raise InputError(f"{file} is open in a program that holds changes to it. Close it there.")
     names = {f"{base}{end}".casefold() for base in (file.stem, file.name) for end in COMPANIONS}
     files = [*sorted(own for own in file.parent.iterdir() if own.name.casefold() in names), file]
     digest = hashlib.sha256()
