@@ -79,6 +79,11 @@ def test_a_scenes_windows_give_the_local_map(address):
     assert np.allclose(read("q.tif"), read("p.tif"), atol=1e-6, equal_nan=True)
 
 
+def test_a_timeout_gives_up_the_clusters_units(address):
+    result = tune(*blobs(), test=blobs(seed=1), budget=10_000, timeout=1, scheduler=address)
+    assert 0 < result.models["grid"].trials < 10_000
+
+
 def test_a_worker_with_other_versions_is_refused(address, monkeypatch):
     monkeypatch.setitem(cluster._versions(), "numba", "0.1")
     with pytest.raises(tuner.InputError, match=r"Install numba==0\.1"):

@@ -1,11 +1,12 @@
 """Work units on an existing Dask cluster."""
 
+import asyncio
 import logging
 import pickle
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache, cached_property, partial
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -73,10 +74,17 @@ def _run(versions: dict[str, str], memory: int, function: _Parcel, *arguments: _
     return function.value(*(argument.value for argument in arguments))
 
 
+async def _fetch(remote: Any) -> Any:
+    """Dask's own executor leaves a future pending if the scheduler dies as it is fetched."""
+    try:
+        return await remote
+    finally:
+        remote.release()  # which also cancels it
+
+
 class Cluster:
     def __init__(self, client: Any, memory: int) -> None:
         self._client, self._memory = client, memory
-        self._executor = client.get_executor(pure=False)
         self.count = max(1, sum(client.nthreads().values()))
 
     def share(self, value: T) -> Any:
@@ -86,10 +94,11 @@ class Cluster:
     def submit_all(self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
         from distributed import Future as Shared
 
-        futures = []
+        futures, loop = [], self._client.loop.asyncio_loop
         for _, task in tasks:
             parts = (p if isinstance(p, Shared) else _Parcel.of(p) for p in (task.func, *task.args))
-            futures.append(self._executor.submit(_run, _versions(), self._memory, *parts))
+            remote = self._client.submit(_run, _versions(), self._memory, *parts, pure=False)
+            futures.append(asyncio.run_coroutine_threadsafe(_fetch(remote), loop))
         return futures
 
     def abandon(self, futures: Sequence[Future[Any]]) -> None:
@@ -112,6 +121,20 @@ def _check_workers(client: Any, address: str) -> None:
 
 
 @contextmanager
+def _quiet() -> Iterator[None]:
+    """Dask logs a lost scheduler as long tracebacks, and warns of sending the samples."""
+    with ExitStack() as stack, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        for own in map(
+            logging.getLogger,
+            ["distributed", "distributed.client", "tornado.application", "asyncio"],
+        ):
+            stack.callback(own.setLevel, own.level)
+            own.setLevel(logging.CRITICAL)
+        yield
+
+
+@contextmanager
 def connected(address: str | None, memory: int) -> Iterator[Cluster | None]:
     """None without an address. `memory` is for each worker process."""
     if not address:
@@ -119,7 +142,7 @@ def connected(address: str | None, memory: int) -> Iterator[Cluster | None]:
         return
     try:
         from distributed import Client, KilledWorker
-        from distributed.comm import resolve_address
+        from distributed.comm import CommClosedError, resolve_address
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'svm-tuner[dask]'") from None
     try:
@@ -127,21 +150,14 @@ def connected(address: str | None, memory: int) -> Iterator[Cluster | None]:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}. Check --scheduler.") from error
-    # It would log a lost scheduler as a long traceback.
-    dasks = logging.getLogger("distributed.client")
-    level = dasks.level
-    dasks.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
+    with _quiet(), closing(client):
+        try:
             _check_workers(client, address)
             yield Cluster(client, memory)
-    except KilledWorker as error:
-        raise Outage("Dask's workers die on one of the tasks, most likely for memory.") from error
-    except Exception as error:
-        if client.status == "running" and not isinstance(error, CancelledError):
+        except KilledWorker as error:
+            raise Outage("Dask's workers die on one task, most likely for memory.") from error
+        except Exception as error:
+            lost = isinstance(error, CancelledError | CommClosedError)
+            if lost or client.status != "running":
+                raise Outage(f"The Dask scheduler at {address} was lost.") from error
             raise
-        raise Outage(f"The Dask scheduler at {address} was lost.") from error
-    finally:
-        client.close()
-        dasks.setLevel(level)
