@@ -130,6 +130,10 @@ def test_a_job_that_is_killed_at_twenty_moments_ends_as_an_unbroken_one():
     def runs(condition="1"):
         return database.execute(f"SELECT count(*) FROM runs WHERE {condition}").fetchone()[0]
 
+    def entries():
+        """The first kill may come before there is a journal."""
+        return read_entries(Path("out/trials.jsonl")) if lines_in("out") > 0 else []
+
     def progress(folder):
         """Trials, their runs, the result's files and their copies in MLflow."""
         files = (len(own) for top in (folder, "mlruns/artifacts") for *_, own in os.walk(top))
@@ -137,7 +141,7 @@ def test_a_job_that_is_killed_at_twenty_moments_ends_as_an_unbroken_one():
 
     total, whole, start, unfinished = runs(), progress("whole"), progress("out"), 0
     for moment in np.sort(rng.uniform(1, 0.97 * whole, 20)):
-        saved = read_entries(Path("out/trials.jsonl")) if lines_in("out") > 0 else []
+        saved = entries()
         process = context.Process(target=exec, args=(JOB, {"out": "out"}))
         process.start()
         while progress("out") - start < moment and process.is_alive():
@@ -146,7 +150,7 @@ def test_a_job_that_is_killed_at_twenty_moments_ends_as_an_unbroken_one():
         process.kill()
         process.join()
         unfinished += runs("name = 'train' AND status = 'FINISHED'") == 1
-        assert read_entries(Path("out/trials.jsonl"))[: len(saved)] == saved
+        assert entries()[: len(saved)] == saved
     assert unfinished == 20
     assert cli("resume", "out").exit_code == 0
     assert essence("out") == essence("whole")
