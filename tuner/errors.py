@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+PROXY_ALONE = (502, 503, 504)  # HTTP's answers from a proxy whose server is down
+
 
 class InputError(ValueError):
     """The input or options are wrong. The message names the cause and the remedy."""

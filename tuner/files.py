@@ -2,6 +2,7 @@
 
 import glob
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -52,6 +53,12 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
         if clash := "a folder" if path.is_dir() else taken.get(path.resolve()):
             raise InputError(f"{path} is {clash}. Choose another name for the output.")
         taken[path.resolve()] = "another output"
+
+
+def clear_scratch(folder: Path) -> None:
+    """Only for whoever holds the folder's lock."""
+    for scratch in folder.glob(f"{SCRATCH}*"):
+        shutil.rmtree(scratch)
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -71,9 +71,7 @@ def _finish(job: Job, path: Path, earlier: Ticket | None, watch: Watch) -> Resul
     check_unchanged(path, plan)
     if earlier:
         plan = replace(plan, notes=earlier.notes, remarks=earlier.remarks)
-    ticket = ticket_of(plan).model_copy(
-        update={"key": earlier.key, "used": True} if earlier else {}
-    )
+    ticket = ticket_of(plan).continuing(earlier)
     ticket.write(path)
     with connected(job.scheduler, job.memory) as cluster:
         return work_in(path, plan, ticket, cluster, watch)

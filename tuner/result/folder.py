@@ -1,6 +1,5 @@
 """The result folder: claimed before the first trial, filled as the job goes, and read back."""
 
-import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from tuner.data.writing import write_table
 from tuner.errors import InputError
-from tuner.files import SCRATCH, write_whole
+from tuner.files import SCRATCH, clear_scratch, write_whole
 from tuner.geo.picture import Picture
 from tuner.result.journal import read_entries
 from tuner.result.model import Model, read_versioned
@@ -51,8 +50,7 @@ def locked(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error}). Choose another --out.") from error
     try:
-        for scratch in path.glob(f"{SCRATCH}*"):
-            shutil.rmtree(scratch)
+        clear_scratch(path)
         yield
     finally:
         lock.release()
@@ -70,14 +68,12 @@ def claim(path: Path, job: str, ticket: Ticket) -> Iterator[Ticket]:
     with locked(path):
         if not _may_write(path, job):  # another job may have finished in between
             raise occupied
-        if not is_unfinished(path):
-            ticket.write(path)
+        stopped = is_unfinished(path)
+        ticket = ticket.continuing(Ticket.read(path) if stopped else None)
+        ticket.write(path)
+        if not stopped:
             for name in RESULT, TRIALS:
                 (path / name).unlink(missing_ok=True)
-        else:
-            if earlier := Ticket.read(path):
-                ticket = ticket.model_copy(update={"key": earlier.key, "used": True})
-            ticket.write(path)
         write_whole(path / JOB, job.encode())
         yield ticket
 

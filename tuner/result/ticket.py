@@ -29,6 +29,10 @@ class Ticket(BaseModel):
     data: list[DataSet] = []
     used: bool = Field(default=False, exclude=True)  # whether MLflow may have its key already
 
+    def continuing(self, earlier: "Ticket | None") -> Self:
+        """With the key of an earlier attempt at the job, so that its runs are taken up."""
+        return self.model_copy(update={"key": earlier.key, "used": True}) if earlier else self
+
     def write(self, folder: Path) -> None:
         write_whole(folder / TICKET, self.model_dump_json(indent=1).encode())
 

@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-import shutil
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -18,7 +17,7 @@ from fastapi.security import HTTPBearer
 from filelock import FileLock, Timeout
 
 from tuner.errors import InputError, printable
-from tuner.files import SCRATCH
+from tuner.files import clear_scratch
 from tuner.service.confinement import confine_gdal
 from tuner.service.dispatcher import Dispatcher
 from tuner.service.guard import Guard
@@ -87,8 +86,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
     except OSError as error:
         raise InputError(f"The service cannot start: {error}. Check --root and --port.") from error
     with lock, listener:
-        for scratch in settings.root.glob(f"{SCRATCH}*"):
-            shutil.rmtree(scratch)
+        clear_scratch(settings.root)
         confine_gdal()
         config = uvicorn.Config(
             _make_app(settings), log_level="warning", ws="none", timeout_graceful_shutdown=5

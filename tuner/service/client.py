@@ -10,12 +10,11 @@ from urllib.parse import quote
 
 import requests
 
-from tuner.errors import InputError, Outage
+from tuner.errors import PROXY_ALONE, InputError, Outage
 from tuner.service.settings import TOKEN_VARIABLE, UPLOADS
 from tuner.service.status import Status
 
 SECONDS_TO_ANSWER, SECONDS_OF_SILENCE, CHUNK = 60, 120, 2**20
-PROXY_ALONE = (502, 503, 504)
 
 
 class Client:

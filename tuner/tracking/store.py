@@ -12,13 +12,13 @@ import requests
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 
+from tuner.errors import PROXY_ALONE
 from tuner.files import replacing
 from tuner.tracking.location import database_of, is_server, sqlite_uri
 from tuner.tracking.moving import BESIDE, artifacts_of, follow_move
 
 DEFAULT_EXPERIMENT = "tuner"
 CONNECT_SECONDS = 5
-PROXY_ALONE = (502, 503, 504)
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # so that it opens on its runs
 
 
