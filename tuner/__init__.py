@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tuner.errors import InputError as InputError
     from tuner.errors import Outage as Outage
+    from tuner.geo.blocks import block_majority as block_majority
     from tuner.geo.sampling import sample_map as sample_map
     from tuner.job.api import run as run
     from tuner.job.api import tune as tune
     from tuner.job.features import extract as extract
     from tuner.job.features import write_features as write_features
+    from tuner.job.grids import cross_validate as cross_validate
+    from tuner.job.grids import fit_grid as fit_grid
     from tuner.job.mapping import predict_map as predict_map
     from tuner.job.maps import compare_maps as compare_maps
     from tuner.job.pictures import write_report as write_report
@@ -26,6 +29,12 @@ if TYPE_CHECKING:
     from tuner.stats.areas import assess_areas as assess_areas
     from tuner.stats.areas import cochran_size as cochran_size
     from tuner.stats.mcnemar import mcnemar as mcnemar
+    from tuner.stats.spatial import spread_points as spread_points
+    from tuner.stats.spatial import variogram_range as variogram_range
+    from tuner.stats.spread import z_test as z_test
+    from tuner.stats.trends import jonckheere as jonckheere
+    from tuner.stats.trends import polynomial_trend as polynomial_trend
+    from tuner.tracking.studies import log_study as log_study
 
 # Each name is imported on first use, so that `import tuner` and `tuner --help` are instant.
 _MODULES = {
@@ -36,20 +45,29 @@ _MODULES = {
     "TunerSearchCV": "searchcv.estimator",
     "assess": "stats.accuracy",
     "assess_areas": "stats.areas",
+    "block_majority": "geo.blocks",
     "cochran_size": "stats.areas",
     "compare_maps": "job.maps",
+    "cross_validate": "job.grids",
     "extract": "job.features",
+    "fit_grid": "job.grids",
+    "jonckheere": "stats.trends",
     "load": "result.folder",
     "load_model": "result.folder",
+    "log_study": "tracking.studies",
     "mcnemar": "stats.mcnemar",
+    "polynomial_trend": "stats.trends",
     "predict_map": "job.mapping",
     "register_strategy": "search.registry",
     "resume": "job.resuming",
     "run": "job.api",
     "sample_map": "geo.sampling",
+    "spread_points": "stats.spatial",
     "tune": "job.api",
+    "variogram_range": "stats.spatial",
     "write_features": "job.features",
     "write_report": "job.pictures",
+    "z_test": "stats.spread",
 }
 __all__ = list(_MODULES)
 

@@ -51,7 +51,7 @@ def test_decisions_are_the_textbooks():
 @pytest.mark.parametrize("count", [3, LONG_PATH])
 def test_a_path_predicts_as_each_of_its_settings_does(count):
     new = blobs((50,) * 4, spread=2, seed=1)[0]
-    found = LssvmTrainer(X, Y).predict_path(path(count), new)
+    found = LssvmTrainer(X, Y).fit_path(path(count))(new)
     assert np.array_equal(found, [textbook(X, Y, s["C"], 0.4, new)[1] for s in path(count)])
 
 

@@ -26,7 +26,7 @@ class _HeldOut:
         own = list(map(self.training.learner.own, settings))
         return [
             None if predicted is None else error_matrix(self.reference, predicted, self.classes)
-            for predicted in trainer.predict_path(own, scaler.chosen(self.x))
+            for predicted in trainer.fit_path(own)(scaler.chosen(self.x))
         ]
 
 

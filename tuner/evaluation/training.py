@@ -21,6 +21,7 @@ class Learner:
     components: Components | None = None
     # The parameters that turn a group of features on and off, each with the group's features.
     switches: Mapping[str, frozenset[int]] = field(default_factory=dict)
+    scale: bool = True  # whether features are standardised
 
     def own(self, setting: Setting) -> Setting:
         """The family's part of a setting."""
@@ -46,7 +47,7 @@ class Training:
 
     def __init__(self, learner: Learner, x: Floats, codes: Ints) -> None:
         self.learner, self._codes = learner, codes
-        self.scaler = Scaler.fit(x, learner.components)
+        self.scaler = Scaler.fit(x, learner.components) if learner.scale else Scaler.neutral(x)
         self._x = self.scaler(x)
         self._latest = self.scaler, learner.family.trainer(self._x, codes, learner.seed)
 

@@ -55,7 +55,7 @@ def open_draft(path: Path, grid: Grid, count: int, dtype: str, nodata: float) ->
         nodata=nodata,
         tiled=True,
         interleave="band",
-        photometric="MINISBLACK" if count > 1 else None,
+        **({"photometric": "MINISBLACK"} if count > 1 else {}),
     )
 
 

@@ -95,22 +95,27 @@ def _budget(job: Job, space: Space) -> int:
     return int(space.size)
 
 
+def check_family(job: Job, name: str, codes: Ints) -> None:
+    """Refuse a family that cannot train as the job asks."""
+    family = get_family(name)
+    if job.folds == LEAVE_ONE_OUT and not family.leaves_out:
+        raise InputError(f"folds: only lssvm has leave-one-out. Give {name} a number of folds.")
+    if (needed := family.memory(codes) * thread_count(job.workers)) > job.memory:
+        raise InputError(
+            f"{name} needs {needed / 1e9:.2g} GB for the two largest classes. Raise --memory, "
+            "lower --workers, or train on fewer samples."
+        )
+
+
 def _learners(job: Job, train: Samples, codes: Ints, survey: "Survey | None") -> dict[str, Learner]:
-    """Each family as this job trains it, unless it cannot."""
     kinds = survey.profile.recipe.kinds if survey else {}
     switches = switches_of(job.feature_groups, train.model_features, kinds)
-    learners = {}
     for name in job.families:
-        family = get_family(name)
-        if job.folds == LEAVE_ONE_OUT and not family.leaves_out:
-            raise InputError(f"folds: only lssvm has leave-one-out. Give {name} a number of folds.")
-        if (needed := family.memory(codes) * thread_count(job.workers)) > job.memory:
-            raise InputError(
-                f"{name} needs {needed / 1e9:.2g} GB for the two largest classes. Raise --memory, "
-                "lower --workers, or train on fewer samples."
-            )
-        learners[name] = Learner(family, job.seed, train.components, switches)
-    return learners
+        check_family(job, name, codes)
+    return {
+        name: Learner(get_family(name), job.seed, train.components, switches)
+        for name in job.families
+    }
 
 
 def _check_test(train: Samples, test: Samples, classes: list[Any]) -> list[str]:

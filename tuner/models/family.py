@@ -1,11 +1,14 @@
 """What the rest of tuner needs from a kind of model."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import ClassVar, Protocol, runtime_checkable
 
 from tuner.arrays import Array, Floats, Ints
 from tuner.models.parameters import Branch, Setting
 from tuner.workers import Workers
+
+# From scaled samples to their class codes for each setting, or None if its fit did not converge.
+PathModels = Callable[[Floats], Sequence[Ints | None]]
 
 
 class Classifier(Protocol):
@@ -26,8 +29,8 @@ class Classifier(Protocol):
 class Trainer(Protocol):
     """One training set, prepared once for any number of settings."""
 
-    def predict_path(self, settings: Sequence[Setting], x: Floats) -> list[Ints | None]:
-        """Train on settings of one path and predict `x`. None marks a fit that did not converge."""
+    def fit_path(self, settings: Sequence[Setting]) -> PathModels:
+        """Train on the settings of one path, on this thread."""
 
     def fit(self, setting: Setting, workers: Workers) -> tuple[Classifier, bool]:
         """Train from nothing. Also tells whether the fit converged."""

@@ -14,14 +14,15 @@ from functools import partial
 import numpy as np
 
 from tuner.arrays import Floats, Ints, Mask
+from tuner.models.family import PathModels
 from tuner.models.pairwise import Pair, Pairs
 from tuner.models.parameters import Branch, Setting, octaves
 from tuner.models.svm import space
 from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
 from tuner.models.svm.gram import kernel_matrix, prepare_gram
 from tuner.models.svm.kernels import Kernel
-from tuner.models.svm.predictor import Machine
-from tuner.workers import Workers, current_worker
+from tuner.models.svm.machine import Machine
+from tuner.workers import FEW_ROWS, Workers, current_worker
 
 LONG_PATH = 12  # Cholesky factors that cost as much as one eigendecomposition
 MATRICES = 5  # of a pair's size, that LAPACK holds during an eigendecomposition
@@ -75,8 +76,9 @@ class LssvmTrainer(Pairs):
         solutions = workers.map(solve, self.pairs) if workers else map(solve, self.pairs)
         return self.machine(kernel, len(settings), solutions)
 
-    def predict_path(self, settings: Sequence[Setting], x: Floats) -> list[Ints | None]:
-        return list(self._machine(settings).predict(x))
+    def fit_path(self, settings: Sequence[Setting]) -> PathModels:
+        machine = self._machine(settings)
+        return lambda x: list(machine.predict(x))
 
     def fit(self, setting: Setting, workers: Workers) -> tuple[KernelClassifier, bool]:
         return KernelClassifier(self._machine([setting], workers)), True
@@ -90,7 +92,8 @@ class LssvmTrainer(Pairs):
         outside = np.ones(len(self.x), bool)
         outside[pair.rows] = False
         decisions = np.empty((len(path), len(self.x)))
-        for rows in np.array_split(np.flatnonzero(outside), len(self.x) // len(pair.rows)):
+        others, step = np.flatnonzero(outside), max(len(pair.rows), FEW_ROWS)
+        for rows in (others[start : start + step] for start in range(0, len(others), step)):
             decisions[:, rows] = alpha @ self._gram(kernel, pair, rows).T + b
         diagonal = spectrum.shrinkage @ np.square(spectrum.vectors).T - g**2 / total
         decisions[:, pair.rows] = pair.signs - alpha / diagonal
@@ -119,7 +122,9 @@ class LssvmTrainer(Pairs):
 
 def _crowds(groups: Ints, rows: Ints, outside: Mask) -> Iterator[tuple[Ints, Ints]]:
     """For each group of several with part of `rows`: its places there, and its other samples."""
-    sizes, own = np.bincount(groups), np.bincount(groups[rows], minlength=groups.max() + 1)
+    if (sizes := np.bincount(groups)).max() == 1:
+        return
+    own = np.bincount(groups[rows], minlength=len(sizes))
     for group in np.flatnonzero((sizes > 1) & (own > 0) & (own < len(rows))):
         yield np.flatnonzero(groups[rows] == group), np.flatnonzero(outside & (groups == group))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tuner.arrays import Floats, Ints
 from tuner.models.svm.kernels import Kernel
-from tuner.models.svm.predictor import Machine
+from tuner.models.svm.machine import Machine
 
 
 class Pair(NamedTuple):

@@ -47,6 +47,10 @@ class Scaler:
         # A constant column's deviation is rounding noise, which must not be blown up.
         return cls(x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0), projection)
 
+    @classmethod
+    def neutral(cls, x: Floats) -> "Scaler":
+        return cls(np.zeros(x.shape[1]), np.ones(x.shape[1]))
+
     def __call__(self, x: Floats) -> Floats:
         scaled = np.subtract(self.projection(x) if self.projection else x, self.mean, order="C")
         scaled /= self.scale

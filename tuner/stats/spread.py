@@ -1,10 +1,13 @@
 """Whether some methods score higher than others over repeated runs."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
+from tuner.errors import InputError
 from tuner.stats.mcnemar import holm
 
 PERMUTATIONS = 9999
@@ -40,3 +43,21 @@ def against_the_leader(scores: Mapping[str, Sequence[float]]) -> dict[str, float
         for (a, b), p in zip(pairs, adjusted, strict=True)
         if leader in (a, b) and len(set(scores[a])) + len(set(scores[b])) > 2
     }
+
+
+@dataclass(frozen=True)
+class ZTest:
+    statistic: float
+    p_value: float
+
+
+def z_test(a: float, a_error: float, b: float, b_error: float) -> ZTest:
+    """The two-sided test of two independent estimates, each with its standard error.
+
+    Labels of the same samples are not independent: use `mcnemar` for those.
+    """
+    if not (min(a_error, b_error) >= 0 and math.isfinite(a + a_error + b + b_error)):
+        raise InputError("A Z-test needs two finite estimates, and errors of 0 or more.")
+    error = math.hypot(a_error, b_error)
+    statistic = 0.0 if a == b else abs(a - b) / error if error else math.inf
+    return ZTest(statistic, math.erfc(statistic / math.sqrt(2)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from tuner.arrays import Floats, Ints
 from tuner.compiled import announced_compiling
+from tuner.models.family import PathModels
 from tuner.models.pairwise import Pair, Pairs
 from tuner.models.parameters import Branch, Setting, octaves
 from tuner.models.rvm.evidence import maximise_evidence
@@ -29,9 +30,9 @@ class RvmTrainer(Pairs):
         machine = self.machine(kernel, 1, (solution[None] for solution, _ in found))
         return KernelClassifier(machine), all(converged for _, converged in found)
 
-    def predict_path(self, settings: Sequence[Setting], x: Floats) -> list[Ints | None]:
-        fits = (self.fit(setting, None) for setting in settings)
-        return [classifier.predict(x) if converged else None for classifier, converged in fits]
+    def fit_path(self, settings: Sequence[Setting]) -> PathModels:
+        fits = [self.fit(setting, None) for setting in settings]
+        return lambda x: [model.predict(x) if converged else None for model, converged in fits]
 
 
 @cache

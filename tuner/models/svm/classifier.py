@@ -10,7 +10,7 @@ from tuner.arrays import Array, Floats, Ints
 from tuner.models.family import Family
 from tuner.models.parameters import Setting
 from tuner.models.svm.kernels import Kernel
-from tuner.models.svm.predictor import Machine
+from tuner.models.svm.machine import Machine
 from tuner.models.svm.training import prepare_engine
 
 ARRAYS = ("vectors", "sizes", "coefficients", "intercepts")

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from tuner.arrays import Floats, Ints
+from tuner.models.family import PathModels
 from tuner.models.parameters import Branch, Setting, class_weights
 from tuner.models.svm import space
 from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
@@ -24,11 +25,15 @@ class SvmTrainer:
             self._problems[weighting] = Problem(self._x, self._codes, weights[self._codes])
         return self._problems[weighting]
 
-    def predict_path(self, settings: Sequence[Setting], x: Floats) -> list[Ints | None]:
+    def fit_path(self, settings: Sequence[Setting]) -> PathModels:
         path, places = np.unique([float(s["C"]) for s in settings], return_inverse=True)
         fitted = self._problem(settings[0]).fit_path(kernel_of(settings[0]), path)
-        labels = fitted.machine.predict(x)
-        return [labels[fitted.models[c]] if fitted.converged[c] else None for c in places]
+
+        def predict(x: Floats) -> list[Ints | None]:
+            labels = fitted.machine.predict(x)
+            return [labels[fitted.models[c]] if fitted.converged[c] else None for c in places]
+
+        return predict
 
     def fit(self, setting: Setting, workers: Workers) -> tuple[KernelClassifier, bool]:
         fitted = self._problem(setting).fit(kernel_of(setting), setting["C"], workers)

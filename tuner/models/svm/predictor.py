@@ -1,13 +1,10 @@
-"""Decision values and one-vs-one votes, for one model or all the models of a path at once.
+"""The loops that give decision values and one-vs-one votes, for all the models of a path at once.
 
 Samples go through one panel at a time: kernel values against a class's support vectors, then
-their weighted sums, then votes. RBF models run in float32 first. A sample whose winner could
-change within the rounding error is done again in float64, so labels are those of float64.
+their weighted sums, then votes. Where the sums are only known to within an error, a sample whose
+winner could change within it is marked UNSURE.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +12,11 @@ import numpy as np
 from tuner.arrays import Array, Floats, Ints
 from tuner.compiled import ZERO, compiled, inlined, merged
 from tuner.models.svm import simd
+from tuner.models.svm.expansion import Terms, fill_terms
 from tuner.models.svm.kernels import (
     DOUBLE_FLOOR,
     FAST_FLOOR,
     LINEAR,
-    RBF,
     TILE,
     Kernel,
     aligned,
@@ -33,12 +30,10 @@ from tuner.workers import current_worker
 
 UNSURE = -1
 CHUNK = 16 * TILE  # support vectors whose kernel values stay in the fastest cache
-# The relative error of a float32 sum of RBF values, measured at under 2^-21, with room to spare.
-SINGLE_ERROR = 2.0**-19
 
 
 class Tables(NamedTuple):
-    """A machine in one precision. A linear one has a single span, of features, and no vectors."""
+    """A machine in one precision. A linear one has weights for features and terms, no vectors."""
 
     kernel: Kernel
     vectors: Array
@@ -47,12 +42,14 @@ class Tables(NamedTuple):
     coefficients: Array  # (model and other class, support vector)
     intercepts: Array  # (model, pair)
     error: float  # relative to the sums; 0 in float64
-    slack: float  # absolute
+    slack: Array  # (model and pair, a and b): an absolute error of a + b × the sample's growth
+    terms: Terms
     counting: Ints  # 0, 1, 2 …
 
 
 class Buffers(NamedTuple):
     panel: Array
+    growth: Array
     values: Array
     sums: Array  # (class, model and other class, lane)
     votes: Array  # (wins or losses, class, lane)
@@ -82,7 +79,9 @@ def _sum_classes(tables: Tables, buffers: Buffers) -> None:
     for t in range(0, sums.size, lanes):
         store(sums, t, splat(0, sums))
     if tables.kernel.kind == LINEAR:
-        _accumulate(tables, ZERO, len(tables.centre), buffers.panel, sums, ZERO)
+        if tables.terms.order:
+            fill_terms(tables.terms, len(tables.centre), buffers.panel, buffers.growth)
+        _accumulate(tables, ZERO, tables.coefficients.shape[1], buffers.panel, sums, ZERO)
         return
     for a in range(len(tables.starts) - 1):
         for first in range(tables.starts[a], tables.starts[a + 1], CHUNK):
@@ -111,7 +110,7 @@ def _vote(tables: Tables, buffers: Buffers, model: int, decisions: Floats, row: 
     k, pairs = votes.shape[1], tables.intercepts.shape[1]
     for t in range(0, votes.size, lanes):
         store(votes, t, splat(0, votes))
-    pair = 0
+    pair, growth = 0, load(buffers.growth, 0, sums)
     for a in range(k):
         for b in range(a + 1, k):
             if tables.kernel.kind == LINEAR:
@@ -124,7 +123,9 @@ def _vote(tables: Tables, buffers: Buffers, model: int, decisions: Floats, row: 
             if len(decisions):
                 store(decisions, pair * decisions.shape[1] + row, value)
             # In an RBF model `ours` is positive and `theirs` negative.
-            margin = fma(ours - theirs + abs(intercept), tables.error, splat(tables.slack, sums))
+            at = 2 * (model * pairs + pair)
+            slack = fma(growth, item(tables.slack, at + 1), splat(item(tables.slack, at), sums))
+            margin = fma(ours - theirs + abs(intercept), tables.error, slack)
             first, second = where_above(value, margin, 1, 0), where_above(value, 0 - margin, 0, 1)
             store(votes, a * lanes, load(votes, a * lanes, votes) + first)
             store(votes, b * lanes, load(votes, b * lanes, votes) + second)
@@ -165,97 +166,21 @@ def _predict(
                 labels[model, row + lane] = buffers.values[lane]
 
 
-@dataclass(frozen=True)
-class Machine:
-    """One or more SVMs that share a kernel and support vectors, which are sorted by class."""
-
-    kernel: Kernel
-    vectors: Floats
-    sizes: Ints  # support vectors of each class
-    coefficients: Floats  # (model, other class, support vector), as libsvm's
-    intercepts: Floats  # (model, pair)
-    signed: bool = True  # whether a coefficient has its class's sign, as float32's margin assumes
-
-    def alone(self, model: int) -> tuple["Machine", Ints]:
-        """One of the models, and which of the support vectors are its own."""
-        own = np.flatnonzero(self.coefficients[model].any(axis=0))
-        sizes = np.diff(np.searchsorted(own, np.cumsum([0, *self.sizes])))
-        coefficients, intercepts = self.coefficients[[model]], self.intercepts[[model]]
-        return Machine(
-            self.kernel, self.vectors[own], sizes, coefficients[..., own], intercepts
-        ), own
-
-    @cached_property
-    def weights(self) -> Floats:
-        """(model, pair, feature): what a linear model collapses to."""
-        ends = np.cumsum(self.sizes)
-        spans = [slice(end - size, end) for end, size in zip(ends, self.sizes, strict=True)]
-        sums = [np.einsum("mos,sf->mof", self.coefficients[..., s], self.vectors[s]) for s in spans]
-        pairs = combinations(range(len(sums)), 2)
-        return np.stack([sums[a][:, b - 1] + sums[b][:, a] for a, b in pairs], axis=1)
-
-    def _tables(self, dtype: type) -> Tables:
-        single = dtype is np.float32
-        coefficients = self.weights if self.kernel.kind == LINEAR else self.coefficients
-        coefficients = coefficients.reshape(-1, coefficients.shape[-1])
-        centre = self.vectors.mean(axis=0) if single else np.zeros(self.vectors.shape[1])
-        vectors = self.vectors - centre
-        error = slack = 0.0
-        if single:
-            # Rounding a coordinate to float32 moves the exponent too.
-            error = SINGLE_ERROR * (1 + np.sqrt(self.kernel.gamma) * np.abs(vectors).max() / 4)
-            slack = 2.0**FAST_FLOOR * np.abs(coefficients).sum()
-        return Tables(
-            self.kernel,
-            np.ascontiguousarray(vectors, dtype),
-            centre,
-            np.concatenate([[0], np.cumsum(self.sizes)]),
-            np.array(coefficients, dtype, order="C"),
-            np.array(self.intercepts, dtype, order="C"),
-            float(error),
-            float(slack),
-            np.arange(max(coefficients.shape)),
-        )
-
-    @cached_property
-    def _single(self) -> Tables:
-        return self._tables(np.float32)
-
-    @cached_property
-    def _double(self) -> Tables:
-        return self._tables(np.float64)
-
-    def _run(self, tables: Tables, x: Floats, decisions: Floats | None = None) -> Ints:
-        dtype, k = tables.vectors.dtype, len(self.sizes)
-        lanes, outputs = simd.BYTES // dtype.itemsize, len(tables.coefficients)
-        buffers = Buffers(
-            aligned((x.shape[1] * lanes,), dtype),
-            aligned((CHUNK * lanes,), dtype),
-            aligned(
-                (1 if self.kernel.kind == LINEAR else k, outputs + -outputs % TILE, lanes), dtype
-            ),
-            aligned((2, k, lanes), dtype),
-        )
-        buffers.panel[:] = 0
-        labels = np.empty((len(self.intercepts), len(x)), np.int64)
-        worker = current_worker()
-        decisions = np.empty((0, 0)) if decisions is None else decisions
-        _predict(tables, np.ascontiguousarray(x, float), buffers, worker.stop, labels, decisions)
-        worker.check()
-        return labels
-
-    def predict(self, x: Floats) -> Ints:
-        """(model, sample): the class codes for finite samples."""
-        if self.kernel.kind != RBF or not self.signed:
-            return self._run(self._double, x)
-        labels = self._run(self._single, x)
-        unsure = np.flatnonzero((labels == UNSURE).any(axis=0))
-        if len(unsure):
-            labels[:, unsure] = self._run(self._double, x[unsure])
-        return labels
-
-    def decide(self, x: Floats) -> Floats:
-        """(sample, pair): a single model's decision values, positive for a pair's first class."""
-        decisions = np.empty((self.intercepts.shape[1], len(x) + -len(x) % simd.LANES))
-        self._run(self._double, x, decisions)
-        return decisions[:, : len(x)].T
+def vote(tables: Tables, k: int, x: Floats, decisions: Floats | None = None) -> Ints:
+    """(model, sample): the winners among `k` classes. Fills `decisions` if it is given."""
+    dtype, (outputs, depth) = tables.coefficients.dtype, tables.coefficients.shape
+    lanes, linear = simd.BYTES // dtype.itemsize, tables.kernel.kind == LINEAR
+    buffers = Buffers(
+        aligned(((depth if linear else x.shape[1]) * lanes,), dtype),
+        np.zeros(lanes, dtype),
+        aligned((CHUNK * lanes,), dtype),
+        aligned((1 if linear else k, outputs + -outputs % TILE, lanes), dtype),
+        aligned((2, k, lanes), dtype),
+    )
+    buffers.panel[:] = 0
+    labels = np.empty((len(tables.intercepts), len(x)), np.int64)
+    worker = current_worker()
+    decisions = np.empty((0, 0)) if decisions is None else decisions
+    _predict(tables, np.ascontiguousarray(x, float), buffers, worker.stop, labels, decisions)
+    worker.check()
+    return labels

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import validate_parameter_constraints
 from tuner.arrays import Floats
 from tuner.models.svm.estimator import SVC
 from tuner.models.svm.kernels import Kernel
-from tuner.models.svm.predictor import Machine
+from tuner.models.svm.machine import Machine
 from tuner.models.svm.training import Problem
 
 SHARED = (

@@ -10,8 +10,8 @@ from tuner.arrays import Array, Floats, Ints, Mask
 from tuner.compiled import announced_compiling
 from tuner.models.svm import solver
 from tuner.models.svm.kernels import RBF, Kernel, to_panels
+from tuner.models.svm.machine import Machine
 from tuner.models.svm.nearest import nearest_distances
-from tuner.models.svm.predictor import Machine
 from tuner.models.svm.simd import padded
 from tuner.models.svm.workspace import make_workspace
 from tuner.workers import Workers, current_worker

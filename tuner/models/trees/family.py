@@ -12,7 +12,7 @@ from tuner.arrays import Array, Floats, Ints
 from tuner.compiled import announced_compiling
 from tuner.errors import unknown
 from tuner.models import parameters
-from tuner.models.family import Family
+from tuner.models.family import Family, PathModels
 from tuner.models.parameters import Branch, Range, Setting, Values
 from tuner.models.svm.training import prepare_engine
 from tuner.models.trees.forest import Forest, Nodes
@@ -93,8 +93,9 @@ class TreeTrainer:
         trees = self.grow(self.x, self.codes, options, workers.count if workers else 1)
         return Forest.of(trees, int(self.codes.max()) + 1), True
 
-    def predict_path(self, settings: Sequence[Setting], x: Floats) -> list[Ints | None]:
-        return [self.fit(setting, None)[0].predict(x) for setting in settings]
+    def fit_path(self, settings: Sequence[Setting]) -> PathModels:
+        forests = [self.fit(setting, None)[0] for setting in settings]
+        return lambda x: [forest.predict(x) for forest in forests]
 
 
 @cache

@@ -1,0 +1,121 @@
+"""Trained kernel models, and the quickest way to their labels.
+
+The quick ways, float32 or a polynomial in the features, leave a few samples in doubt. Those are
+done again in float64, so labels are always those of float64.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from tuner.arrays import Floats, Ints
+from tuner.models.svm import simd
+from tuner.models.svm.expansion import NO_TERMS, Expansion, Terms
+from tuner.models.svm.kernels import FAST_FLOOR, LINEAR, RBF, Kernel
+from tuner.models.svm.predictor import UNSURE, Tables, vote
+
+# The relative error of a float32 sum of RBF values, measured at under 2^-21, with room to spare.
+SINGLE_ERROR = 2.0**-19
+MANY_SAMPLES = 4096  # fewer would not repay the making of a polynomial
+
+
+@dataclass(frozen=True)
+class Machine:
+    """One or more SVMs that share a kernel and support vectors, which are sorted by class."""
+
+    kernel: Kernel
+    vectors: Floats
+    sizes: Ints  # support vectors of each class
+    coefficients: Floats  # (model, other class, support vector), as libsvm's
+    intercepts: Floats  # (model, pair)
+    signed: bool = True  # whether a coefficient has its class's sign, as float32's margin assumes
+
+    def alone(self, model: int) -> tuple["Machine", Ints]:
+        """One of the models, and which of the support vectors are its own."""
+        own = np.flatnonzero(self.coefficients[model].any(axis=0))
+        sizes = np.diff(np.searchsorted(own, np.cumsum([0, *self.sizes])))
+        coefficients, intercepts = self.coefficients[[model]], self.intercepts[[model]]
+        machine = Machine(self.kernel, self.vectors[own], sizes, coefficients[..., own], intercepts)
+        return machine, own
+
+    def _by_pair(self, coefficients: Floats, rows: Floats) -> Floats:
+        """(model, pair, column): the weighted sums of the support vectors' `rows`."""
+        ends = np.cumsum(self.sizes)
+        spans = [slice(end - size, end) for end, size in zip(ends, self.sizes, strict=True)]
+        sums = [np.einsum("mos,sf->mof", coefficients[..., s], rows[s]) for s in spans]
+        pairs = combinations(range(len(sums)), 2)
+        return np.stack([sums[a][:, b - 1] + sums[b][:, a] for a, b in pairs], axis=1)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(model, pair, feature): what a linear model collapses to."""
+        return self._by_pair(self.coefficients, self.vectors)
+
+    def _tables(
+        self,
+        dtype: type,
+        coefficients: Floats,
+        centre: Floats,
+        error: float = 0.0,
+        slack: Floats | tuple[float, float] = (0.0, 0.0),
+        terms: Terms = NO_TERMS,
+    ) -> Tables:
+        coefficients = coefficients.reshape(-1, coefficients.shape[-1])
+        return Tables(
+            self.kernel._replace(kind=LINEAR) if terms.order else self.kernel,
+            np.ascontiguousarray(self.vectors - centre, dtype),
+            centre,
+            np.concatenate([[0], np.cumsum(self.sizes)]),
+            np.array(coefficients, dtype, order="C"),
+            np.array(self.intercepts, dtype, order="C"),
+            float(error),
+            np.array(np.broadcast_to(slack, (*self.intercepts.shape, 2)), dtype, order="C"),
+            terms,
+            np.arange(max(coefficients.shape)),
+        )
+
+    @cached_property
+    def _double(self) -> Tables:
+        coefficients = self.weights if self.kernel.kind == LINEAR else self.coefficients
+        return self._tables(np.float64, coefficients, np.zeros(self.vectors.shape[1]))
+
+    @cached_property
+    def _single(self) -> Tables | None:
+        if self.kernel.kind != RBF or not self.signed:
+            return None
+        centre = self.vectors.mean(axis=0)
+        # Rounding a coordinate to float32 moves the exponent too.
+        reach = np.sqrt(self.kernel.gamma) * np.abs(self.vectors - centre).max()
+        slack = 2.0**FAST_FLOOR * np.abs(self.coefficients).sum(), 0.0
+        error = SINGLE_ERROR * (1 + reach / 4)
+        return self._tables(np.float32, self.coefficients, centre, error, slack)
+
+    @cached_property
+    def _polynomial(self) -> Tables | None:
+        """None unless it takes under half the products of a sum over the support vectors."""
+        if self.kernel.kind == LINEAR:
+            return None
+        expansion, (count, depth) = Expansion(self.kernel, self.vectors), self.vectors.shape
+        direct = count * depth + self.coefficients.size
+        if not expansion.is_short or 2 * expansion.size * (self.intercepts.size + 2) > direct:
+            return None
+        terms, weights = expansion.weights()
+        slack = self._by_pair(np.abs(self.coefficients), expansion.errors())
+        weights = self._by_pair(self.coefficients, weights)
+        return self._tables(np.float64, weights, expansion.centre, 0.0, slack, terms)
+
+    def predict(self, x: Floats) -> Ints:
+        """(model, sample): the class codes for finite samples."""
+        k, quick = len(self.sizes), (len(x) >= MANY_SAMPLES and self._polynomial) or self._single
+        labels = vote(quick or self._double, k, x)
+        if quick and len(unsure := np.flatnonzero((labels == UNSURE).any(axis=0))):
+            labels[:, unsure] = vote(self._double, k, x[unsure])
+        return labels
+
+    def decide(self, x: Floats) -> Floats:
+        """(sample, pair): a single model's decision values, positive for a pair's first class."""
+        decisions = np.empty((self.intercepts.shape[1], len(x) + -len(x) % simd.LANES))
+        vote(self._double, len(self.sizes), x, decisions)
+        return decisions[:, : len(x)].T
