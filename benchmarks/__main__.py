@@ -15,6 +15,7 @@ from benchmarks import (
     reports,
     searches,
     strategies,
+    studies,
 )
 from benchmarks.workloads import TITLES
 from tuner.models.svm.training import prepare_engine
@@ -33,6 +34,8 @@ PARTS = {
     "rvm": families.rvm,
     "report": reports.report,
     "cluster": cluster.cluster,
+    "mixed_pixels": studies.mixed_pixels,
+    "support_sets": studies.support_sets,
 }
 PEERS = ["precomputed", "intelex", "liquidSVM"]
 

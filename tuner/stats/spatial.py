@@ -16,7 +16,7 @@ from tuner.errors import InputError
 VARIOGRAM_POINTS, LAGS, RANGES = 2000, 30, 200
 MOVES, FEWEST_MOVES = 200, 5000  # for each point, and in all
 NEIGHBOURS = 64  # the places to which a point may move, at first
-COLDEST = 1e-3  # of the first heat
+HOTTEST, COLDEST = 0.1, 1e-4  # the rise that is accepted, relative to one point's share
 
 
 def _places(xy: Any) -> Floats:
@@ -82,15 +82,15 @@ def _anneal(
         reach = min(near.shape[1], 9 + NEIGHBOURS * (1 - step / len(heat)) ** 2)
         place = draws[step, 2] * (len(xy) if far else reach)
         points[which] = new = int(place) if far else near[old, int(place)]
-        change = 0.0
+        change = total = 0.0
         for p in range(len(xy)):
             trial[p] = min(gaps[p], square(p, new))
             if square(p, old) <= gaps[p] * (1 + 1e-9):  # the moved point was its nearest
                 trial[p] = math.inf
                 for other in points:
                     trial[p] = min(trial[p], square(p, other))
-            change += trial[p] - gaps[p]
-        if change <= -heat[step] * math.log(draws[step, 3]):
+            change, total = change + trial[p] - gaps[p], total + gaps[p]
+        if change <= -heat[step] * total / len(points) * math.log(draws[step, 3]):
             for p in range(len(xy)):
                 gaps[p] = trial[p]
         else:
@@ -111,8 +111,10 @@ def spread_points(xy: Any, start: Any, seed: int = 0) -> Spreading:
         return np.asarray(KDTree(places[points]).query(places)[0] ** 2)
 
     near = KDTree(places).query(places, range(1, min(NEIGHBOURS, len(places)) + 1))[1]
-    first, steps = gaps(), max(FEWEST_MOVES, MOVES * len(points))
-    heat = 0.1 * first.sum() / len(points) * np.geomspace(1, COLDEST, steps)
-    draws = np.random.default_rng(seed).random((steps, 4))
-    _anneal(places, points, near.astype(np.int64), draws, heat, first, np.empty(len(places)))
+    steps = max(FEWEST_MOVES, MOVES * len(points))
+    heat, draws = (
+        np.geomspace(HOTTEST, COLDEST, steps),
+        np.random.default_rng(seed).random((steps, 4)),
+    )
+    _anneal(places, points, near.astype(np.int64), draws, heat, gaps(), np.empty(len(places)))
     return Spreading(points, float(gaps().mean()))

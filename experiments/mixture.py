@@ -1,0 +1,127 @@
+"""The image of the mixed-pixels study: a land-cover map, aggregated and given mixed spectra."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import rasterio
+
+import tuner
+from experiments.scenes import Array
+from experiments.simulation import landscape
+
+# Each class with its NLCD codes, and its share of the paper's site in percent.
+LEGEND = {
+    "water": [11, 12],
+    "developed": [21, 22, 23, 24],
+    "barren": [31],
+    "forest": [41, 42, 43],
+    "shrubland": [51, 52],
+    "herbaceous": [71, 72, 73, 74],
+    "cultivated": [81, 82],
+    "wetlands": [90, 95],
+}
+SHARES = [1.9, 9.3, 0.2, 50.8, 3.6, 2.9, 22.2, 9.1]
+BLOCK, PROFILES, SIMULATED_SIDE = 5, 400, 1500
+ROWS_AT_ONCE = 2**16
+
+# Whether a spectrum is drawn for each class in a coarse pixel, or for each of its 25 fine pixels.
+Endmembers = Literal["class", "pixel"]
+
+
+def read_map(path: Path | None, legend: dict[str, list[int]], rng: np.random.Generator) -> Array:
+    """Each pixel's place in `legend`, masked where it has none. Without a file, it is simulated."""
+    if path is None:
+        fields, classes = landscape(SIMULATED_SIDE, SHARES, rng)
+        codes = np.array([own[0] for own in LEGEND.values()])[classes[fields]]
+    else:
+        try:
+            with rasterio.open(path) as raster:
+                codes = raster.read(1)
+        except rasterio.errors.RasterioIOError as error:
+            raise tuner.InputError(f"The map cannot be read: {error}") from error
+    places = np.ma.MaskedArray(np.zeros(codes.shape, np.uint8), mask=True)
+    for place, own in enumerate(legend.values()):
+        places[np.isin(codes, own)] = place
+    if places.count() == 0:
+        raise tuner.InputError("The map has none of the legend's codes. Give it a legend.")
+    return places
+
+
+def stand_in_profiles(rng: np.random.Generator) -> pd.DataFrame:
+    """Pure spectra around the figures of spectra.csv. One in 100 is from the wrong class."""
+    table = pd.read_csv(Path(__file__).with_name("spectra.csv"), index_col=["figure", "class"])
+    mean, deviation = table.loc["mean"], table.loc["deviation"]
+    labels = np.repeat(np.arange(len(mean)), PROFILES)
+    true = np.where(rng.random(len(labels)) < 0.01, rng.permutation(labels), labels)
+    values = rng.normal(mean.to_numpy()[true], deviation.to_numpy()[true])
+    return pd.DataFrame(values, mean.index[labels], table.columns)
+
+
+def fit_generator(profiles: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each class's mean and deviation, without profiles that are over 3 sigma out in any band."""
+    by_class = profiles.groupby(level=0)
+    inside = (profiles - by_class.transform("mean")).abs() <= 3 * by_class.transform("std")
+    kept = profiles[inside.all(axis=1).to_numpy()].groupby(level=0)
+    return kept.mean(), kept.std()
+
+
+@dataclass(frozen=True)
+class Mixer:
+    mean: Array  # (class, band)
+    deviation: Array
+    endmembers: Endmembers
+
+    def spectra(self, counts: Array, rng: np.random.Generator) -> Array:
+        """The linear mixture for (pixel, class) counts. A sum of normal draws is one such draw."""
+        shares = counts / BLOCK**2
+        weights = shares**2 if self.endmembers == "class" else shares / BLOCK**2
+        spread = np.sqrt(weights @ self.deviation**2)
+        return np.asarray(shares @ self.mean + spread * rng.standard_normal(spread.shape), "f4")
+
+
+@dataclass(frozen=True)
+class Image:
+    """Its classified pixels, sorted into strata: each class's mixed ones, then its pure ones."""
+
+    x: Array
+    starts: Array  # of each stratum in `x`, and their end
+    blocks: list[Array]  # for each stratum, the class counts of the map's blocks in it
+    mixer: Mixer
+
+    @classmethod
+    def simulate(cls, fine: Array, side: int, mixer: Mixer, rng: np.random.Generator) -> "Image":
+        """The map is tiled up to `side`, and each pixel gets a spectrum of its own."""
+        found, classes = tuner.block_majority(fine, BLOCK), len(mixer.mean)
+        strata = np.where(found.majority < 0, -1, 2 * found.majority + found.pure)
+        copies = np.outer(*(np.bincount(np.arange(side) % n, minlength=n) for n in strata.shape))
+        blocks = [found.counts[strata == stratum] for stratum in range(2 * classes)]
+        sizes = [copies[strata == stratum].sum() for stratum in range(2 * classes)]
+        starts = np.cumsum([0, *sizes])
+        x = np.empty((starts[-1], mixer.mean.shape[1]), np.float32)
+        for stratum, own in enumerate(blocks):
+            counts = own.repeat(copies[strata == stratum], axis=0)
+            for first in range(0, len(counts), ROWS_AT_ONCE):
+                part = mixer.spectra(counts[first : first + ROWS_AT_ONCE], rng)
+                x[starts[stratum] + first :][: len(part)] = part
+        return cls(x, starts, blocks, mixer)
+
+    def classes_at(self, rows: Array) -> Array:
+        return (np.searchsorted(self.starts, rows, "right") - 1) // 2
+
+    def draw(self, size: int, share: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Spectra and classes of `size` pixels a class, `share` % of them mixed; and their rows.
+
+        What a stratum lacks is drawn from further tiles, which lie outside the image.
+        """
+        mixed, spectra, rows = round(size * share / 100), [], []
+        for stratum, blocks in enumerate(self.blocks):
+            wanted = size - mixed if stratum % 2 else mixed
+            start, end = self.starts[stratum : stratum + 2]
+            rows.append(start + rng.choice(end - start, min(wanted, end - start), replace=False))
+            further = rng.choice(blocks, wanted - len(rows[-1]))
+            spectra += [self.x[rows[-1]], self.mixer.spectra(further, rng)]
+        classes = np.arange(len(self.blocks) // 2).repeat(size)
+        return np.concatenate(spectra), classes, np.concatenate(rows)

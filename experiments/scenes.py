@@ -1,0 +1,81 @@
+"""A study's scene in memory: its features, and any labels or maps on its grid."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import rasterio
+from numpy.typing import NDArray
+
+import tuner
+from experiments.study import Study
+
+Array = NDArray[Any]
+Data = dict[str, Any]  # the `data` section of a job
+LABEL_KEYS = ("example", "labels", "label", "legend", "ignore", "crs", "shrink", "group")
+UNLABELLED = -1
+
+warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+
+
+def write_raster(path: Path, bands: Array, names: Sequence[str] = (), **profile: Any) -> str:
+    count, height, width = bands.shape
+    path.parent.mkdir(exist_ok=True)
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, dtype=bands.dtype, **profile
+    ) as raster:
+        raster.write(bands)
+        raster.descriptions = names or [None] * count
+    return str(path)
+
+
+def write_map(path: Path, codes: Array, classes: Sequence[str], **place: Any) -> Data:
+    """Places in `classes` as a raster that counts from 1, and its legend, as a job names them."""
+    labels = write_raster(path, (codes[None] + 1).astype(np.uint8), nodata=0, **place)
+    legend = pd.DataFrame({"code": range(1, len(classes) + 1), "class": classes})
+    legend.to_csv(path.with_suffix(".csv"), index=False)
+    return {"labels": labels, "legend": str(path.with_suffix(".csv"))}
+
+
+class Scene:
+    def __init__(self, study: Study, data: Data, features: Any, name: str = "features") -> None:
+        self._home, self._path = study.home, study.out / f"{name}.tif"
+        with chdir(study.home):
+            self.names = tuner.write_features({"data": data | {"features": features}}, self._path)
+        with rasterio.open(self._path) as raster:
+            self.shape, self.place = (
+                raster.shape,
+                {"crs": raster.crs, "transform": raster.transform},
+            )
+            self.x: Array = raster.read().reshape(raster.count, -1).T.copy()  # (pixel, feature)
+        self.observed = np.flatnonzero(np.isfinite(self.x).all(axis=1))
+
+    def pixels(self, points: pd.DataFrame) -> Array:
+        """The rows of `x` at the coordinates `x` and `y`."""
+        cols, rows = ~self.place["transform"] @ (points["x"].to_numpy(), points["y"].to_numpy())
+        return np.asarray(rows.astype(int) * self.shape[1] + cols.astype(int))
+
+    def labelled(self, source: Mapping[str, Any]) -> pd.DataFrame:
+        """`class` and `group` by pixel, from the keys of a job's data that concern its labels."""
+        data = {key: source[key] for key in LABEL_KEYS if key in source}
+        data |= {"image": str(self._path), "features": [1], "max_samples": max(10, len(self.x))}
+        with chdir(self._home):
+            table = tuner.extract({"data": data})
+        return table[["class", "group"]].astype(str).set_index(self.pixels(table))
+
+    def codes(self, source: Mapping[str, Any], classes: Sequence[str]) -> Array:
+        """Each pixel's place in `classes`, or UNLABELLED."""
+        labels, codes = self.labelled(source)["class"], np.full(len(self.x), UNLABELLED)
+        codes[labels.index] = pd.Index(classes).get_indexer(pd.Index(labels))
+        if (codes == UNLABELLED).all():
+            raise tuner.InputError(
+                f"{source['labels']} has none of the classes {classes}. Give it a legend."
+            )
+        return codes
+
+    def write_map(self, path: Path, codes: Array, classes: Sequence[str]) -> Data:
+        return write_map(path, codes.reshape(self.shape), classes, **self.place)

@@ -1,0 +1,79 @@
+"""The steps of the studies, against worked examples and scikit-learn."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.svm import SVC
+
+from experiments import agreement, mixed_pixels, mixture, optimisers, reference_map, training_size
+
+
+def test_the_generator_leaves_out_profiles_beyond_three_sigma():
+    values = np.random.default_rng(0).uniform(0.1, 0.2, (400, 2))
+    values[0, 1] = 0.9
+    mean, deviation = mixture.fit_generator(pd.DataFrame(values, ["forest"] * 400))
+    assert np.allclose(mean.loc["forest"], values[1:].mean(axis=0))
+    assert np.allclose(deviation.loc["forest"], values[1:].std(axis=0, ddof=1))
+
+
+@pytest.mark.parametrize("endmembers", ["class", "pixel"])
+def test_spectra_are_those_of_the_linear_mixture_model(endmembers):
+    rng, n = np.random.default_rng(0), 40_000
+    mean, deviation = np.array([[0.1], [0.5]]), np.array([[0.01], [0.05]])
+    ours = mixture.Mixer(mean, deviation, endmembers).spectra(np.tile([15, 10], (n, 1)), rng)
+    members, shares = (
+        ([0, 1], [0.6, 0.4]) if endmembers == "class" else ([0] * 15 + [1] * 10, [0.04] * 25)
+    )
+    drawn = rng.normal(mean[members, 0], deviation[members, 0], (n, len(members))) @ shares
+    assert (ours.mean(), ours.std()) == pytest.approx((drawn.mean(), drawn.std()), rel=0.02)
+
+
+def test_accuracy_is_libsvms_on_every_pixel_but_the_training_ones():
+    image, classes = mixed_pixels.make_image(mixed_pixels.MixedPixels(side=80), Path())
+    x, y, rows = image.draw(30, 40, np.random.default_rng([0, 30, 40, 0]))
+    assert np.bincount(y).tolist() == [30] * 8
+    assert len(rows) < len(x), "barren land is so rare that further tiles are needed"
+    assert (rows < image.starts[1]).sum() == 12, "40% of the water is mixed"
+    truth = np.repeat(np.arange(8), classes["mixed"] + classes["pure"])
+    right = SVC(C=100, gamma="auto").fit(x, y).predict(image.x) == truth
+    (ours,) = mixed_pixels.training_set(30, 40, 0, image, 0, {"C": 100})
+    assert ours["accuracy"] == pytest.approx(np.delete(right, rows).mean(), abs=5e-4)
+
+
+def test_independent_samples_share_no_field_with_training():
+    fields = pd.DataFrame({"group": np.arange(1200) // 50}).astype(str)
+    fields["class"] = np.array(list("abc"))[np.arange(1200) // 400]
+    fields["broad"] = fields["class"].map({"a": "crop", "b": "crop", "c": "wood"})
+    design = optimisers.Optimisers(train=90, test=10, independent=60)
+    train, near, far = optimisers.draw_samples(fields, None, design, 0)
+    assert [list(own["class"].value_counts()) for own in (train, near)] == [[90] * 3, [10] * 3]
+    assert list(far["broad"].value_counts()) == [60, 60]
+    assert set(near["group"]) <= set(train["group"]) and not set(near.index) & set(train.index)
+    assert not set(far["group"]) & set(train["group"])
+
+
+def test_halves_keep_the_proportions_and_every_class():
+    labels = pd.Series(["a"] * 6000 + ["b"] * 3990 + ["c"] * 10)
+    train, test = training_size.draw_halves(labels, 200, [0])
+    assert len({*train, *test}) == 200
+    counts = labels[train].value_counts()
+    assert counts.tolist() == pytest.approx([59, 39, 2], abs=1)
+
+
+def test_homogeneity_and_the_majority_filter():
+    codes = np.array([[0, 0, 0, 0, 1], [0, 0, 0, 1, 2], [0, 0, 0, 0, 2]])
+    levels = agreement.homogeneity(codes.ravel(), codes.shape).reshape(codes.shape)
+    assert levels[1].tolist() == ["high", "high", "medium", "low", "low"]
+    assert levels[0, 0] == "unknown"
+    filtered = agreement.majority_filter(codes.ravel(), codes.shape).reshape(codes.shape)
+    assert filtered[1].tolist() == [0, 0, 0, 0, 2]
+
+
+def test_each_class_is_fused_from_the_map_that_has_it_best():
+    truth = np.repeat([0, 1, 2], 4)
+    first = np.array([0, 0, 0, 0, 1, 1, 2, 2, 1, 1, 2, 2])
+    second = np.array([0, 0, 1, 2, 1, 1, 1, 1, 2, 2, 2, 2])
+    fused = reference_map.fuse({"first": first, "second": second}, truth, np.arange(12))
+    assert fused.tolist() == truth.tolist()
