@@ -1,6 +1,5 @@
 """Does an LS-SVM on NDVI series beat existing maps, where they agree and where they do not?"""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -37,6 +36,7 @@ class Agreement(Design):
     homogeneity: str | None = None  # a field of the labels: high, medium or low
     points: int = Field(1159, ge=20)  # half of them train
     support: int = Field(80, ge=4)
+    balanced: bool = False  # whether a support set has as many of each class
     sets: PositiveInt = 1000
 
 
@@ -83,14 +83,11 @@ def _points(study: Study, scene: Scene, data: Data, design: Agreement) -> Any:
     return points[(maps != UNLABELLED).all(axis=0)], list(sources)
 
 
-def support_set(y: Array, candidates: Array, size: int, seed: list[int]) -> Array:
-    """Rows at random, with the classes taking turns."""
-    rows = np.random.default_rng(seed).permutation(candidates)
-    turn = np.empty(len(rows))
-    for label in np.unique(y[rows]):
-        own = y[rows] == label
-        turn[own] = np.arange(own.sum())
-    return rows[np.argsort(turn, kind="stable")[:size]]
+def support_set(y: Array, candidates: Array, design: Agreement, number: int) -> Array:
+    rows = np.random.default_rng([design.seed, number]).permutation(candidates)
+    if design.balanced:  # the classes take turns
+        rows = rows[np.argsort(pd.Series(rows).groupby(y[rows]).cumcount(), kind="stable")]
+    return rows[: design.support]
 
 
 def _fit(x: Array, y: Array, setting: Row) -> Any:
@@ -105,7 +102,7 @@ def support_sets(
     grid = {"C": 2.0 ** np.arange(-1, 12, 2), "gamma": 2.0 ** np.arange(-6, 5, 2) / x.shape[1]}
     found = []
     for number in range(first, min(first + SETS_AT_ONCE, design.sets)):
-        rows = support_set(y, candidates, design.support, [design.seed, number])
+        rows = support_set(y, candidates, design, number)
         trials = tuner.cross_validate(
             x[rows], y[rows], grid, model="lssvm", folds="loo", scale=False, workers=1
         )
@@ -127,13 +124,13 @@ def _classify(study: Study, scene: Scene, points: Any, series: int, design: Agre
     pools = {
         name: (x[trains, :width], np.flatnonzero(own))
         for name, width, own in zip(POOLS, widths, chosen, strict=True)
-        if np.count_nonzero(np.bincount(y[own]) > 2) > 1
+        if own.sum() > design.support and len(set(y[own])) > 1
     }
     cells = crossed(pool=pools, first=range(0, design.sets, SETS_AT_ONCE))
     sets = study.map(support_sets, cells, y=y, pools=pools, design=design).drop(columns="first")
     for _, best in sets.loc[sets.groupby("pool")["testing"].idxmax()].iterrows():
         own, candidates = pools[best["pool"]]
-        rows = support_set(y, candidates, design.support, [design.seed, best["set"]])
+        rows = support_set(y, candidates, design, best["set"])
         model = _fit(own[rows], classes[y[rows]], {"C": best["C"], "gamma": best["gamma"]})
         name = OURS if best["pool"] == "all" else f"{OURS}, {best['pool']}"
         points[name] = model.predict(x[:, : own.shape[1]])[:, 0]
@@ -146,7 +143,7 @@ def _parts(points: pd.DataFrame, maps: list[str]) -> dict[str, pd.DataFrame]:
     parts = {"total": clear, "agreement": clear[clear["agree"]]}
     parts["disagreement"] = clear[~clear["agree"]]
     unanimous = clear["agree"] & (clear[OURS] == clear[maps[0]])
-    parts |= {"all three agree": clear[unanimous], "not all agree": clear[~unanimous]}
+    parts["all three agree"] = clear[unanimous]
     parts |= {f"{level!s} homogeneity": own for level, own in points.groupby("homogeneity")}
     return {name: own for name, own in (parts | {"every point": points}).items() if len(own)}
 
@@ -179,16 +176,20 @@ def _assess(study: Study, parts: dict[str, pd.DataFrame], models: list[str]) -> 
 def _findings(study: Study, table: Any, parts: Any, maps: list[str], real: bool) -> None:
     accuracy, p = (table[name].unstack() for name in ("accuracy", "p"))
 
-    def against_maps(claim: str, part: str, verdict: Callable[[Any, Any], Any]) -> None:
+    def against_maps(claim: str, part: str, testable: bool = True, same: bool = False) -> None:
         if part not in parts:
             return study.finding(claim, "no such points", None)
         own, chances = accuracy.loc[part], p.loc[part, maps]
         rivals = " and ".join(dict.fromkeys(f"{own[m]:.2f} (p = {chances[m]:.1g})" for m in maps))
-        holds = verdict(own[OURS] > own[maps], chances < ALPHA)
-        return study.finding(claim, f"{own[OURS]:.2f} against {rivals}", holds)
-
-    def beats_both(higher: Any, significant: Any) -> bool | None:
-        return False if (significant & ~higher).any() else (True if significant.all() else None)
+        ours, leads, clear = (
+            f"{own[OURS]:.2f} against {rivals}",
+            own[OURS] - own[maps],
+            chances < ALPHA,
+        )
+        if same:
+            return study.sameness(claim, ours, leads.iloc[0], clear.any())
+        holds = False if (clear & (leads < 0)).any() else (clear.all() or None)
+        return study.finding(claim, ours, holds if testable else None)
 
     def easier(claim: str, model: str, first: str, second: str) -> None:
         if first not in parts or second not in parts:
@@ -200,26 +201,25 @@ def _findings(study: Study, table: Any, parts: Any, maps: list[str], real: bool)
     def agreed_beats(claim: str, other: str) -> None:
         own, agreed = parts["total"], f"{OURS}, agreement"
         if agreed not in own or other not in own:
-            return study.finding(claim, "too few such points", None)
+            return study.finding(claim, "too few such points for a support set", None)
         test = tuner.mcnemar(own["reference"], own[agreed], own[other], method="corrected")
         return study.contrast(
             claim, accuracy[agreed]["total"], accuracy[other]["total"], test.p_value
         )
 
     # How good a stand-in is overall is our own choice.
-    against_maps("The LS-SVM beats both maps", "total", beats_both if real else lambda *_: None)
-    against_maps("Where they agree, it is as good as they", "agreement", lambda _, s: not s.any())
-    against_maps("Where they disagree, it beats both", "disagreement", beats_both)
+    against_maps("The LS-SVM beats both maps", "total", testable=real)
+    against_maps("Where they agree, it is as good as they", "agreement", same=True)
+    against_maps("Where they disagree, it beats both", "disagreement")
     easier("The finer map is better where both agree", maps[0], "agreement", "disagreement")
-    easier("The LS-SVM is best where all three agree", OURS, "all three agree", "not all agree")
     easier("Homogeneous pixels are easier", OURS, "high homogeneity", "low homogeneity")
     agreed_beats("Training on agreement alone beats training on all", OURS)
     agreed_beats("It beats training on disagreement alone", f"{OURS}, disagreement")
-    claim, plain = "The ancillary layers bring no significant gain", f"{OURS}, no ancillary"
+    claim, plain = "The ancillary layers make no difference", f"{OURS}, no ancillary"
     if plain in accuracy:
         own, chance = accuracy.loc["total"], p.loc["total", plain]
         ours = f"{own[OURS]:.2f} with them and {own[plain]:.2f} without (p = {chance:.1g})"
-        study.finding(claim, ours, chance >= ALPHA or own[OURS] < own[plain])
+        study.sameness(claim, ours, own[OURS] - own[plain], chance < ALPHA)
     else:
         study.finding(claim, "there are none", None)
     study.metrics = {"lssvm_accuracy": accuracy.loc["total", OURS]}
@@ -251,7 +251,7 @@ def run(study: Study, design: Agreement) -> None:
     data = design.data or series_scene(folder, CLASSES, ["ndvi"], 10, 160, design.seed, CLIMATE)
     periods = {"bands": design.ndvi, "every": design.period, "smoothing": design.smoothing}
     features = [{"periods": periods | {"statistics": ["mean", "variance"]}}, *design.ancillary]
-    scene = Scene(study, data, features)
+    scene = Scene(study, data, features, "ndvi and ancillary")
     series = sum(" smooth day" in name for name in scene.names)
     points, maps = _points(study, scene, data, design)
     study.table("support_sets", _classify(study, scene, points, series, design))

@@ -14,7 +14,7 @@ import tuner
 from experiments import mixture
 from experiments.mixture import Image, Mixer
 from experiments.scenes import Array
-from experiments.study import ALPHA, Design, Row, Study, crossed, main, panels
+from experiments.study import ALPHA, SLIGHT, Design, Row, Study, crossed, main, panels
 
 COSTS = [0.001, 0.01, 0.1, 1, 10, 100]
 # Reflectances go in as they are, with gamma = 1 / bands: scikit-learn's "auto".
@@ -32,7 +32,7 @@ class MixedPixels(Design):
     FULL: ClassVar[dict[str, Any]] = {
         "side": 4800,
         "sizes": [80, 100, 200, 300, 400, 500, 600, 800, 1000, 1200],
-        "shares": list(range(0, 101, 10)),
+        "shares": list(range(10, 101, 10)),
         "repeats": 20,
     }
     map: Path | None = None  # of land cover at the fine resolution; None simulates one
@@ -41,7 +41,7 @@ class MixedPixels(Design):
     endmembers: mixture.Endmembers = "pixel"
     side: int = Field(300, ge=20)  # of the image
     sizes: list[PositiveInt] = Field([80, 200, 300, 600, 1200], min_length=1)  # for each class
-    shares: list[Annotated[int, Field(ge=0, le=100)]] = Field([10, 20, 40, 70, 100], min_length=1)
+    shares: list[Annotated[int, Field(ge=1, le=100)]] = Field([10, 20, 40, 70, 100], min_length=1)
     repeats: int = Field(8, ge=2)
     gamma_size: PositiveInt = 300  # the training size at which RBF's gamma is varied
     gamma_factors: list[PositiveFloat] = Field([1, 10, 100, 1000], min_length=1)
@@ -118,29 +118,27 @@ def summarise(maps: pd.DataFrame) -> pd.DataFrame:
 def _findings(study: Study, table: pd.DataFrame, gammas: pd.DataFrame) -> None:
     mixed = table[table["share"] > 0]
     high = mixed[(mixed["C"] > 1) & ~mixed["kernel"].str.startswith("poly")]
-    study.finding(
-        "With C over 1, mixed pixels lower the accuracy, except with a polynomial kernel",
-        f"lower in {(high['gain'] < 0).sum()} of {len(high)} cells; "
-        f"{100 * high['gain'].mean():+.1f} points on average",
-        (high["gain"] < 0).mean() > 0.5,
-    )
     low = mixed[mixed["C"] < 1]
     enough = low[low["size"] * low["share"] >= 50 * 100]
-    study.finding(
-        "With C under 1, 50 mixed pixels a class reliably raise it",
-        f"significantly in {(enough['p'] < ALPHA).sum()} of {len(enough)} cells; "
-        f"{100 * enough['gain'].mean():+.1f} points on average",
-        (enough["p"] < ALPHA).mean() >= 0.9 if len(enough) else None,
-    )
+    for claim, cells, way in (
+        ("With C over 1, mixed pixels lower the accuracy, but for a polynomial kernel", high, -1),
+        ("With C under 1, 50 mixed pixels a class reliably raise it", enough, 1),
+    ):
+        counts = {1: (cells["p"] < ALPHA).sum(), -1: (cells["p"] > 1 - ALPHA).sum()}
+        ours = f"of {len(cells)} cells, {counts[1]} are significantly higher and {counts[-1]} lower"
+        refuted = False if counts[-way] > counts[way] else None
+        study.finding(claim, ours, 2 * counts[way] > len(cells) or refuted)
     beyond = low.query("size >= 300 and share >= 40").groupby(["size", "share"])["mean"].mean()
     claim = "That gain levels off at 300 samples a class with 40% mixed"
     if (300, 40) not in beyond.index:
         study.finding(claim, "the design lacks that cell", None)
-    elif low.query("size == 300 and share == 40")["gain"].mean() <= 0:
-        study.finding(claim, "there is no gain there", None)
+    elif (low.query("size == 300 and share == 40")["p"] < ALPHA).mean() <= 0.5:
+        study.finding(claim, "there is no clear gain there", None)
     else:
-        gap = 100 * (beyond.max() - beyond[300, 40])
-        study.finding(claim, f"the best larger design is {gap:.1f} points better", gap <= 2)
+        gap = beyond.max() - beyond[300, 40]
+        study.finding(
+            claim, f"the best larger design is {100 * gap:.1f} points better", gap < SLIGHT
+        )
     best = gammas.loc[gammas.groupby("gamma")["mean"].idxmax()]
     bests = (
         f"{r['mean']:.3f} at {r['gamma']:.3g} ({r['share']}% mixed)" for _, r in best.iterrows()

@@ -56,7 +56,7 @@ class Optimisers(Design):
     }
     data: Data | None = Field({"example": "indian_pines"})  # None simulates a scene
     features: Any = FEATURES
-    broad: dict[str, list[str]] = PINES  # classes that it does not list are left out
+    broad: dict[str, list[str]] = Field(PINES, min_length=2)  # other classes are left out
     independent_labels: Data | None = None  # at the broad legend; else fields are held out
     train: int = Field(150, ge=5)  # samples of each fine class
     test: PositiveInt = 50
@@ -124,7 +124,13 @@ def _assess(draw: int, fits: pd.DataFrame, tests: list[pd.DataFrame], broad: Row
         for a, b in combinations(labels, 2):
             paper = tuner.mcnemar(truth, labels[a], labels[b], method="chi2")
             by_field = tuner.mcnemar(truth, labels[a], labels[b], tests[part]["group"])
-            counts = {"a": a, "b": b, "only_a": paper.only_a, "only_b": paper.only_b}
+            counts = {
+                "a": a,
+                "b": b,
+                "n": len(truth),
+                "only_a": paper.only_a,
+                "only_b": paper.only_b,
+            }
             figures = {"chi2": paper.statistic, "p": paper.p_value, "p_by_field": by_field.p_value}
             pairs.append(place | counts | figures)
     return accuracy, f1, pairs
@@ -140,30 +146,45 @@ def _findings(study: Study, accuracy: pd.DataFrame, pairs: pd.DataFrame) -> None
     mean: Any = accuracy.groupby("test").mean()
     papers = STRATEGIES[:3]
 
-    def wins(test: str, winners: list[str], losers: list[str]) -> tuple[str, bool]:
+    def wins(test: str, winners: list[str], losers: list[str], gap: float) -> Any:
+        """It does not hold if most tests rule out the `gap` that the paper found."""
         own = pairs[pairs["test"] == test]
         first = own["a"].isin(winners) & own["b"].isin(losers)
         second = own["b"].isin(winners) & own["a"].isin(losers)
         lead = (own["only_a"] - own["only_b"]) * (first.astype(int) - second)
         won = ((lead > 0) & (own["p"] < ALPHA))[first | second]
-        return f"significantly so in {won.sum()} of {len(won)} tests", bool(won.mean() > 0.5)
+        most = (lead + 1.96 * (own["only_a"] + own["only_b"] + 1) ** 0.5) / own["n"]
+        less = (most < gap)[first | second]
+        text = f"of {len(won)} tests, {won.sum()} are significant"
+        if won.mean() > 0.5:
+            return text, True
+        return (
+            f"{text} and {less.sum()} rule out the paper's gain",
+            False if less.mean() > 0.5 else None,
+        )
 
-    for test, gain in ("dependent", 8.4), ("independent", 8.3):
+    for test, gain, gap in ("dependent", 8.4, 0.063), ("independent", 8.3, 0.048):
         ours = mean.loc[test, [f"{name} deviation %" for name in papers]].mean()
-        text, holds = wins(test, papers, ["default"])
+        text, holds = wins(test, papers, ["default"], gap)
         claim = f"Tuning beats the default on the {test} test set, by {gain}%"
         study.finding(claim, f"by {ours:+.1f}%; {text}", holds)
-    scores = ", ".join(f"{name} {mean.loc['dependent', name]:.3f}" for name in STRATEGIES)
-    text, holds = wins("dependent", ["grid"], ["ga", "pso"])
-    study.finding("Grid CV beats GA and PSO", f"{scores}; {text}", holds)
+    scores = mean.loc["dependent"]
+    listed = ", ".join(f"{name} {scores[name]:.3f}" for name in STRATEGIES)
+    text, holds = wins("dependent", ["grid"], ["ga", "pso"], 0.014)
+    study.finding("Grid CV beats GA and PSO", f"{listed}; {text}", holds)
     differ = pairs.query("test == 'dependent' and a == 'ga' and b == 'pso'")["p"] < ALPHA
     text = f"they differ in {differ.sum()} of {len(differ)} tests"
-    study.finding("GA and PSO do not differ", text, differ.mean() < 0.5)
+    study.sameness(
+        "GA and PSO do not differ", text, scores["ga"] - scores["pso"], differ.mean() > 0.5
+    )
     near, far = (mean.loc[test, STRATEGIES].mean() for test in TESTS[1:])
-    study.finding(
+    sizes = pairs.groupby("test")["n"].min()[TESTS[1:]]
+    errors = [(p * (1 - p) / n) ** 0.5 for p, n in zip((near, far), sizes, strict=True)]
+    study.sameness(
         "Taking test samples from the training fields has little effect",
         f"at the same broad legend, {near:.3f} against {far:.3f} on other fields",
-        near - far < 0.03,
+        near - far,
+        tuner.z_test(near, errors[0], far, errors[1]).p_value < ALPHA,
     )
     study.metrics = {"dependent_accuracy": near, "independent_accuracy": far}
 
@@ -184,7 +205,7 @@ def run(study: Study, design: Optimisers) -> None:
     data = design.data or spectral_scene(
         study.out / "simulated", design.broad, 25, 330, design.seed
     )
-    scene = Scene(study, data, design.features)
+    scene = Scene(study, data, design.features, "features")
     broad = {fine: kind for kind, own in design.broad.items() for fine in own}
     labelled, outside = scene.labelled(data), None
     if absent := sorted(set(broad) - set(labelled["class"])):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from pydantic import Field
-from scipy.stats import ttest_ind
+from scipy.stats import binomtest, ttest_1samp, ttest_ind
 
 import tuner
 from experiments import reference_map
@@ -29,6 +29,7 @@ GRIDS: dict[str, Row] = {
     "rvm": {"kernel": "poly", "degree": [2, 3]},
 }
 RANDOM, LATTICES = ["equal", "proportional"], {"range only": "start", "systematic": "annealed"}
+FEWEST = 5  # training pixels of a class, below which the scene is too small for a lattice
 TEST_SHARE, CHECKS, COMMON_TEST = 0.3, 100, 5000
 
 
@@ -77,7 +78,7 @@ class Site:
 
 
 def tune(composite: str, model: str, size: int, site: Site, repeats: int) -> list[Row]:
-    """On a sample of its own, so that no repeat is tested on what chose its setting."""
+    """Once for all repeats, on a draw of its own."""
     train = site.draw("equal", size, repeats)[0]
     x, y = site.scenes[composite].x[train], site.strata[train]
     trials = tuner.cross_validate(x, y, GRIDS[model], model=model, seed=site.seed, workers=1)
@@ -97,7 +98,11 @@ def classify(
     own, wide = (tuner.assess(y[rows], fits.predict(x[rows])[:, 0]) for rows in (test, common))
     figures = {"pa": own.producers_accuracy, "ua": own.users_accuracy}
     return [
-        {"trained": len(train), "accuracy": own.overall_accuracy, "map": wide.overall_accuracy}
+        {
+            "trained": len(train),
+            "rarest": np.bincount(y[train], minlength=y.max() + 1)[y[test]].min(),
+        }
+        | {"accuracy": own.overall_accuracy, "map": wide.overall_accuracy}
         | {
             name: [by_class.get(c) for c in range(y.max() + 1)]
             for name, by_class in figures.items()
@@ -114,7 +119,11 @@ def _site(study: Study, design: SamplingDesign) -> tuple[Site, list[str], pd.Dat
     }
     scenes = {
         name: Scene(
-            study, data, [*design.indices, {"periods": {"bands": design.layers} | own}], name
+            study,
+            data,
+            [*design.indices, {"periods": {"bands": design.layers} | own}],
+            "indices and layers",
+            name,
         )
         for name, own in composites.items()
     }
@@ -150,8 +159,8 @@ def z_tests(runs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _posteriors(study: Study, site: Site, size: int, classes: list[str]) -> tuple[float, float]:
-    """The RVM's share of errors in the lower half of the posteriors, and its vectors a class."""
+def _posteriors(study: Study, site: Site, size: int, classes: list[str]) -> None:
+    """The RVM's errors by quartile of the posterior, and its vectors."""
     train = site.draw("equal", size, 0)[0]
     test = np.setdiff1d(site.points("equal", site.seed + 1, size=CHECKS * len(classes)), train)
     x, y = site.scenes["quarterly"].x, np.array(classes)[site.strata]
@@ -170,17 +179,36 @@ def _posteriors(study: Study, site: Site, size: int, classes: list[str]) -> tupl
     errors = pd.crosstab(quartile[wrong], labels[wrong]) * 100 / max(1, wrong.sum())
     table = table.join(errors.assign(total=errors.sum(axis=1)).add_suffix(" %")).fillna(0)
     study.table("rvm_errors", table.set_axis(pd.Index(table.index + 1, name="quartile")))
-    lower = (quartile[wrong] < 2).mean()
-    return float(lower), (result.models["grid"].vectors or 0) / len(result.classes)
+    vectors = (result.models["grid"].vectors or 0) / len(result.classes)
+    study.finding("The RVM keeps 1 to 3 vectors a class", f"{vectors:.1f}", vectors <= 3)
+    lower, count = int((quartile[wrong] < 2).sum()), int(wrong.sum())
+    holds = 2 * lower > count if count and binomtest(lower, count).pvalue < ALPHA else None
+    claim = "Most of its errors (82%) have the lower half of the posteriors"
+    study.finding(claim, f"{lower} of {count}", holds)
+
+
+def _all_rise(study: Study, claim: str, points: pd.DataFrame) -> None:
+    """Whether each column is above zero, by a t-test over the repeats."""
+    means, clear = points.mean(), ttest_1samp(points, 0).pvalue < ALPHA
+    holds = False if (clear & (means < 0)).any() else (clear.all() or None)
+    study.finding(claim, f"by {means.min():+.0f} to {means.max():+.0f} points", holds)
 
 
 def _findings(study: Study, runs: Any, by_class: Any, tests: Any, rare: list[str]) -> None:
+    def tally(flags: Any) -> str:
+        return f"significantly in {flags.sum()} of {len(flags)} Z-tests"
+
     def above(claim: str, own: Any, figure: str, a: str, b: str, more: str = "") -> None:
         """With one value for each repeat."""
         repeats = own.query("model == @FOREST and composite == 'quarterly'")
+        rarest = repeats.groupby("design")["rarest"].mean()
         repeats = repeats.pivot_table(figure, "repeat", "design")
         chance = ttest_ind(repeats[a], repeats[b], equal_var=False).pvalue
-        study.contrast(claim, repeats[a].mean(), repeats[b].mean(), chance, more)
+        if starved := [name for name in (a, b) if name in LATTICES and rarest[name] < FEWEST]:
+            ours = f"{repeats[a].mean():.2f} against {repeats[b].mean():.2f}, but the lattice "
+            ours += f"gives a class only {rarest[starved].min():.1f} pixels"
+            return study.finding(claim, ours, None)
+        return study.contrast(claim, repeats[a].mean(), repeats[b].mean(), chance, more)
 
     wide = (
         runs.query("model == @FOREST and composite == 'quarterly'").groupby("design")["map"].mean()
@@ -192,22 +220,26 @@ def _findings(study: Study, runs: Any, by_class: Any, tests: Any, rare: list[str
     above("Equal beats systematic sampling", runs, "accuracy", "equal", "systematic")
     above("Annealing improves on the range alone", runs, "accuracy", "systematic", "range only")
     equal = runs[runs["design"] == "equal"]
-    gain = equal.pivot_table("accuracy", "model", "composite").eval("100 * (quarterly - annual)")
-    ours = f"by {gain.min():+.0f} to {gain.max():+.0f} points"
-    study.finding("Quarterly beat annual composites for every classifier", ours, gain.min() > 0)
+    means = equal.pivot_table("accuracy", ["model", "repeat"], "composite")
+    gain = (100 * (means["quarterly"] - means["annual"])).unstack("model")
+    _all_rise(study, "Quarterly beat annual composites for every classifier", gain)
     tests = tests[tests["composite"] == "quarterly"]
-    wins = tests[tests["a"] == FOREST].eval("lead > 0 and p < @ALPHA")
-    ours = f"significantly in {wins.sum()} of {len(wins)} Z-tests"
-    study.finding("The forest beats CART, the SVM and the RVM", ours, wins.all())
-    differ = tests.query("a == 'cart' and b == 'svm'")["p"] < ALPHA
-    ours = f"they differ in {differ.sum()} of {len(differ)} Z-tests"
-    study.finding("CART and the SVM do not differ", ours, differ.mean() < 0.5)
-    curves = equal[equal["composite"] == "quarterly"].pivot_table("accuracy", "size", "model")
-    change = 100 * (curves.iloc[-1] - curves.iloc[0])[["svm", "rvm"]]
-    ours = f"they change by {change['svm']:+.1f} and {change['rvm']:+.1f} points"
-    holds = change.max() < 0 if len(curves) > 1 else None
-    study.finding("The SVM and the RVM get worse with more samples", ours, holds)
-    study.metrics = {f"{model}_accuracy": value for model, value in curves.iloc[-1].items()}
+    own = tests[tests["a"] == FOREST]
+    wins, losses = ((own["p"] < ALPHA) & (way * own["lead"] > 0) for way in (1, -1))
+    ours = f"by {100 * own['lead'].mean():+.0f} points; {tally(wins)}"
+    holds = False if losses.any() else (wins.all() or None)
+    study.finding("The forest beats CART, the SVM and the RVM", ours, holds)
+    own = tests.query("a == 'cart' and b == 'svm'")
+    gap, differ = own["lead"].mean(), own["p"] < ALPHA
+    ours = f"CART leads by {100 * gap:+.0f} points; {tally(differ)}"
+    study.sameness("CART and the SVM do not differ", ours, gap, differ.mean() > 0.5)
+    curves = equal[equal["composite"] == "quarterly"].pivot_table(
+        "accuracy", "repeat", ["size", "model"]
+    )
+    smallest, largest = curves[equal["size"].min()], curves[equal["size"].max()]
+    loss = 100 * (smallest - largest)[["svm", "rvm"]]
+    _all_rise(study, "The SVM and the RVM are better with the fewest samples than the most", loss)
+    study.metrics = {f"{model}_accuracy": value for model, value in largest.mean().items()}
 
 
 def _charts(study: Study, runs: pd.DataFrame, by_class: Any) -> None:
@@ -266,7 +298,8 @@ def run(study: Study, design: SamplingDesign) -> None:
     study.table("spacings", spacings.rename(index=names).rename_axis("class").add_suffix(" (px)"))
     study.table("settings", tuned)
     study.table(
-        "accuracy", runs.groupby(factors)[["trained", "accuracy", "map"]].agg(["mean", "std"])
+        "accuracy",
+        runs.groupby(factors)[["trained", "rarest", "accuracy", "map"]].agg(["mean", "std"]),
     )
     study.table("classes", by_class.groupby([*factors, "class"])[["pa", "ua"]].agg(["mean", "std"]))
     study.table("z_tests", tests)
@@ -278,10 +311,7 @@ def run(study: Study, design: SamplingDesign) -> None:
     study.finding("The fused map beats its sources", ours, better)
     pixels = pd.Series(site.strata[site.strata != UNLABELLED]).map(names).value_counts()
     _findings(study, runs, by_class, tests, list(pixels.index[pixels <= pixels.mean()]))
-    lower, vectors = _posteriors(study, site, sizes[0], classes)
-    study.finding("The RVM keeps 1 to 3 vectors a class", f"{vectors:.1f}", vectors <= 3)
-    claim = "Most of its errors (82%) have the lower half of the posteriors"
-    study.finding(claim, f"{lower:.0%}", lower > 2 / 3 if np.isfinite(lower) else None)
+    _posteriors(study, site, sizes[0], classes)
 
 
 if __name__ == "__main__":

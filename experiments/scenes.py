@@ -1,5 +1,6 @@
 """A study's scene in memory: its features, and any labels or maps on its grid."""
 
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import chdir
@@ -16,7 +17,18 @@ from experiments.study import Study
 
 Array = NDArray[Any]
 Data = dict[str, Any]  # the `data` section of a job
-LABEL_KEYS = ("example", "labels", "label", "legend", "ignore", "crs", "shrink", "group")
+LABEL_KEYS: tuple[str, ...] = (
+    "example",
+    "labels",
+    "label",
+    "legend",
+    "ignore",
+    "crs",
+    "shrink",
+    "group",
+)
+LABEL_KEYS += ("label_case", "decimal")
+SCENE_KEYS = ("image", "mask", "mask_values", "mask_bits", "nodata", "dates")
 UNLABELLED = -1
 
 warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
@@ -41,16 +53,28 @@ def write_map(path: Path, codes: Array, classes: Sequence[str], **place: Any) ->
     return {"labels": labels, "legend": str(path.with_suffix(".csv"))}
 
 
+def _check_keys(source: Mapping[str, Any], known: Sequence[str]) -> None:
+    if others := sorted(source.keys() - set(known)):
+        raise tuner.InputError(f"A study cannot use {others}. It takes {', '.join(known)}.")
+
+
 class Scene:
-    def __init__(self, study: Study, data: Data, features: Any, name: str = "features") -> None:
+    def __init__(
+        self, study: Study, data: Data, features: Any, keys: str, name: str = "features"
+    ) -> None:
+        """`keys` are those of the design that gave the features."""
+        _check_keys(data, SCENE_KEYS + LABEL_KEYS)
         self._home, self._path = study.home, study.out / f"{name}.tif"
-        with chdir(study.home):
-            self.names = tuner.write_features({"data": data | {"features": features}}, self._path)
+        try:
+            with chdir(study.home):
+                self.names = tuner.write_features(
+                    {"data": data | {"features": features}}, self._path
+                )
+        except tuner.InputError as error:
+            raise tuner.InputError(f"{error} In the config, see data, {keys}.") from error
         with rasterio.open(self._path) as raster:
-            self.shape, self.place = (
-                raster.shape,
-                {"crs": raster.crs, "transform": raster.transform},
-            )
+            self.shape = raster.shape
+            self.place = {"crs": raster.crs, "transform": raster.transform}
             self.x: Array = raster.read().reshape(raster.count, -1).T.copy()  # (pixel, feature)
         self.observed = np.flatnonzero(np.isfinite(self.x).all(axis=1))
 
@@ -60,21 +84,32 @@ class Scene:
         return np.asarray(rows.astype(int) * self.shape[1] + cols.astype(int))
 
     def labelled(self, source: Mapping[str, Any]) -> pd.DataFrame:
-        """`class` and `group` by pixel, from the keys of a job's data that concern its labels."""
+        """`class` and `group` by pixel, from the keys of a job's data that concern its labels.
+
+        A pixel is there once, so that it cannot both train and test.
+        """
+        _check_keys(source, SCENE_KEYS + LABEL_KEYS)
         data = {key: source[key] for key in LABEL_KEYS if key in source}
-        data |= {"image": str(self._path), "features": [1], "max_samples": max(10, len(self.x))}
+        data |= {"image": str(self._path), "features": [1], "max_samples": 2 * len(self.x) + 10**6}
         with chdir(self._home):
             table = tuner.extract({"data": data})
-        return table[["class", "group"]].astype(str).set_index(self.pixels(table))
+        table = table[["class", "group"]].astype(str).set_index(self.pixels(table))
+        classes = table.groupby(level=0)["class"].nunique()
+        if contested := (classes > 1).sum():
+            print(f"Left out {contested:,} pixels with points of several classes.", file=sys.stderr)
+        return table[~table.index.duplicated()].drop(classes.index[classes > 1])
 
-    def codes(self, source: Mapping[str, Any], classes: Sequence[str]) -> Array:
-        """Each pixel's place in `classes`, or UNLABELLED."""
+    def codes(self, source: Mapping[str, Any], classes: list[str]) -> Array:
+        """Each pixel's place in `classes`, or UNLABELLED. A class that is new is added to them."""
         labels, codes = self.labelled(source)["class"], np.full(len(self.x), UNLABELLED)
+        spelling = {name.casefold(): name for name in classes}
+        labels = labels.map({own: spelling.get(own.casefold(), own) for own in labels.unique()})
+        if len(new := sorted(set(labels) - set(classes))) == labels.nunique():
+            raise tuner.InputError(f"{source['labels']} has none of {classes}. Give it a legend.")
+        if new:
+            print(f"The reference has no {new}, so those count as errors.", file=sys.stderr)
+        classes += new
         codes[labels.index] = pd.Index(classes).get_indexer(pd.Index(labels))
-        if (codes == UNLABELLED).all():
-            raise tuner.InputError(
-                f"{source['labels']} has none of the classes {classes}. Give it a legend."
-            )
         return codes
 
     def write_map(self, path: Path, codes: Array, classes: Sequence[str]) -> Data:

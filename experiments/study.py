@@ -23,6 +23,7 @@ from rich.progress import track
 import tuner
 
 ALPHA = 0.05
+SLIGHT = 0.02  # a difference in accuracy
 VERDICTS = {True: "holds", False: "does not hold", None: "cannot be told"}
 DESIGN = "design.yaml"
 
@@ -110,6 +111,10 @@ class Study:
         ours = f"{a:.2f} against {b:.2f} (p = {p:.1g}){more}"
         self.finding(paper, ours, a > b if p < ALPHA else None)
 
+    def sameness(self, paper: str, ours: str, gap: float, significant: Any) -> None:
+        """The paper found no difference. A large one that may be chance decides nothing."""
+        self.finding(paper, ours, False if significant else (abs(gap) < SLIGHT or None))
+
     def addition(self, ours: str) -> None:
         self.findings.append({"paper": "Not in the paper", "ours": ours, "verdict": "new"})
 
@@ -142,7 +147,8 @@ def _conduct(study: Study, design: D, run: Callable[[Study, D], None]) -> None:
     settings, record = design.model_dump(mode="json"), study.out / DESIGN
     text = yaml.safe_dump(settings, sort_keys=False, default_flow_style=None)
     occupied = study.out.is_file() or any(study.out.glob("[!.]*"))
-    if occupied and not (record.is_file() and record.read_text() == text):
+    begun = any(path.stat().st_size for path in study.out.glob("cells/*"))
+    if occupied and not (record.is_file() and (record.read_text() == text or not begun)):
         raise tuner.InputError(f"{study.out} holds something else. Choose another --out.")
     study.out.mkdir(parents=True, exist_ok=True)
     with FileLock(study.out / ".lock", blocking=False):
@@ -176,5 +182,7 @@ def main(name: str, kind: type[D], run: Callable[[Study, D], None]) -> None:
         parser.exit(2, f"{error}\n")
     except Timeout:
         parser.exit(2, f"Another study is working in {out}. Choose another --out.\n")
+    except OSError as error:
+        parser.exit(1, f"The study cannot go on: {error}\n")
     except KeyboardInterrupt:
         parser.exit(130, "Stopped. The same command goes on from here.\n")

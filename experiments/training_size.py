@@ -10,7 +10,7 @@ from scipy.stats import iqr, kruskal
 import tuner
 from experiments.scenes import Array, Data, Scene
 from experiments.simulation import spectral_scene
-from experiments.study import ALPHA, Design, Row, Study, crossed, main, panels
+from experiments.study import ALPHA, SLIGHT, Design, Row, Study, crossed, main, panels
 
 FOREST, SVM = "random_forest", "svm"
 SIMULATED = {
@@ -33,7 +33,8 @@ class TrainingSize(Design):
         "features_per_split": list(range(1, 21)),
     }
     data: Data | None = Field({"example": "indian_pines"})  # None simulates a scene
-    sizes: list[PositiveInt] = Field(list(range(300, 3601, 300)), min_length=4)  # half are to test
+    features: Any = "bands"
+    sizes: list[PositiveInt] = Field(list(range(300, 3601, 300)))  # half are to test
     draws: int = Field(5, ge=2)
     folds: int = Field(5, ge=2)
     repeats: PositiveInt = 1  # of the cross-validation
@@ -101,14 +102,14 @@ def trends(draws: pd.DataFrame) -> pd.Series:
 
 
 def _maps(draws: pd.DataFrame, scene: Scene, labels: pd.Series, seed: int) -> pd.DataFrame:
-    """(observed pixel, size): the labels from the best draw of each size."""
+    """(observed pixel, draw): the forests' labels."""
     maps = {}
-    for _, row in draws.loc[draws.groupby("size")["median"].idxmax()].iterrows():
+    for number, row in draws.iterrows():
         train = draw_halves(labels, row["size"], [seed, row["size"], row["draw"]])[0]
         fits = tuner.fit_grid(
             scene.x[train], labels[train], row["setting"], model=FOREST, seed=seed
         )
-        maps[row["size"]] = pd.Categorical(fits.predict(scene.x[scene.observed])[:, 0])
+        maps[number] = pd.Categorical(fits.predict(scene.x[scene.observed])[:, 0])
     return pd.DataFrame(maps)
 
 
@@ -157,7 +158,7 @@ def _charts(study: Study, draws: pd.DataFrame, classes: pd.DataFrame, tests: pd.
     study.figure("classes", figure)
 
 
-def _findings(study: Study, tests: Any, medians: Any, differing: float) -> None:
+def _findings(study: Study, tests: Any, medians: Any, differing: tuple[float, float]) -> None:
     forest, svm = tests.loc[FOREST], tests.loc[SVM]
     for claim, test, key in (
         ("Accuracy differs among sizes", "Kruskal-Wallis", "kruskal_p"),
@@ -177,22 +178,25 @@ def _findings(study: Study, tests: Any, medians: Any, differing: float) -> None:
         "5,000 of 12,000 pixels are enough",
         f"{own[part]:.3f} with {part:,}, and {own[last]:.3f} with {last:,} "
         f"(SVM: {medians[SVM][part]:.3f} and {medians[SVM][last]:.3f})",
-        own[last] - own[part] < 0.01 if last >= 12_000 else None,
+        own[last] - own[part] < SLIGHT if last >= 12_000 else None,
     )
     study.finding(
         "User's accuracy rises with the size, and producer's does not",
         f"a rise has p = {forest['ua_rise_p']:.1g} and {forest['pa_rise_p']:.1g}",
         forest["ua_rise_p"] < ALPHA <= forest["pa_rise_p"],
     )
-    ours = f"in {differing:.0%} of the pixels"
-    study.finding("The smallest and largest models' maps differ much", ours, differing > 0.1)
+    ours = "in {:.0%} of the pixels, and two draws of the largest size in {:.0%}".format(*differing)
+    holds = differing[0] - differing[1] > SLIGHT or None
+    study.finding("The smallest and largest models' maps differ", ours, holds)
     study.metrics = {f"{model}_median": medians[model][last] for model in medians}
 
 
 def run(study: Study, design: TrainingSize) -> None:
     data = design.data or spectral_scene(study.out / "simulated", SIMULATED, 4, 300, design.seed)
-    scene = Scene(study, data, data.get("features", "bands"))
+    scene = Scene(study, data, design.features, "features")
     labels, sizes = scene.labelled(data)["class"], sorted(set(design.sizes), reverse=True)
+    if len(sizes) < 4:
+        raise tuner.InputError("A quadratic trend needs four different sizes.")
     if not (fewest := 4 * labels.nunique()) <= sizes[-1] <= sizes[0] <= len(labels):
         raise tuner.InputError(f"With these labels, sizes must be {fewest} to {len(labels):,}.")
     if design.mapped_class and design.mapped_class not in set(labels):
@@ -211,8 +215,11 @@ def run(study: Study, design: TrainingSize) -> None:
     study.table("accuracy", summary)
     study.table("tests", tests.rename_axis("model"))
     study.table("classes", classes)
-    maps = _maps(draws[draws["model"] == FOREST], scene, labels, design.seed)
-    differing = _compare_maps(study, scene, maps, design.mapped_class)
+    ranked = draws[draws["model"] == FOREST].sort_values(["size", "median"])
+    maps = _maps(ranked.groupby("size").tail(1), scene, labels, design.seed)
+    twin = _maps(ranked.iloc[[-2]], scene, labels, design.seed).iloc[:, 0]
+    chance = (twin.astype(str) != maps.iloc[:, -1].astype(str)).mean()
+    differing = _compare_maps(study, scene, maps, design.mapped_class), chance
     _charts(study, draws, classes, tests)
     _findings(study, tests, summary["median"].unstack("model"), differing)
 

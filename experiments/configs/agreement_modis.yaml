@@ -1,4 +1,4 @@
-# Six years of MODIS NDVI in Mato Grosso. Points whose class changed between years are left out.
+# Six years of MODIS NDVI in Mato Grosso. Pixels whose class changed between years are left out.
 data:
   image: [$TUNER_DATA/modis_lucc_mt/ndvi.tif, $TUNER_DATA/modis_lucc_mt/mir.tif]
   dates: $TUNER_DATA/modis_lucc_mt/timeline.txt

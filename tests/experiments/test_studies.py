@@ -90,21 +90,32 @@ def test_agreement(study):
     a, b = (ours & ~theirs).sum(), (theirs & ~ours).sum()
     assert row["accuracy"] == pytest.approx(theirs.mean(), 1e-5)
     assert row["chi2"] == pytest.approx((abs(a - b) - 1) ** 2 / (a + b), 1e-5)
-    assert len(tables["support_sets"]) == 4 * 3
+    assert set(tables["support_sets"].value_counts("pool")) == {3}
 
 
 def test_agreement_harmonises_given_maps_on_real_series(study):
     folder = public("slovenia_s2_ndvi")
     Path("all.csv").write_text("code,class\n1,open\n2,forest\n3,open\n4,open\n8,built\n")
-    Path("green.csv").write_text("code,class\n1,open\n2,forest\n3,open\n4,forest\n8,built\n")
+    Path("green.csv").write_text("code,class\n1,Open\n2,forest\n3,Open\n4,scrub\n8,built\n")
     right, other = (
         {"labels": f"{folder}/lulc.tif", "legend": f"{n}.csv"} for n in ("all", "green")
     )
     data = right | {"image": f"{folder}/ndvi.tif", "mask": f"{folder}/cloud_mask.tif"}
     config = {"data": data, "maps": {"other": other, "right": right}, "ancillary": [], "sets": 2}
-    accuracy = study("agreement", config)["accuracy"].set_index(["part", "model"])["accuracy"]
+    tables = study("agreement", config)
+    accuracy = tables["accuracy"].set_index(["part", "model"])["accuracy"]
+    assert len(tables["points"]) == 1159
+    assert set(tables["points"]["other"]) == {"open", "forest", "scrub", "built"}
     assert accuracy["every point", "right"] == 1
     assert accuracy["disagreement", "other"] == 0
+
+
+def test_points_of_one_pixel_never_both_train_and_test(study):
+    folder = public("modis_lucc_mt")
+    data = {"image": "ndvi.tif", "dates": "timeline.txt", "labels": "samples.csv"}
+    data = {key: str(folder / name) for key, name in data.items()}
+    points = study("agreement", {"data": data, "ancillary": [], "sets": 2})["points"]
+    assert len(points) == points["pixel"].nunique() == 336 - 77
 
 
 def test_sampling_design(study):
@@ -150,6 +161,7 @@ def test_a_killed_study_goes_on_to_the_same_tables(study, capsys):
         ("mixed_pixels", {"size": [10]}, "size: Extra inputs"),
         ("mixed_pixels", {"map": "nothing.tif"}, "The map cannot be read"),
         ("training_size", {"sizes": [100, 200, 300, 20_000]}, "sizes must be 64 to 10,249"),
+        ("training_size", {"data": {"example": "indian_pines", "blocks": "9px"}}, "cannot use"),
         ("optimisers", {"train": 900, "features": "bands"}, "have under 950 pixels"),
     ],
 )
@@ -157,6 +169,14 @@ def test_a_wrong_design_is_refused(study, capsys, name, config, message):
     with pytest.raises(SystemExit, match="2"):
         study(name, config)
     assert message in capsys.readouterr().err
+
+
+def test_a_corrected_design_may_use_the_same_folder(study):
+    with pytest.raises(SystemExit, match="2"):
+        study("mixed_pixels", MIXED | {"map": "nothing.tif"})
+    with pytest.raises(SystemExit, match="2"):
+        study("mixed_pixels", MIXED | {"map": "other.tif"})
+    assert "other.tif" in Path("out/design.yaml").read_text()
 
 
 def test_a_folder_with_other_work_is_left_alone(study):
