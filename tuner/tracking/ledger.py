@@ -1,12 +1,15 @@
 """Creates runs and logs to them, leaving out what an earlier process did for the same job."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
+
+from tuner.tracking.embedded import EndedRun, insert_runs
+from tuner.tracking.location import database_of
 
 Points = list[tuple[str, float | None, int]]  # key, value, step
 
@@ -19,9 +22,15 @@ def _all_runs(client: MlflowClient, experiments: list[str], query: str) -> Itera
         yield from page
 
 
+def tags_of(kind: str, name: str, parent: str | None = None, **more: str) -> dict[str, str]:
+    tags = {f"tuner.{key}": value for key, value in (more | {"kind": kind, "name": name}).items()}
+    return tags | ({"mlflow.parentRunId": parent} if parent else {})
+
+
 class Ledger:
     def __init__(self, client: MlflowClient, experiment: str) -> None:
         self._client, self.experiment = client, experiment
+        self._database = database_of(client.tracking_uri.partition("?")[0])
         self._named: dict[tuple[str, str], Run] = {}  # by kind, and the name that we gave it
         self.earlier: dict[str, Run] = {}
         self._steps = cache(self._read_steps)
@@ -46,15 +55,24 @@ class Ledger:
         """As an earlier process left it."""
         return self.earlier[run_id].info.status if run_id in self.earlier else None
 
-    def create(self, kind: str, name: str, parent: str | None, **tags: str) -> str:
-        if run := self._named.get((kind, name)):
+    def create(self, name: str, tags: Mapping[str, str]) -> str:
+        if run := self._named.get((tags["tuner.kind"], name)):
             return str(run.info.run_id)
-        tags = {
-            f"tuner.{key}": value for key, value in (tags | {"kind": kind, "name": name}).items()
-        }
-        if parent:
-            tags["mlflow.parentRunId"] = parent
-        return str(self._client.create_run(self.experiment, tags=tags, run_name=name).info.run_id)
+        run = self._client.create_run(self.experiment, tags=dict(tags), run_name=name)
+        return str(run.info.run_id)
+
+    def add_ended(self, runs: Sequence[EndedRun]) -> Iterator[str]:
+        """Each run's id, as soon as it is logged."""
+        earlier = any((run.tags["tuner.kind"], run.name) in self._named for run in runs)
+        if self._database and not earlier:
+            yield from insert_runs(self._database, self.experiment, runs)
+            return
+        for run in runs:
+            run_id = self.create(run.name, run.tags)
+            if self.status(run_id) in (None, "RUNNING"):
+                self.log(run_id, run.params, [(*item, 0) for item in run.metrics.items()])
+                self._client.set_terminated(run_id, run.status)
+            yield run_id
 
     def _read_steps(self, run_id: str, key: str) -> set[int]:
         return {point.step for point in self._client.get_metric_history(run_id, key)}

@@ -4,7 +4,9 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -21,12 +23,14 @@ from tuner.result.folder import CONTENT, MODELS
 from tuner.result.record import Entry, Finalist, Result, Tracked
 from tuner.result.ticket import Ticket
 from tuner.tracking.description import describe_result
-from tuner.tracking.ledger import Ledger, Points
+from tuner.tracking.embedded import EndedRun
+from tuner.tracking.ledger import Ledger, Points, tags_of
 from tuner.tracking.location import active_run, callers_uri, without_passwords
 from tuner.tracking.pyfunc import save_pyfunc
 from tuner.tracking.store import open_store
 
 MODEL, OUTER_TRIALS = "model", "outer_trials.json"
+SECONDS_BETWEEN_CURVES = 2
 
 
 @dataclass
@@ -36,6 +40,7 @@ class _Search:
     best: float | None = None
     points: Points = field(default_factory=list)  # not yet logged
     outer: list[Entry] = field(default_factory=list)
+    steps: Counter[int] = field(default_factory=Counter)  # by outer fold
 
 
 def _figures(model: Finalist) -> dict[str, float | None]:
@@ -77,7 +82,8 @@ class JobRuns:
         self._log, self._data = ledger.log, ticket.data
         self._searches: dict[str, _Search] = {}
         self._trials: list[tuple[Entry, str]] = []
-        self._job = ledger.create("job", name, parent and parent.info.run_id, key=ticket.key)
+        tags = tags_of("job", name, parent and parent.info.run_id, key=ticket.key)
+        self._job, self._drawn = ledger.create(name, tags), 0.0
         self.complete = ledger.status(self._job) == "FINISHED"
         self.tracked = Tracked(
             tracking_uri=without_passwords(uri),
@@ -85,9 +91,6 @@ class JobRuns:
             run_id=self._job,
             model_uri=f"runs:/{self._job}/{MODEL}",
         )
-
-    def _create(self, kind: str, name: str, parent: str, **tags: str) -> str:
-        return self._ledger.create(kind, name, parent, job=self._job, **tags)
 
     def describe(self, params: Mapping[str, Any]) -> None:
         if self._ledger.status(self._job):
@@ -100,38 +103,57 @@ class JobRuns:
             self._client.log_inputs(self._job, [DatasetInput(dataset, tags)])
 
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
-        run_id = self._create("search", name, self._job, strategy=params["strategy"])
+        tags = tags_of("search", name, self._job, job=self._job, strategy=params["strategy"])
+        run_id = self._ledger.create(name, tags)
         self._searches[name] = _Search(run_id)
         self._log(run_id, params)
 
-    def add_trial(self, entry: Entry) -> None:
-        search = self._searches[entry.search]
-        if entry.outer_fold is not None:
-            step = sum(earlier.outer_fold == entry.outer_fold for earlier in search.outer) + 1
-            search.outer.append(entry)
-            search.points.append((f"outer_{entry.outer_fold}_cv_score", entry.score, step))
-            return
-        search.trials += 1
-        tags = {"strategy": entry.strategy, "state": entry.state}
-        tags |= {"error": entry.error} if entry.error else {}
-        run_id = self._create("trial", f"{entry.search}-{search.trials}", search.run_id, **tags)
-        self._trials.append((entry, run_id))
-        points: Points = [("cv_score", entry.score, 0), ("seconds", entry.seconds, 0)]
-        points += [(f"fold_{f}_score", score, 0) for f, score in enumerate(entry.fold_scores)]
-        if self._ledger.status(run_id) in (None, "RUNNING"):
-            self._log(run_id, entry.params, points)
-            self._client.set_terminated(run_id, "FAILED" if entry.score is None else "FINISHED")
-        if entry.score is not None and (search.best is None or entry.score > search.best):
-            search.best = entry.score
-        search.points.append(("best_cv_score", search.best, search.trials))
+    def _trial_run(self, search: _Search, entry: Entry) -> EndedRun:
+        name, more = (
+            f"{entry.search}-{search.trials}",
+            {"error": entry.error} if entry.error else {},
+        )
+        more |= {"job": self._job, "strategy": entry.strategy, "state": entry.state}
+        figures = {"cv_score": entry.score, "seconds": entry.seconds}
+        figures |= {f"fold_{f}_score": score for f, score in enumerate(entry.fold_scores)}
+        return EndedRun(
+            name,
+            "FAILED" if entry.score is None else "FINISHED",
+            tags_of("trial", name, search.run_id, **more),
+            entry.params,
+            {key: value for key, value in figures.items() if value is not None},
+        )
 
-    def draw_curves(self, name: str) -> None:
-        """Extend a search's curves, on its own run and on the job's, by the trials since last."""
-        search = self._searches[name]
-        points, search.points = search.points, []
-        self._log(search.run_id, points=points)
-        best = [(f"{key}/{name}", v, step) for key, v, step in points if key == "best_cv_score"]
-        self._log(self._job, points=best)
+    def add_trials(self, entries: Sequence[Entry]) -> Iterator[None]:
+        """Those of one search. It pauses after each trial's run, where the writer may stop."""
+        search, runs = self._searches[entries[0].search], []
+        for entry in entries:
+            if (fold := entry.outer_fold) is not None:
+                search.outer.append(entry)
+                search.steps[fold] += 1
+                search.points.append((f"outer_{fold}_cv_score", entry.score, search.steps[fold]))
+                continue
+            search.trials += 1
+            runs.append((entry, self._trial_run(search, entry)))
+            if entry.score is not None and (search.best is None or entry.score > search.best):
+                search.best = entry.score
+            search.points.append(("best_cv_score", search.best, search.trials))
+        ids = self._ledger.add_ended([run for _, run in runs])
+        for (entry, _), run_id in zip(runs, ids, strict=True):
+            self._trials.append((entry, run_id))
+            yield
+        if time.monotonic() > self._drawn + SECONDS_BETWEEN_CURVES:
+            self.draw_curves()
+
+    def draw_curves(self) -> None:
+        """Extend each search's curves, on its own run and on the job's, by its new trials."""
+        for name, search in self._searches.items():
+            if points := search.points:
+                search.points = []
+                self._log(search.run_id, points=points)
+                best = [(f"{k}/{name}", v, step) for k, v, step in points if k == "best_cv_score"]
+                self._log(self._job, points=best)
+        self._drawn = time.monotonic()
 
     def add_best(self, name: str, params: Mapping[str, Any], score: float) -> None:
         """The outcome of a lone search, which has no comparison and no result folder."""

@@ -14,8 +14,8 @@ from mlflow import MlflowClient, MlflowException
 
 from tuner.errors import PROXY_ALONE
 from tuner.files import replacing
+from tuner.tracking.embedded import BESIDE, artifacts_of, follow_move
 from tuner.tracking.location import database_of, is_server, sqlite_uri
-from tuner.tracking.moving import BESIDE, artifacts_of, follow_move
 
 DEFAULT_EXPERIMENT = "tuner"
 CONNECT_SECONDS = 5

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tuner.errors import Outage
-from tuner.tracking.ledger import Ledger
+from tuner.tracking.ledger import Ledger, tags_of
 from tuner.tracking.location import resolve_uri, without_passwords
 from tuner.tracking.store import open_store
 
@@ -23,7 +23,7 @@ def log_study(
     try:
         client, experiment_id = open_store(uri, experiment)
         ledger = Ledger(client, experiment_id)
-        run_id = ledger.create("study", name, None)
+        run_id = ledger.create(name, tags_of("study", name))
         ledger.log(run_id, params, [(key, float(value), 0) for key, value in metrics.items()])
         for file in files:
             client.log_artifact(run_id, str(file))

@@ -4,7 +4,6 @@ import logging
 import shlex
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from types import TracebackType
@@ -63,9 +62,13 @@ class Tracker:
         self._submit(lambda runs: runs.start_search(name, params))
 
     def add_batch(self, entries: Sequence[Entry]) -> None:
-        for entry in entries:
-            self._submit(partial(lambda own, runs: runs.add_trial(own), entry))
-        self._submit(lambda runs: runs.draw_curves(entries[0].search))
+        def add(runs: "JobRuns") -> None:
+            for _ in runs.add_trials(entries):
+                self._steps += 1
+                if self._stopping:
+                    return
+
+        self._submit(add)
 
     def add_best(self, name: str, params: Mapping[str, Any], score: float) -> None:
         self._submit(lambda runs: runs.add_best(name, params, score))
@@ -77,10 +80,14 @@ class Tracker:
         if self._thread.is_alive():
             self._tasks.put(task)
 
+    @property
+    def _stopping(self) -> bool:
+        return self._status in ("KILLED", None)
+
     def _write(self) -> None:
         assert self._runs
         try:
-            while (task := self._tasks.get()) and self._status not in ("KILLED", None):
+            while (task := self._tasks.get()) and not self._stopping:
                 task(self._runs)
                 self._steps += 1
         except Exception as error:
@@ -130,6 +137,7 @@ class Tracker:
             return
         if kind is not None:
             self._status = "FAILED" if issubclass(kind, Exception) else "KILLED"
+        self._tasks.put(lambda runs: runs.draw_curves())
         self._tasks.put(None)
         try:
             if self._status != "KILLED":

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 from tuner.errors import InputError
+from tuner.tracking.embedded import follow_move
 from tuner.tracking.location import database_of, is_server, without_passwords
-from tuner.tracking.moving import follow_move
 
 
 def serve_ui(uri: str, host: str, port: int, allowed_hosts: str | None) -> NoReturn:
