@@ -5,8 +5,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from tests.helpers import blobs
 from tuner.models.registry import get_family
-from tuner.models.trees import family as trees
 from tuner.models.trees.forest import Forest
+from tuner.workers import Workers
 
 X, Y = blobs((80, 40, 20, 10), features=6, spread=2)
 NEW = blobs((700,) * 4, features=6, spread=3, seed=1)[0]
@@ -20,12 +20,13 @@ NEW = blobs((700,) * 4, features=6, spread=3, seed=1)[0]
         ("cart", DecisionTreeClassifier, {"min_samples_leaf": 200}),
         ("cart", DecisionTreeClassifier, {"class_weight": "balanced", "max_depth": 3}),
         ("random_forest", RandomForestClassifier, {"n_estimators": 30, "min_samples_leaf": 3}),
+        ("random_forest", RandomForestClassifier, {"class_weight": "balanced", "ccp_alpha": 0.01}),
     ],
 )
-def test_shares_are_scikit_learns(monkeypatch, name, theirs, setting):
-    monkeypatch.setattr(trees, "WORK_AT_ONCE", 2000)
+def test_shares_are_scikit_learns(name, theirs, setting):
     setting = get_family(name).baseline(6) | setting
-    ours = get_family(name).trainer(X, Y, seed=7).fit(setting, None)[0]
+    with Workers(2) as workers:
+        ours = get_family(name).trainer(X, Y, seed=7).fit(setting, workers)[0]
     expected = theirs(**setting, random_state=7).fit(X, Y)
     assert ours.shares(NEW) == pytest.approx(expected.predict_proba(NEW))
     assert np.array_equal(ours.predict(NEW), expected.predict(NEW))

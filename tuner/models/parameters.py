@@ -13,6 +13,7 @@ from tuner.errors import InputError, unknown
 
 Setting = dict[str, Any]
 DIGITS = 12  # kept of a decoded number, so that 2^-3 comes out as 0.125
+LARGEST = 1e300
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
@@ -91,7 +92,7 @@ def octaves(low: int, high: int, per: int = 1) -> Range:
 
 
 def finite(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < LARGEST:
         raise InputError(f"space.{name}: {value!r} is not a number. Write it as 0.5, 1e-3 or 2^-7.")
     return float(value)
 

@@ -1,8 +1,7 @@
 """scikit-learn's decision tree and random forest as model families."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any
 
@@ -12,19 +11,15 @@ from tuner.arrays import Array, Floats, Ints
 from tuner.compiled import announced_compiling
 from tuner.errors import unknown
 from tuner.models import parameters
-from tuner.models.family import Family, PathModels
+from tuner.models.family import Family
 from tuner.models.parameters import Branch, Range, Setting, Values
 from tuner.models.svm.training import prepare_engine
 from tuner.models.trees.forest import Forest, Nodes
-from tuner.workers import Workers, current_worker
+from tuner.models.trees.growing import TreeTrainer
 
 SHARED = ("max_features", "min_samples_leaf", "max_depth", "criterion", "ccp_alpha", "class_weight")
 LIMITS = {"n_estimators": 10_000, "min_samples_leaf": 10**6, "max_depth": 1000}
 CRITERIA = ("gini", "entropy")
-WORK_AT_ONCE = 2 * 10**6  # samples × features per split × trees, between two looks for Ctrl-C
-
-# From samples, codes, scikit-learn's options and a number of threads to fitted trees.
-Grow = Callable[[Array, Ints, dict[str, Any], int], list[Any]]
 
 
 def _value(name: str, value: Any, features: int) -> Any:
@@ -58,46 +53,6 @@ def _counted(values: Values, features: int) -> Values:
     return Range(counts[0], counts[1], values.log) if isinstance(values, Range) else counts
 
 
-def _grow_tree(x: Array, codes: Ints, options: dict[str, Any], threads: int) -> list[Any]:
-    from sklearn.tree import DecisionTreeClassifier
-
-    return [DecisionTreeClassifier(**options).fit(x, codes)]
-
-
-def _grow_forest(x: Array, codes: Ints, options: dict[str, Any], threads: int) -> list[Any]:
-    """In instalments, which give the trees that one call would."""
-    from sklearn.ensemble import RandomForestClassifier
-
-    forest = RandomForestClassifier(**options, n_jobs=threads, warm_start=True)
-    total, step = forest.n_estimators, threads * (1 + WORK_AT_ONCE // len(x) // forest.max_features)
-    for count in (*range(step, total, step), total):
-        current_worker().check()
-        forest.set_params(n_estimators=count).fit(x, codes)
-    return list(forest.estimators_)
-
-
-@dataclass(frozen=True)
-class TreeTrainer:
-    grow: Grow
-    x: Array
-    codes: Ints
-    seed: int
-
-    def fit(self, setting: Setting, workers: Workers | None) -> tuple[Forest, bool]:
-        options = setting | {"random_state": self.seed}
-        if "max_features" in setting:  # some may be switched off
-            options["max_features"] = min(setting["max_features"], self.x.shape[1])
-        if weighting := setting.get("class_weight"):
-            weights = parameters.class_weights(weighting, self.codes)
-            options["class_weight"] = dict(enumerate(weights.tolist()))
-        trees = self.grow(self.x, self.codes, options, workers.count if workers else 1)
-        return Forest.of(trees, int(self.codes.max()) + 1), True
-
-    def fit_path(self, settings: Sequence[Setting]) -> PathModels:
-        forests = [self.fit(setting, None)[0] for setting in settings]
-        return lambda x: [forest.predict(x) for forest in forests]
-
-
 @cache
 def _prepare() -> None:
     leaf = Nodes(*map(np.array, ([0], [0], [np.nan], [0], [0, 1], [0], [1.0])))
@@ -124,6 +79,9 @@ class _TreeFamily(Family):
         pruning = setting.get("ccp_alpha", 0.0)
         return -setting["min_samples_leaf"], -pruning, setting.get("max_features", 0)
 
+    def trainer(self, x: Floats, codes: Ints, seed: int) -> TreeTrainer:
+        return TreeTrainer(np.asfortranarray(x, np.float32), codes, seed)
+
     def restore(
         self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int
     ) -> Forest:
@@ -144,9 +102,6 @@ class ForestFamily(_TreeFamily):
             "min_samples_leaf": Range(1, 8, log=True),
         }
 
-    def trainer(self, x: Floats, codes: Ints, seed: int) -> TreeTrainer:
-        return TreeTrainer(_grow_forest, np.asfortranarray(x, np.float32), codes, seed)
-
 
 class CartFamily(_TreeFamily):
     title = "classification tree (CART, scikit-learn)"
@@ -161,6 +116,3 @@ class CartFamily(_TreeFamily):
             "min_samples_leaf": Range(1, 32, log=True),
             "ccp_alpha": Range(1e-5, 0.03, log=True),
         }
-
-    def trainer(self, x: Floats, codes: Ints, seed: int) -> TreeTrainer:
-        return TreeTrainer(_grow_tree, np.asfortranarray(x, np.float32), codes, seed)

@@ -66,25 +66,22 @@ class Forest:
     @classmethod
     def of(cls, trees: Sequence[Any], classes: int) -> "Forest":
         """From scikit-learn's fitted trees, which number a left child right after its parent."""
-        parts: list[dict[str, Array]] = []
-        root = 0
-        for tree in (estimator.tree_ for estimator in trees):
-            leaf = tree.children_right < 0
-            shares = tree.value[:, 0] * leaf[:, None]
-            parts.append(
-                {
-                    "roots": np.array([root]),
-                    "features": tree.feature.clip(min=0),
-                    "thresholds": np.where(leaf, np.nan, tree.threshold),
-                    "rights": root + np.where(leaf, np.arange(len(leaf)), tree.children_right),
-                    "starts": np.count_nonzero(shares, axis=1),
-                    "classes": shares.nonzero()[1],
-                    "shares": shares[shares > 0],
-                }
-            )
-            root += len(leaf)
-        arrays = {name: np.concatenate([part[name] for part in parts]) for name in Nodes._fields}
-        arrays["starts"] = np.concatenate([[0], np.cumsum(arrays["starts"])])
+        sizes = [tree.node_count for tree in trees]
+        features, thresholds, rights, values = (
+            np.concatenate([getattr(tree, name) for tree in trees])
+            for name in ("feature", "threshold", "children_right", "value")
+        )
+        roots, leaf = np.cumsum([0, *sizes[:-1]]), rights < 0
+        shares = values[:, 0] * leaf[:, None]
+        arrays = {
+            "roots": roots,
+            "features": features.clip(min=0),
+            "thresholds": np.where(leaf, np.nan, thresholds),
+            "rights": np.where(leaf, np.arange(len(leaf)), roots.repeat(sizes) + rights),
+            "starts": np.concatenate([[0], np.cumsum(np.count_nonzero(shares, axis=1))]),
+            "classes": shares.nonzero()[1],
+            "shares": shares[shares > 0],
+        }
         return cls(_typed(arrays), classes)
 
     @classmethod
