@@ -10,6 +10,7 @@ from benchmarks import (
     commands,
     families,
     imagery,
+    interfaces,
     models,
     page,
     reports,
@@ -34,6 +35,7 @@ PARTS = {
     "rvm": families.rvm,
     "report": reports.report,
     "cluster": cluster.cluster,
+    "interfaces": interfaces.interfaces,
     "mixed_pixels": studies.mixed_pixels,
     "support_sets": studies.support_sets,
 }
@@ -50,6 +52,7 @@ def main():
     parser.add_argument(
         "--limit", type=float, default=600, help="seconds; a longer peer is sampled"
     )
+    parser.add_argument("--cases", nargs="+", help="words in the titles of `interfaces` to keep")
     options = parser.parse_args()
     prepare_engine()
     for part in options.parts:
@@ -57,7 +60,7 @@ def main():
         for row in PARTS[part](options):
             print(part, *(f"{title}: {cell}" for title, cell in row.items()), sep=" | ", flush=True)
             rows.append(row)
-        if options.workloads == list(TITLES) and options.peers == PEERS:
+        if options.workloads == list(TITLES) and options.peers == PEERS and not options.cases:
             page.write_table(part, rows)
             if part == "grid":
                 page.draw_chart(rows)

@@ -62,7 +62,7 @@ def mixed_pixels(options):
             "scikit-learn": str(Ratio(peer[-1] / own[-1], True)),
             "labels that differ": f"{theirs[1]:.3%}",
         }
-    sets = len(design.shares) * design.repeats
+    sets = (len(design.shares) + 1) * design.repeats
     hours, slow = (sets * np.interp(design.sizes, SIZES, t).sum() / 3600 for t in (own, peer))
     yield {
         "": f"all 66,000 maps, projected: 1/{PAPER_CORE_HOURS / hours:,.0f} of the paper's time",

@@ -1,3 +1,3 @@
-from tuner.cli.main import app
+from tuner.cli.main import main
 
-app(prog_name="tuner")
+main()

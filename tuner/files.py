@@ -1,5 +1,6 @@
 """Paths as users give them, and writing a file so that no reader ever sees a part of it."""
 
+import errno
 import glob
 import re
 import shutil
@@ -8,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tuner.errors import InputError
+from tuner.errors import InputError, Outage
 
 Paths = str | Path | Iterable[str | Path]
 JOB_SUFFIXES = (".yaml", ".yml", ".json")
@@ -59,6 +60,13 @@ def clear_scratch(folder: Path) -> None:
     """Only for whoever holds the folder's lock."""
     for scratch in folder.glob(f"{SCRATCH}*"):
         shutil.rmtree(scratch)
+
+
+def unwritable(path: Path, error: Exception) -> Exception:
+    """A full disk is no fault of the input, and the work can go on once there is room."""
+    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    cause = getattr(error, "strerror", None) or error
+    return (Outage if full else InputError)(f"{path} cannot be written: {cause}")
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar, get_args
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from tuner.errors import InputError, unknown
@@ -14,16 +13,6 @@ M = TypeVar("M", bound=BaseModel)
 def split_commas(value: Any) -> Any:
     """Text such as "rbf, linear" as a list."""
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
-
-
-def inline_list(value: Any, key: str, example: str) -> Any:
-    """Text as the inside of a YAML list, which is how an option takes names with details."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return yaml.safe_load(f"[{value}]")
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f'{key}: {value!r} is not a list such as "{example}".') from error
 
 
 def _section(model: type[BaseModel], keys: tuple[Any, ...]) -> type[BaseModel]:

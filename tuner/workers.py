@@ -105,6 +105,10 @@ def _cores() -> int:
     return int(cpu_count())
 
 
+def any_running() -> bool:
+    return any(thread.name.startswith(THREAD_NAME) for thread in threading.enumerate())
+
+
 def thread_count(wanted: int | None) -> int:
     return wanted or _cores()
 

@@ -194,3 +194,22 @@ def test_class_names_come_from_an_envi_header():
 def test_an_undeclared_background_is_pointed_out(caplog):
     tuner.sample_map(raster("map.tif", np.uint8(truth())))
     assert "0 (33% of it) counts as a class" in caplog.text
+
+
+def test_maps_are_tested_on_their_area_and_not_on_an_equal_sample():
+    # One map has all of a small class wrong, and the other a fifth of the large one.
+    right = np.where(np.arange(100 * 100) < 300, 2, 1).astype(np.uint8)
+    spotty = np.where((right == 1) & (np.arange(len(right)) % 5 == 0), 2, right).astype(np.uint8)
+    strata = raster("strata.tif", right.reshape(100, 100))
+    maps = [
+        raster("spotty.tif", spotty.reshape(100, 100)),
+        raster("plain.tif", np.ones((100, 100), "u1")),
+    ]
+    points = tuner.sample_map(strata, "equal", 400)
+    points.assign(**{"class": points["stratum"]}).to_csv("points.csv", index=False)
+    (test,) = tuner.compare_maps(maps, "points.csv").comparisons
+    assert test.only_a > test.only_b
+    assert test.lead < 0 and test.p_value < 0.001
+    assert "plain is better" in cli("compare", *maps, "--labels", "points.csv").stdout.replace(
+        "\n", " "
+    )

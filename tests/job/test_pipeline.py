@@ -211,3 +211,24 @@ def test_odd_arrays():
     assert any("90 of 90 test samples" in note for note in result.notes)
     with pytest.raises(tuner.InputError, match="masked"):
         tune(x, np.ma.masked_equal(y, 0))
+
+
+def test_training_samples_are_left_out_of_a_test_set():
+    (x, y), (new, truth) = blobs(spread=3), blobs(spread=3, seed=1)
+    clean = tune(x, y, test=(new, truth))
+    mixed = tune(x, y, test=(np.vstack([new, x[::3]]), np.concatenate([truth, y[::3]])))
+    assert mixed.best.test == clean.best.test
+    assert "left out 30 of 120 samples that training has too" in mixed.left_out[0]
+
+
+def test_values_that_repeat_by_chance_stay_in_a_test_set():
+    (x, y), (new, truth) = blobs((300,) * 3, features=2), blobs((300,) * 3, features=2, seed=1)
+    assert tune(x.round(), y, test=(new.round(), truth)).n_test == 900
+
+
+def test_a_table_is_capped_in_proportion_but_keeps_a_rare_class():
+    result = run(
+        save(frame((3000, 1500, 4))), max_samples=300, test=save(frame(seed=1), "test.csv")
+    )
+    assert (result.n_train, result.classes) == (300, ["forest", "urban", "water"])
+    assert "drew 300 of 4,504 rows" in result.left_out[0]

@@ -1,3 +1,4 @@
+import errno
 import multiprocessing
 import os
 import re
@@ -15,6 +16,7 @@ import pytest
 
 import tuner
 from tests.helpers import (
+    QUICK_OPTIONS,
     TUNER,
     background,
     blobs,
@@ -236,3 +238,17 @@ def test_a_finished_folder_is_logged_on_request_unless_it_is_damaged():
     assert tuner.resume("out").mlflow == first.mlflow
     Path("out/trials.jsonl").write_text("")
     assert "lacks trials" in cli("resume", "out").stderr
+
+
+@pytest.mark.parametrize("name", ["predictions.csv", "report.html"])
+def test_a_disk_that_fills_at_the_very_end_is_an_outage(monkeypatch, name):
+    def replace(file, target, original=Path.replace):
+        if target.name == name:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return original(file, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        done = cli("run", save(frame()), *QUICK_OPTIONS, "--no-tracking", "--out", "out")
+    assert (done.exit_code, "To go on: tuner resume" in done.stderr) == (1, True)
+    assert cli("resume", "out").exit_code == 0

@@ -1,6 +1,8 @@
 import io
 import re
 from base64 import b64decode
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -137,3 +139,15 @@ def test_a_notebook_gets_the_verdict_and_keeps_its_own_style(page):
     assert page.evaluate(style) == before
     assert page.locator(".verdict").inner_text() == result.verdict
     assert page.locator("figure").count() == 2
+
+
+def test_the_landscape_of_any_regular_grid_fills_its_frame():
+    result = tune(*blobs(), test=blobs(seed=1))
+    for rows, cols in (2, 2), (6, 8), (11, 10), (34, 29), (35, 28), (50, 41), (100, 100):
+        points = product(np.geomspace(0.5, 2048, rows), np.geomspace(2**-9, 2, cols))
+        result.trials = [
+            replace(result.trials[-1], params={"C": c, "gamma": g}, score=round(np.sin(c * g), 2))
+            for c, g in np.array([*points]).tolist()
+        ]
+        (chart,) = charts.landscapes(result)
+        assert sum(Polygon(corners).area for _, corners in chart.cells) == pytest.approx(1)

@@ -10,6 +10,7 @@ from tuner.models.parameters import Range
 from tuner.search import registry
 from tuner.search.loop import search
 from tuner.search.space import Space
+from tuner.search.strategies import optuna
 from tuner.testing import hill, space_of, trials
 
 DEFAULT = space_of({})
@@ -135,3 +136,15 @@ def test_sweep_finds_the_top_of_a_grid_along_few_whole_paths():
     assert max(found, key=lambda t: t.score).params == {"kernel": "rbf", "C": 2**11, "gamma": 2**-9}
     assert len({trial.params["gamma"] for trial in found}) <= 5
     assert len(found) < 50
+
+
+def test_a_long_optuna_search_keeps_its_best_trials(monkeypatch):
+    for name, value in {"REMEMBERED": 40, "BEST": 5, "LATEST": 16}.items():
+        monkeypatch.setattr(optuna, name, value)
+    strategy, scores = optuna.Optuna(Space([{"x": Range(0, 1)}]), budget=120, seed=0), []
+    for _ in range(30):
+        batch = [Trial(setting, -abs(setting["x"] - 0.3)) for setting in strategy.ask()]
+        scores += [trial.score for trial in batch]
+        strategy.tell(batch)
+        assert len(strategy._study.trials) <= 40
+    assert strategy._study.best_value == max(scores) > -0.01

@@ -115,3 +115,19 @@ def test_p_is_not_rounded_across_the_level():
 def test_bad_input(arguments, cause):
     with pytest.raises(tuner.InputError, match=cause):
         tuner.mcnemar(*arguments)
+
+
+@pytest.mark.parametrize("count", [12, 60])
+def test_weights_count_as_so_many_copies_in_a_group(count):
+    rng = np.random.default_rng(0)
+    truth, (a, b), copies = (
+        np.zeros(count),
+        rng.integers(2, size=(2, count)),
+        rng.integers(1, 9, count),
+    )
+    groups = np.arange(count).repeat(copies)
+    for method in "exact", "chi2":
+        found = tuner.mcnemar(truth, a, b, method=method, weights=0.1 * copies)
+        expected = tuner.mcnemar(truth[groups], a[groups], b[groups], groups, method)
+        assert found.p_value == pytest.approx(expected.p_value)
+        assert np.sign(found.lead) == np.sign(expected.only_a - expected.only_b)

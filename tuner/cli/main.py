@@ -1,11 +1,12 @@
 """The commands, and how their errors become exit statuses."""
 
+import atexit
+import gc
 import io
 import logging
 import os
 import signal
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, NoReturn
@@ -49,7 +50,8 @@ def _signals_interrupt() -> Iterator[None]:
 def _end(message: str, error: BaseException, status: int) -> NoReturn:
     for line in message, *getattr(error, "__notes__", ()):
         print(printable(line), file=sys.stderr, flush=True)
-    if status == 130 and any(t.name.startswith("tuner-worker") for t in threading.enumerate()):
+    workers = sys.modules.get("tuner.workers")  # not imported, which would delay the end
+    if status == 130 and workers and workers.any_running():
         os._exit(status)  # Python would wait for a call into LAPACK, which cannot be stopped
     raise typer.Exit(status) from None
 
@@ -83,6 +85,13 @@ app = typer.Typer(
 )
 for command in run, resume, predict, report, compare, sample, features, strategies, ui, serve:
     app.command()(command)
+
+
+def main() -> None:
+    # Looking for garbage among the libraries' modules would take a sixth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    app(prog_name="tuner")
 
 
 def _show_version(asked: bool) -> None:

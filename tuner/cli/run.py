@@ -51,7 +51,9 @@ def run(
     shrink: Annotated[
         Text, Option(metavar="SIZE", help="Move polygons' edges in: 10m, 1px.")
     ] = None,
-    max_samples: Annotated[int | None, Option(help="Pixels to train on.  [default: 20000]")] = None,
+    max_samples: Annotated[
+        int | None, Option(help="To train on.  [default: 20000 pixels, or all rows]")
+    ] = None,
     label_case: options.LabelCase = None,
     decimal: options.Decimal = None,
     strategy: Annotated[Text, Option(metavar="A,B", help="[default: grid,ga,pso,optuna]")] = None,

@@ -46,7 +46,10 @@ def named_reason(name: str) -> str | None:
 
 def _mirrors(values: Array, labels: Array) -> bool:
     """Whether each label has one value, and each value one label."""
-    return bool(np.array_equal(pd.factorize(values)[0], pd.factorize(labels)[0]))
+    return all(
+        np.array_equal(pd.factorize(values[rows])[0], pd.factorize(labels[rows])[0])
+        for rows in (slice(1000), slice(None))  # the first rows nearly always settle it
+    )
 
 
 def _counts_rows(values: Floats) -> bool:

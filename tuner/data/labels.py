@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from tuner.arrays import Array
 from tuner.data.table import Column, name_key
 from tuner.errors import InputError, listed
+from tuner.limits import MOST_CLASSES
 
 LabelCase = Literal["merge", "keep"]
-MOST_CLASSES = 255
 WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
 

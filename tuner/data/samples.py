@@ -11,6 +11,7 @@ import pandas as pd
 
 from tuner.arrays import Array, Floats, Ints
 from tuner.errors import InputError, listed
+from tuner.stats.allocation import apportion, lowest_keys, rare_floor
 from tuner.stats.labels import group_codes
 
 LARGEST_VALUE = 1e30  # anything larger is a nodata marker, such as float32's −3.4e38
@@ -65,6 +66,20 @@ class Samples:
         digest.update(np.ascontiguousarray(self.x).data)
         digest.update(self.group_codes().data)
         return digest.hexdigest()[:32]
+
+    def capped(self, most: int, seed: int) -> "Samples":
+        """At most so many, in the classes' proportions but with a floor for rare ones."""
+        if len(self) <= most:
+            return self
+        codes = pd.factorize(self.labels)[0]
+        counts, keys = np.bincount(codes), np.random.default_rng(seed).random(len(self))
+        quotas = apportion(counts, most, rare_floor(most, len(counts)), counts)
+        drawn = self.take(lowest_keys(keys, codes, quotas))
+        note = (
+            f"{self.source}: drew {len(drawn):,} of {len(self):,} rows with seed {seed}, in the "
+            "classes' proportions, with more of the rare ones."
+        )
+        return replace(drawn, notes=(*self.notes, note))
 
     def without_gaps(self) -> "Samples":
         """Leave out the rows that lack a value, and say so."""

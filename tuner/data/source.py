@@ -15,6 +15,7 @@ from tuner.data.places import Length, table_blocks
 from tuner.data.samples import Samples
 from tuner.data.table import Table, read_table
 from tuner.errors import InputError, unknown
+from tuner.limits import MOST_SAMPLES
 from tuner.validation import split_commas
 
 Decimal = Literal[".", ","]
@@ -43,6 +44,7 @@ class TableSource(Source):
     train: Path
     group: str | Literal[False] | None = None  # None looks for one; False says there is none
     features: Annotated[list[str] | None, BeforeValidator(split_commas)] = Field(None, min_length=1)
+    max_samples: int | None = Field(None, ge=10, le=MOST_SAMPLES)
 
 
 def example_data(name: str) -> dict[str, str]:
@@ -128,7 +130,7 @@ def _read(
     return Samples(x, labels, groups, rows, features, True, path.name, tuple(notes)), grouping
 
 
-def read_samples(source: TableSource) -> tuple[Samples, Samples | None]:
+def read_samples(source: TableSource, seed: int = 0) -> tuple[Samples, Samples | None]:
     """The training samples, and the test samples if there is a test table."""
     train, grouping = _read(source, source.train, source.features, [])
     parts = [train]
@@ -136,4 +138,5 @@ def read_samples(source: TableSource) -> tuple[Samples, Samples | None]:
         parts.append(_read(source, source.test, train.features, grouping)[0])
     labels = source.unified([part.labels for part in parts])
     parts = [replace(p, labels=own).without_gaps() for p, own in zip(parts, labels, strict=True)]
-    return parts[0], parts[1] if source.test else None
+    train = parts[0].capped(source.max_samples, seed) if source.max_samples else parts[0]
+    return train, parts[1] if source.test else None

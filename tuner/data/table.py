@@ -20,6 +20,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from tuner.arrays import Ints, Mask
 from tuner.errors import InputError, listed, unknown
 from tuner.files import existing, split_part
+from tuner.limits import LARGEST_TABLE, LARGEST_WORKBOOK, MOST_COLUMNS, check_limit
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -95,6 +96,12 @@ def _delimiter(head: list[str], expected: Collection[str]) -> str:
     return max(DELIMITERS[:-1], key="".join(head).count)
 
 
+def _check_width(path: Path, columns: int) -> None:
+    check_limit(
+        columns, MOST_COLUMNS, f"{path} has {{}} columns", "It needs a row for each sample."
+    )
+
+
 def _delimited(path: Path, expected: Collection[str]) -> list[Column]:
     text = read_text(path)
     if not text.strip():
@@ -102,6 +109,7 @@ def _delimited(path: Path, expected: Collection[str]) -> list[Column]:
     head = list(islice(io.StringIO(text[: 2**20], newline=None), HEAD))
     delimiter = _delimiter(head, expected)
     width = mode([len(row) for row in csv.reader(head, delimiter=delimiter) if row] or [1])
+    _check_width(path, width)
     ragged: dict[int, list[str]] = {}
 
     def set_aside(row: Any) -> str:
@@ -123,6 +131,7 @@ def _delimited(path: Path, expected: Collection[str]) -> list[Column]:
     columns = [column.combine_chunks() for column in body.columns]
     if not ragged:
         return columns
+    _check_width(path, max(map(len, ragged.values())))
     aside = np.zeros(len(body) + len(ragged), bool)
     aside[list(ragged)] = True
     order = np.where(aside, len(body) + np.cumsum(aside), np.cumsum(~aside)) - 1
@@ -219,6 +228,8 @@ def read_table(path: Path, expected: Collection[str]) -> Table:
     file, sheet = existing(path)
     suffix = file.suffix.lower()
     try:
+        limit = LARGEST_WORKBOOK if suffix in WORKBOOKS else LARGEST_TABLE
+        check_limit(file.stat().st_size, limit, f"{path} has {{}} bytes", "Split it into parts.")
         if suffix in PARQUET:
             whole = pyarrow.parquet.ParquetFile(file).read()
             columns = {name: whole[name].combine_chunks() for name in whole.column_names}

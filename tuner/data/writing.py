@@ -10,7 +10,7 @@ import xlsxwriter
 
 from tuner.data.table import PARQUET, Column
 from tuner.errors import InputError, unknown
-from tuner.files import replacing
+from tuner.files import replacing, unwritable
 
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 FORMATS = (*DELIMITERS, ".xlsx", *PARQUET)
@@ -48,4 +48,4 @@ def write_table(columns: Mapping[str, Column], path: Path) -> None:
             else:
                 _write_workbook(table, scratch)
     except (OSError, TypeError, pa.ArrowException, xlsxwriter.exceptions.FileCreateError) as error:
-        raise InputError(f"{path} cannot be written: {error}") from error
+        raise unwritable(path, error) from error

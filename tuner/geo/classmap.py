@@ -7,10 +7,10 @@ import pandas as pd
 from rasterio.windows import Window
 
 from tuner.arrays import Floats, Ints
-from tuner.data.labels import MOST_CLASSES
 from tuner.errors import InputError, listed
 from tuner.geo.grid import Grid
 from tuner.geo.raster import USUAL_FILLS, Raster
+from tuner.limits import MOST_CLASSES
 
 NAME_TAG = "CLASS_"
 NO_CLASS = -1

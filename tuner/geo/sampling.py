@@ -18,8 +18,8 @@ from tuner.files import replacing
 from tuner.geo.classmap import ClassMap
 from tuner.geo.gdal import bounded_cache, reporting
 from tuner.geo.grid import is_located, reproject
-from tuner.geo.labels.pixels import apportion
 from tuner.geo.vectors import DEGREES, DRIVERS, write_vectors
+from tuner.stats.allocation import apportion
 from tuner.stats.areas import cochran_size
 
 DESIGNS = ("equal", "proportional", "systematic")

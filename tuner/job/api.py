@@ -19,7 +19,7 @@ def plan_from_files(job: Job, watch: Watch = unwatched) -> Plan:
     if job.data is None:
         raise InputError("The job has no data. Add `data: {train: train.csv}`.")
     if isinstance(job.data, TableSource):
-        return make_plan(job, *read_samples(job.data))
+        return make_plan(job, *read_samples(job.data, job.seed))
     from tuner.geo.survey import survey  # which loads GDAL
 
     found = survey(job.data, job.seed, job.workers, watch)

@@ -28,6 +28,12 @@ class Strata:
     sizes: Floats  # of each point's pixel
     unit: str
 
+    @property
+    def weights(self) -> Floats:
+        """The area that each point stands for."""
+        members = pd.Series(self.members)
+        return (members.map(self.areas) / members.map(members.value_counts())).to_numpy(float)
+
 
 def _recorded(labels: ShapeLabels, pixels: Pixels) -> tuple[Array, pd.Series, float] | None:
     """The strata, their areas and the whole area, if the points still carry them."""

@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from tuner.errors import InputError, unknown
-from tuner.validation import inline_list, split_commas
+from tuner.validation import split_commas
+from tuner.yamltext import inline_list
 
 SWITCH = "use_"
 MOST_GROUPS = 16
@@ -16,7 +17,7 @@ def written_groups(written: Any) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     written = inline_list(written, "feature_groups", "ndvi, texture: [glcm, gaussian]")
     for item in written if isinstance(written, list | tuple) else [written]:
-        for name, own in (item if isinstance(item, Mapping) else {item: None}).items():
+        for name, own in (item if isinstance(item, Mapping) else {str(item): None}).items():
             own = [name] if own is None else split_commas(own)
             groups[str(name)] = list(map(str, own if isinstance(own, list | tuple) else [own]))
     for name, members in groups.items():

@@ -1,17 +1,16 @@
 """Listed settings, fitted or cross-validated without a job, for studies that do so many times."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from tuner.arrays import Array, Floats, Ints
-from tuner.data.labels import check_classes
 from tuner.data.samples import Samples, feature_matrix, from_arrays, usable
 from tuner.errors import InputError, unknown
 from tuner.evaluation.evaluator import Evaluator
@@ -20,14 +19,14 @@ from tuner.evaluation.splits import make_folds
 from tuner.evaluation.training import Learner, Training
 from tuner.evaluation.trial import Trial
 from tuner.evaluation.units import by_path
-from tuner.job.plan import check_family
+from tuner.job.plan import budget_of, check_family, training_codes
 from tuner.job.schema import LEAVE_ONE_OUT, Job
 from tuner.job.space import family_space
 from tuner.models.family import PathModels
-from tuner.models.parameters import Range, Setting, setting_text
+from tuner.models.parameters import Setting, setting_text
 from tuner.models.registry import get_family
 from tuner.models.scaling import Scaler
-from tuner.stats.labels import encode
+from tuner.search.strategies.grid import Grid as GridSearch
 from tuner.validation import validated
 from tuner.workers import Workers, map_rows
 
@@ -50,13 +49,10 @@ def _settings(job: Job, learner: Learner, features: int) -> list[Setting]:
     for name in (name for part in job.space for name in part if name not in family.parameters):
         raise unknown("parameter", name, family.parameters)
     parts = [family.baseline(features) | part for part in job.space]
-    settings = []
-    for branch in family_space(job.model, learner, parts, features).branches:
-        lists = [values for values in branch.values() if not isinstance(values, Range)]
-        if len(lists) < len(branch):
-            raise InputError("A grid has lists of values. To search a range, use tuner.tune.")
-        settings += [dict(zip(branch, values, strict=True)) for values in product(*lists)]
-    return settings
+    space = family_space(job.model, learner, parts, features)
+    if space.size == math.inf:
+        raise InputError("A grid has lists of values. To search a range, use tuner.tune.")
+    return GridSearch(space, budget=budget_of(job, space), seed=job.seed).ask()
 
 
 def _task(samples: Samples, grid: Grid, scale: bool, options: Mapping[str, Any]) -> _Task:
@@ -65,8 +61,7 @@ def _task(samples: Samples, grid: Grid, scale: bool, options: Mapping[str, Any])
     job = validated(Job, {**options, "space": grid, "strategies": "grid"})
     if len(job.families) > 1:
         raise InputError("A grid is for one model. To compare several, use tuner.tune.")
-    classes, (codes,) = encode(labels=samples.labels)
-    check_classes(classes, len(samples), samples.source)
+    classes, codes = training_codes(samples)
     check_family(job, job.model, codes)
     learner = Learner(get_family(job.model), job.seed, scale=scale)
     learner.family.load()

@@ -106,10 +106,11 @@ def _assess(
     columns = [truth[pixels.codes], *(own[whole] for own in predicted.values())]
     reference, *others = unify(columns, "keep")
     models = dict(zip(layers, others, strict=True))
-    result = Findings.of(reference, models, groups, method, interval)
     for note in notes:
         logger.warning(note)
-    if strata := declared_strata(labels, pixels, next(iter(layers.values())), probability_sample):
+    strata = declared_strata(labels, pixels, next(iter(layers.values())), probability_sample)
+    result = Findings.of(reference, models, groups, method, interval, strata and strata.weights)
+    if strata:
         result.adjusted = {name: adjust(reference, own, strata) for name, own in models.items()}
         result.area_unit = strata.unit
     return result

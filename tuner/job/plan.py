@@ -4,24 +4,23 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from tuner.arrays import Ints
 from tuner.data.labels import check_classes
-from tuner.data.legend import read_legend
 from tuner.data.samples import Samples
 from tuner.data.source import TableSource
-from tuner.errors import InputError, StrategyError, listed
+from tuner.errors import InputError, StrategyError
 from tuner.evaluation.splits import Design, Fold, make_folds, outer_folds
 from tuner.evaluation.training import Learner
 from tuner.job.entrants import Entrant, entrants_of
 from tuner.job.feature_groups import switches_of
-from tuner.job.schema import LARGEST_BUDGET, LEAVE_ONE_OUT, Job
+from tuner.job.schema import LEAVE_ONE_OUT, Job
 from tuner.job.space import family_space, unused_parameters, write_spaces
+from tuner.job.testset import broad_classes, broad_test, check_test, without_copies
+from tuner.limits import LARGEST_BUDGET, MOST_FEATURES, MOST_SAMPLES, check_limit
 from tuner.models.parameters import Setting
 from tuner.models.registry import get_family
 from tuner.search.loop import DEFAULT_BUDGET
@@ -82,17 +81,23 @@ class Plan:
         return untuned | dict.fromkeys(learner.switches, True)
 
 
-def _budget(job: Job, space: Space) -> int:
+def budget_of(job: Job, space: Space) -> int:
     if job.budget is not None:
         return job.budget
     if "grid" not in job.strategies or space.size == math.inf:
         return DEFAULT_BUDGET
-    if space.size > LARGEST_BUDGET:
-        raise InputError(
-            f"The grid has {space.size:,} settings, over the limit of {LARGEST_BUDGET:,}. "
-            "Shorten the lists."
-        )
+    check_limit(int(space.size), LARGEST_BUDGET, "The grid has {} settings", "Shorten the lists.")
     return int(space.size)
+
+
+def training_codes(train: Samples) -> tuple[list[Any], Ints]:
+    """The classes and each sample's place among them, unless these samples cannot train."""
+    name, width = train.source, len(train.features)
+    check_limit(width, MOST_FEATURES, f"{name} has {{}} features", "Choose some with --features.")
+    check_limit(len(train), MOST_SAMPLES, f"{name} has {{}} samples", "Draw some: --max-samples.")
+    classes, (codes,) = encode(labels=train.labels)
+    check_classes(classes, len(train), name)
+    return classes, codes
 
 
 def check_family(job: Job, name: str, codes: Ints) -> None:
@@ -118,71 +123,26 @@ def _learners(job: Job, train: Samples, codes: Ints, survey: "Survey | None") ->
     }
 
 
-def _check_test(train: Samples, test: Samples, classes: list[Any]) -> list[str]:
-    """Refuse a test set that cannot assess this training set. Returns notes on one that can."""
-    encode(**{"the training labels": classes[:1], "the test labels": test.labels[:1]})
-    tested = pd.unique(test.labels).tolist()
-    foreign = [label for label in tested if label not in classes]
-    if foreign == tested:
-        raise InputError(
-            f"{test.source} has none of the training classes: it has {listed(tested)}, and "
-            f"{train.source} has {listed(classes)}. Use one legend in both."
-        )
-    if train.groups is not None and test.groups is not None:
-        ours, theirs = (set(zip(s.groups, s.labels, strict=True)) for s in (train, test))  # type: ignore[arg-type]
-        shared = {group for group, _ in ours} & {group for group, _ in theirs} - {None}
-        # Files that are numbered separately share ids too, but then the classes disagree.
-        if 3 * len(shared & {group for group, _ in ours & theirs}) > 2 * len(shared):
-            raise InputError(
-                f"The groups {listed(sorted(shared, key=str))} are in both {train.source} and "
-                f"{test.source}, which would flatter the accuracy. Keep each in one table, or "
-                "rename them if they are different groups."
-            )
-    notes = []
-    if foreign:
-        notes.append(f"Training lacks {listed(foreign)}, so those test samples count as errors.")
-    seen = {row.tobytes() for row in train.x}
-    if 2 * (copies := sum(row.tobytes() in seen for row in test.x)) > len(test):
-        notes.append(
-            f"{copies:,} of {len(test):,} test samples have the values of a training sample. "
-            "If they are the same samples, the accuracy is flattered."
-        )
-    return notes
-
-
-def _broad_classes(path: Path, labels: list[Any], source: str) -> dict[Any, str]:
-    broad = dict(zip(labels, read_legend(path).rename(labels, source), strict=True))
-    if unplaced := [label for label, name in broad.items() if not name]:
-        raise InputError(f"{path} has no broad class for {listed(unplaced)}. Give each one.")
-    return broad
-
-
-def _broad_test(path: Path, test: Samples) -> Samples:
-    """Test labels at the broad legend, whether they came at that or at the fine one."""
-    labels = pd.Series(test.labels).astype(str)
-    if not set(labels) <= set(read_legend(path).classes.values()):
-        labels = labels.map(_broad_classes(path, list(labels.unique()), test.source))
-    return replace(test, labels=labels.to_numpy(object))
-
-
 def make_plan(
     job: Job, train: Samples, test: Samples | None, survey: "Survey | None" = None
 ) -> Plan:
-    classes, (codes,) = encode(labels=train.labels)
-    check_classes(classes, len(train), train.source)
+    classes, codes = training_codes(train)
     notes = [*train.notes]
     broad = None
     if job.data and job.data.broad:
-        broad = _broad_classes(job.data.broad, classes, train.source)
-        test = None if test is None else _broad_test(job.data.broad, test)
+        broad = broad_classes(job.data.broad, classes, train.source)
+        test = None if test is None else broad_test(job.data.broad, test)
     if test is not None:
         known = sorted(set(broad.values())) if broad else classes
-        notes += [*test.notes, *_check_test(train, test, known)]
+        foreign = check_test(train, test, known)
+        # A scene's test labels have already lost the pixels that train.
+        test = test if survey else without_copies(train, test)
+        notes += [*test.notes, *foreign]
 
     learners, width = _learners(job, train, codes, survey), len(train.model_features)
     remarks = unused_parameters(job.space, learners)
     spaces = {name: family_space(name, own, job.space, width) for name, own in learners.items()}
-    budget = max(_budget(job, space) for space in spaces.values())
+    budget = max(budget_of(job, space) for space in spaces.values())
     for space, (name, options) in product(spaces.values(), job.strategies.items()):
         with suppress(StrategyError):  # that is left to its search; a refusal is not
             make_strategy(name, space, budget, job.seed, options)

@@ -1,10 +1,8 @@
 """A job from a file, a mapping or a table's path, with options laid over it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from tuner.data.source import TableSource, example_data
 from tuner.data.table import read_text
@@ -13,38 +11,22 @@ from tuner.files import JOB_SUFFIXES, expand
 from tuner.geo.source import SceneSource
 from tuner.job.schema import Job, strategy_options
 from tuner.job.space import with_kernels
+from tuner.limits import LARGEST_JOB, check_limit, check_nesting
 from tuner.tracking.location import is_path
 from tuner.validation import validated
+from tuner.yamltext import parse_yaml
 
 PATH_KEYS = ("train", "test", "labels", "legend", "broad", "dates", "out")
 RASTER_KEYS = ("image", "mask", "test_image", "test_mask")
 DATA_KEYS = TableSource.model_fields | SceneSource.model_fields
-LARGEST_FILE = 10**6
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """YAML would let the later of two equal keys win without a word."""
-        seen = []
-        for key, _ in node.value:
-            if key.value in seen:
-                raise yaml.MarkedYAMLError(None, None, f"{key.value!r} comes twice", key.start_mark)
-            seen.append(key.value)
-        return super().construct_mapping(node, deep)
 
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise InputError(f"{path} is over 1 MB, too large for a job file.")
-        content = yaml.load(read_text(path), _Loader)
+        check_limit(path.stat().st_size, LARGEST_JOB, f"{path} has {{}} bytes", "Is it a job file?")
+        content = parse_yaml(read_text(path), path)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}. Correct the YAML there.") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not a YAML job file: {str(error)[:80]}") from error
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold keys and values, such as `data: {{train: train.csv}}`.")
     return {"name": path.stem} | content
@@ -61,12 +43,14 @@ def _anchored(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     own = {key: value for key, value in content.items() if value is not None}
     for key, value in own.items():
         items = value if isinstance(value, list | tuple) else [value]
-        if key in RASTER_KEYS and all(isinstance(item, str | Path) for item in items):
-            own[key] = list(
-                map(str, expand(items, folder.resolve()))
-            )  # a link's name is its band's
-        elif _is_path(key, value):
-            own[key] = str((folder / Path(value).expanduser()).resolve())
+        try:
+            if key in RASTER_KEYS and all(isinstance(item, str | Path) for item in items):
+                # Not resolved, since a link's name is its band's.
+                own[key] = list(map(str, expand(items, folder.resolve())))
+            elif _is_path(key, value):
+                own[key] = str((folder / Path(value).expanduser()).resolve())
+        except (OSError, ValueError, RuntimeError) as error:  # too long, a NUL, or ~nobody
+            raise InputError(f"{key}: {str(value)[:200]!r} is not a path: {error}") from error
     if isinstance(own.get("data"), str | Path):
         own["data"] = {"train": own["data"]}
     if isinstance(own.get("data"), Mapping):
@@ -83,6 +67,7 @@ def read_job(
 
     `options` are keys of the job or of its `data`, or `kernel`. Those that are None are ignored.
     """
+    check_nesting([source, options])
     if isinstance(source, Mapping):
         content = _anchored(source, folder)
     elif Path(source).suffix.lower() in JOB_SUFFIXES:

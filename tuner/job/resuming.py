@@ -42,7 +42,8 @@ def _log_late(job: Job, path: Path, ticket: Ticket | None) -> Result:
     return result
 
 
-def check_unchanged(path: Path, plan: Plan) -> None:
+def check_unchanged(path: Path, plan: Plan) -> Ticket:
+    """Returns the plan's ticket."""
     earlier, now = Ticket.read(path), ticket_of(plan)
     if earlier:
         same = [own.digest for own in earlier.data] == [own.digest for own in now.data]
@@ -59,6 +60,7 @@ def check_unchanged(path: Path, plan: Plan) -> None:
                 f"{path / JOB}: {key} has changed since the job began, so its trials no longer "
                 "hold. Change it back, or run the job into a new folder."
             )
+    return now
 
 
 def _finish(job: Job, path: Path, earlier: Ticket | None, watch: Watch) -> Result:
@@ -68,10 +70,9 @@ def _finish(job: Job, path: Path, earlier: Ticket | None, watch: Watch) -> Resul
             "`out`, and it goes on."
         )
     plan = plan_from_files(job, watch)
-    check_unchanged(path, plan)
     if earlier:
         plan = replace(plan, notes=earlier.notes, remarks=earlier.remarks)
-    ticket = ticket_of(plan).continuing(earlier)
+    ticket = check_unchanged(path, plan).continuing(earlier)
     ticket.write(path)
     with connected(job.scheduler, job.memory) as cluster:
         return work_in(path, plan, ticket, cluster, watch)

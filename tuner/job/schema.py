@@ -13,6 +13,7 @@ from tuner.errors import InputError, unknown
 from tuner.geo.source import SceneSource
 from tuner.job.feature_groups import written_groups
 from tuner.job.space import space_parts
+from tuner.limits import LARGEST_BUDGET
 from tuner.models.parameters import NUMBER, typed_number
 from tuner.models.registry import get_family
 from tuner.search.registry import checked_options
@@ -20,7 +21,6 @@ from tuner.stats.accuracy import METRICS
 from tuner.validation import split_commas, validated
 from tuner.workers import DEFAULT_MEMORY, parse_size
 
-LARGEST_BUDGET = 100_000
 USUAL_FOLDS, LEAVE_ONE_OUT = 5, "loo"
 SECONDS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "days": 86400}
 METRIC_ALIASES = {"macro_f1": "f1_macro", "f1": "f1_macro", "overall_accuracy": "accuracy"}

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, FiniteFloat
 from tuner.errors import InputError, listed, unknown
 from tuner.evaluation.training import Learner
 from tuner.job.feature_groups import SWITCH
+from tuner.limits import MOST_VALUES, check_limit
 from tuner.models.family import Family
 from tuner.models.parameters import Branch, Range, Values, typed_number
 from tuner.models.registry import FAMILIES, get_family
@@ -42,6 +43,7 @@ def _values(name: str, written: Any) -> Values:
     items = written if isinstance(written, list | tuple | range | np.ndarray) else [written]
     if len(items) == 0:
         raise InputError(f"space.{name} is empty. Give it a value, or leave it out.")
+    check_limit(len(items), MOST_VALUES, f"space.{name} lists {{}} values", "Give it as a range.")
     return tuple(typed_number(v.item() if isinstance(v, np.generic) else v) for v in items)
 
 
@@ -58,10 +60,15 @@ def space_parts(written: Mapping[str, Any]) -> list[Any]:
     return [*parts, shared | rest] if shared or not parts else parts
 
 
-def _models(part: Part) -> Sequence[str]:
-    names = _values(MODEL, part.get(MODEL, list(FAMILIES)))
+def _listed(key: str, written: Any) -> tuple[str, ...]:
+    names = _values(key, written)
     if isinstance(names, Range):
-        raise InputError("space.model is a range. Name the families.")
+        raise InputError(f"space.{key} is a range. Give its names.")
+    return tuple(map(str, names))
+
+
+def _models(part: Part) -> Sequence[str]:
+    names = _listed(MODEL, part.get(MODEL, list(FAMILIES)))
     for name in names:
         get_family(name)
     return names
@@ -130,8 +137,8 @@ def write_spaces(spaces: Mapping[str, Space]) -> list[Part]:
 def with_kernels(space: list[Part], kernels: Any) -> list[Part]:
     """The space for these kernels. Each keeps the parts that name it, or else those for all."""
     parts = []
-    for kernel in split_commas(kernels):
-        own = [part for part in space if kernel in _values("kernel", part.get("kernel", kernel))]
+    for kernel in _listed("kernel", kernels):
+        own = [part for part in space if kernel in _listed("kernel", part.get("kernel", kernel))]
         own = own or (space if len(space) == 1 else [])
         parts += [part | {"kernel": kernel} if _has_kernel(part) else part for part in own]
         # A family that no part gives this kernel takes its default ranges.

@@ -8,6 +8,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from tuner.models.parameters import setting_text
 from tuner.report.axes import Axis
 from tuner.result.record import Entry, Result
@@ -115,10 +117,13 @@ def _cells(chart: Chart, trials: Sequence[Entry]) -> None:
     tops: dict[Place, float] = {}
     for mark, trial in zip(chart.marks, trials, strict=True):  # in the order of their scores
         tops[round(mark.place[0], 3), round(mark.place[1], 3)] = _score(trial)
+    # GEOS makes broken cells of a regular grid, where four points lie on each circle.
+    points = np.array([*tops]) + np.random.default_rng(0).uniform(-1e-5, 1e-5, (len(tops), 2))
     frame = shapely.box(0, 0, 1, 1)
-    cells = shapely.voronoi_polygons(shapely.multipoints([*tops]), extend_to=frame, ordered=True)
+    cells = shapely.voronoi_polygons(shapely.multipoints(points), extend_to=frame, ordered=True)
     for cell, score in zip(shapely.intersection(cells.geoms, frame), tops.values(), strict=True):
-        chart.cells.append((max(0.0, shade.share(score)), list(cell.exterior.coords)))
+        corners = [(x, y) for x, y in shapely.get_coordinates(cell).tolist()]
+        chart.cells.append((max(0.0, shade.share(score)), corners))
 
 
 def _landscape(trials: list[Entry], best: tuple[str, object]) -> Chart | None:

@@ -58,7 +58,7 @@ def print_comparison(console: Console, found: Findings) -> None:
     if found.models:
         console.print(table(sheets.accuracies(found.models, found.n)))
     if found.comparisons:
-        console.print(table(sheets.mcnemar(found.comparisons, test)))
+        console.print(table(sheets.mcnemar(found.comparisons, test, bool(found.adjusted))))
     for name, adjusted in found.adjusted.items():
         console.print(table(sheets.areas(name, adjusted, found.area_unit)))
 

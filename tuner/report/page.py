@@ -7,8 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tuner.errors import InputError
-from tuner.files import write_whole
+from tuner.files import unwritable, write_whole
 from tuner.report import charts, sheets
 from tuner.report.axes import Axis
 from tuner.result.folder import REPORT, TABLES
@@ -78,7 +77,7 @@ def write_page(result: Result, path: Path) -> None:
     try:
         write_whole(path, page_html(result).encode())
     except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror}).") from error
+        raise unwritable(path, error) from error
 
 
 def save_report(result: Result, folder: Path) -> None:

@@ -79,10 +79,10 @@ def _finding(pair: Comparison) -> str:
         return "too few to tell"
     if pair.p_holm >= ALPHA:
         return "not significant"
-    return f"{pair.a if pair.only_a > pair.only_b else pair.b} is better"
+    return f"{pair.a if pair.lead > 0 else pair.b} is better"
 
 
-def mcnemar(comparisons: Sequence[Comparison], test: Assessment) -> Sheet:
+def mcnemar(comparisons: Sequence[Comparison], test: Assessment, by_area: bool = False) -> Sheet:
     """`test` is any on the same samples."""
     headings = [Heading("a"), Heading("b"), Heading("only a", COUNT), Heading("only b", COUNT)]
     headings += [Heading("chi2", ".2f"), Heading("p", _p), Heading("p Holm", _p)]
@@ -90,7 +90,8 @@ def mcnemar(comparisons: Sequence[Comparison], test: Assessment) -> Sheet:
         [c.a, c.b, c.only_a, c.only_b, c.statistic, c.p_value, c.p_holm, _finding(c)]
         for c in comparisons
     ]
-    title = f"McNemar tests ({comparisons[0].method}{', on whole groups' * test.grouped})"
+    manner = ", on whole groups" * test.grouped + ", weighted by area" * by_area
+    title = f"McNemar tests ({comparisons[0].method}{manner})"
     return Sheet(title, [*headings, Heading("after Holm")], rows)
 
 

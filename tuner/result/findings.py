@@ -36,7 +36,13 @@ class Findings(BaseModel):
 
     @classmethod
     def of(
-        cls, reference: Any, models: Mapping[str, Any], groups: Any, method: str, interval: str
+        cls,
+        reference: Any,
+        models: Mapping[str, Any],
+        groups: Any,
+        method: str,
+        interval: str,
+        weights: Any = None,
     ) -> Self:
         return cls(
             n=len(reference),
@@ -44,5 +50,5 @@ class Findings(BaseModel):
                 name: assess(reference, own, groups, interval).with_text_labels()
                 for name, own in models.items()
             },
-            comparisons=compare_all(reference, models, groups, method),
+            comparisons=compare_all(reference, models, groups, method, weights),
         )

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, HTTPException, Query
 from fastapi.responses import FileResponse, HTMLResponse, Response, StreamingResponse
 
-from tuner.errors import InputError, unknown
+from tuner.errors import unknown
+from tuner.limits import check_nesting
 from tuner.result.folder import CONTENT, MODELS, REPORT, RESULT
 from tuner.service.confinement import admit
 from tuner.service.queue import Queue
@@ -57,10 +58,8 @@ def job_routes(settings: Settings, queue: Queue) -> APIRouter:
 
         A request that is sent again with the same Idempotency-Key gives the first one's job.
         """
-        try:
-            return queue.add(admit(job, settings).name, job, idempotency_key or None)
-        except RecursionError:
-            raise InputError("The job is nested too deeply.") from None
+        check_nesting(job)
+        return queue.add(admit(job, settings).name, job, idempotency_key or None)
 
     @router.get("")
     def list_jobs(

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TOKEN_VARIABLE, UPLOADS = "TUNER_TOKEN", "uploads"
-LARGEST_JOB = 10**6  # bytes of JSON
 SPARE_DISK = 10**9  # bytes that uploads leave for the results
 
 

@@ -3,6 +3,7 @@
 Let d be, for each group, the samples that only a got right less those that only b did. If the
 models are equally good, each d is as likely to have either sign. The exact test flips those
 signs, and the chi-square is (Σd)² / Σd². With one sample a group, both are McNemar's own.
+In a stratified sample, each sample counts with its weight, so that the test is on the whole map.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,8 +14,8 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr, chdtrc
 
-from tuner.arrays import Ints
-from tuner.errors import unknown
+from tuner.arrays import Floats
+from tuner.errors import InputError, unknown
 from tuner.stats.labels import encode, group_codes
 
 METHODS = ("exact", "chi2", "corrected")
@@ -28,6 +29,7 @@ DRAWS = 99_999
 class McNemar:
     only_a: int  # samples that a got right and b got wrong
     only_b: int
+    lead: float  # of a: only_a − only_b, with the samples' weights
     discordant_groups: int
     method: str
     statistic: float
@@ -41,41 +43,47 @@ class Comparison(McNemar):
     p_holm: float
 
 
-def _sign_flips(differences: Ints) -> float:
-    observed = abs(differences.sum())
+def _sign_flips(differences: Floats) -> float:
+    observed = abs(differences.sum()) - 1e-12 * np.abs(differences).sum()  # a tie must count
     sizes, counts = np.unique(np.abs(differences), return_counts=True)
     if len(sizes) == 1:
         fewer = min((differences > 0).sum(), (differences < 0).sum())
         return min(1.0, 2 * float(bdtr(fewer, len(differences), 0.5)))
     if len(differences) <= MOST_ENUMERATED:
-        sums = np.zeros(1, np.int64)
+        sums = np.zeros(1)
         for difference in differences:
             sums = np.concatenate([sums + difference, sums - difference])
         return float((np.abs(sums) >= observed).mean())
-    rng, sums = np.random.default_rng(0), np.zeros(DRAWS, np.int64)
+    rng, sums = np.random.default_rng(0), np.zeros(DRAWS)
     for size, count in zip(sizes, counts, strict=True):
         sums += size * (2 * rng.binomial(count, 0.5, DRAWS) - count)
     return float(((np.abs(sums) >= observed).sum() + 1) / (DRAWS + 1))
 
 
-def mcnemar(reference: Any, a: Any, b: Any, groups: Any = None, method: str = "exact") -> McNemar:
+def mcnemar(
+    reference: Any, a: Any, b: Any, groups: Any = None, method: str = "exact", weights: Any = None
+) -> McNemar:
     """Test whether the labels `a` and `b` are right equally often. The p-value is two-sided.
 
     `method` is "exact", "chi2", or "corrected" for the chi-square with continuity correction.
+    `weights` are the areas that the samples stand for, if those differ.
     """
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     _, (truth, first, second) = encode(reference=reference, a=a, b=b)
-    lead = (first == truth).astype(np.int64) - (second == truth)
-    differences = np.bincount(group_codes(groups, len(truth)), lead).astype(np.int64)
-    differences = differences[differences != 0]
-    statistic, p_value = 0.0, 1.0
+    shares = np.ones(len(truth)) if weights is None else np.asarray(weights, float)
+    if shares.shape != truth.shape or not (np.isfinite(shares) & (shares > 0)).all():
+        raise InputError("weights must hold a positive number for each sample.")
+    leads, shares = (first == truth).astype(np.int64) - (second == truth), shares / shares.mean()
+    differences = np.bincount(group_codes(groups, len(truth)), leads * shares).astype(float)
+    differences = differences[np.abs(differences) > 1e-9 * shares.min()]
+    lead, statistic, p_value = float(differences.sum()), 0.0, 1.0
     if len(differences):
-        excess = max(0, abs(int(differences.sum())) - (method == "corrected"))
-        statistic = excess**2 / int((differences**2).sum())
+        excess = max(0, abs(lead) - (method == "corrected") * shares.min())
+        statistic = float(excess**2 / (differences**2).sum())
         p_value = _sign_flips(differences) if method == "exact" else float(chdtrc(1, statistic))
-    only_a, only_b = int((lead > 0).sum()), int((lead < 0).sum())
-    return McNemar(only_a, only_b, len(differences), method, statistic, p_value)
+    only_a, only_b = int((leads > 0).sum()), int((leads < 0).sum())
+    return McNemar(only_a, only_b, lead, len(differences), method, statistic, p_value)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -88,11 +96,15 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def compare_all(
-    reference: Any, models: Mapping[str, Any], groups: Any = None, method: str = "exact"
+    reference: Any,
+    models: Mapping[str, Any],
+    groups: Any = None,
+    method: str = "exact",
+    weights: Any = None,
 ) -> list[Comparison]:
     """McNemar's test for every pair of models, in their order."""
     pairs = list(combinations(models, 2))
-    tests = [mcnemar(reference, models[a], models[b], groups, method) for a, b in pairs]
+    tests = [mcnemar(reference, models[a], models[b], groups, method, weights) for a, b in pairs]
     adjusted = holm([test.p_value for test in tests])
     return [
         Comparison(**asdict(test), a=a, b=b, p_holm=p)

@@ -18,7 +18,9 @@ from tuner.geo.features.series import Periods, Whittaker
 from tuner.geo.features.step import Bands, Image, Images, Step
 from tuner.geo.features.texture import Gaussian, Glcm
 from tuner.geo.layers import Layer
-from tuner.validation import inline_list, validated
+from tuner.limits import MOST_FEATURES, check_limit
+from tuner.validation import validated
+from tuner.yamltext import inline_list
 
 BANDS = "bands"
 DATED = re.compile(r" \d[\d:T-]*( \(\d+\))?")  # a date or a year in a column's name
@@ -116,6 +118,7 @@ class Recipe:
         self.columns = [column for image in images.values() for column in image.columns]
         if not self.columns:
             raise InputError("data.features leaves no feature. Take `use: false` off one.")
+        check_limit(len(self.columns), MOST_FEATURES, "The scene gives {} features", "Use fewer.")
         places = {column: place for place, column in enumerate(self.columns)}
         kept, inputs, count = set(), [], 0
         self.kinds: dict[str, list[str]] = {}  # the model's features from each kind of step

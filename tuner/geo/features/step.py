@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from tuner.arrays import Floats
 from tuner.errors import InputError, unknown
@@ -20,7 +20,8 @@ def _several(value: Any) -> Any:
     return [value] if isinstance(value, Band) else value
 
 
-Bands = Annotated[list[Band] | None, BeforeValidator(_several)]  # None is all of the scene's
+# None is all of the scene's.
+Bands = Annotated[Annotated[list[Band], Field(min_length=1)] | None, BeforeValidator(_several)]
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,11 @@ from rasterio.windows import Window
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from tuner.arrays import Array, Floats, Ints
+from tuner.arrays import Array, Ints
 from tuner.errors import InputError, listed
 from tuner.geo.grid import Grid
+from tuner.stats.allocation import apportion, lowest_keys, rare_floor
 from tuner.workers import Watch, watched
-
-RARE_SHARE = 0.01  # of the cap, which a rare class keeps
 
 
 class Pixels(NamedTuple):
@@ -64,28 +63,6 @@ def linked(count: int, links: Sequence[Ints]) -> Ints:
     return first
 
 
-def apportion(sizes: Floats | Ints, total: int, least: Ints | int, most: Ints) -> Ints:
-    """Whole shares of `total` in proportion to `sizes`, each between `least` and `most`."""
-    least, low, high = np.minimum(least, most), 0.0, float((most / sizes).max())
-    for _ in range(100):  # the rate at which the bounded shares add up
-        rate = (low + high) / 2
-        low, high = (
-            (rate, high) if np.clip(rate * sizes, least, most).sum() < total else (low, rate)
-        )
-    exact = np.clip(high * sizes, least, most).round(6)
-    shares: Ints = exact.astype(np.int64)
-    spare = max(0, min(total, int(most.sum())) - int(shares.sum()))
-    shares[np.argsort(shares - exact, kind="stable")[:spare]] += 1
-    return shares
-
-
-def _lowest(keys: Floats, codes: Ints, quotas: Ints) -> Ints:
-    """The places of each class's lowest keys."""
-    order = np.lexsort((keys, codes))
-    ranks = np.arange(len(order)) - np.searchsorted(codes[order], codes[order])
-    return np.sort(order[ranks < quotas[codes[order]]])
-
-
 def choose(
     parts: Iterable[Pixels], classes: int, most: int, floor: bool, seed: int
 ) -> tuple[Pixels, Ints]:
@@ -94,7 +71,7 @@ def choose(
     Every pixel draws a key, and the lowest win. Only those that still can win are kept.
     """
     rng, counts = np.random.default_rng(seed), np.zeros(classes, np.int64)
-    least = max(1, min(int(RARE_SHARE * most), most // classes)) if floor else 0
+    least = rare_floor(most, classes) if floor else 0
     kept, keys = NO_PIXELS, np.zeros(0)
     for part in parts:
         counts += np.bincount(part.codes, minlength=classes)
@@ -106,7 +83,7 @@ def choose(
         keys = np.concatenate([keys[old], drawn[new]])
     if counts.sum() > most:
         quotas = apportion(np.maximum(counts, 1), most, least, counts)
-        kept = kept.take(_lowest(keys, kept.codes, quotas))
+        kept = kept.take(lowest_keys(keys, kept.codes, quotas))
     return kept, counts
 
 

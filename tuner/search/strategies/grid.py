@@ -1,6 +1,5 @@
 import math
 from collections.abc import Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -44,6 +43,15 @@ def _axes(space: Space, budget: int) -> list[dict[str, Sequence[Any]]]:
     ]
 
 
+def _combination(axes: dict[str, Sequence[Any]], number: int) -> Setting:
+    """In the order of a product of the axes, which may be far too long to list."""
+    chosen = {}
+    for name, values in reversed(axes.items()):
+        number, place = divmod(number, len(values))
+        chosen[name] = values[place]
+    return {name: chosen[name] for name in axes}
+
+
 def check_budget(settings: int, budget: int) -> None:
     """A grid of lists visits them all."""
     if budget < settings:
@@ -59,16 +67,19 @@ class Grid:
     def __init__(self, space: Space, *, budget: int, seed: int) -> None:
         if space.size < math.inf:
             check_budget(int(space.size), budget)
-        self._settings = [
-            dict(zip(axes, values, strict=True))
-            for axes in _axes(space, budget)
-            for values in product(*axes.values())
-        ]
-        if len(self._settings) > budget:  # not even one point a range fits
+        branches = _axes(space, budget)
+        sizes = [math.prod(map(len, axes.values())) for axes in branches]
+        numbers = np.arange(min(sum(sizes), budget))
+        if sum(sizes) > budget:  # not even one point a range fits
             # One from each stretch, since a fixed stride could always skip the same value.
-            ends = np.linspace(0, len(self._settings), budget + 1).astype(int)
-            kept = np.random.default_rng(0).integers(ends[:-1], ends[1:])
-            self._settings = [self._settings[number] for number in kept]
+            ends = np.linspace(0, sum(sizes), budget + 1).astype(int)
+            numbers = np.random.default_rng(0).integers(ends[:-1], ends[1:])
+        starts = np.cumsum([0, *sizes])
+        owners = starts.searchsorted(numbers, "right") - 1
+        self._settings = [
+            _combination(branches[b], int(number - starts[b]))
+            for b, number in zip(owners, numbers, strict=True)
+        ]
 
     def ask(self) -> list[Setting]:
         settings, self._settings = self._settings, []

@@ -1,4 +1,5 @@
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -20,6 +21,7 @@ from tuner.search.space import Dimension, Space
 
 Sampler = Literal["tpe", "gp", "cmaes"]
 NEEDS = {"gp": "torch", "cmaes": "cmaes"}
+REMEMBERED, BEST, LATEST = 1000, 100, 400  # trials; and those that are kept when there are more
 
 
 def _sampler(name: Sampler, startup: int, seed: int) -> optuna.samplers.BaseSampler:
@@ -72,10 +74,16 @@ class Optuna:
         # Every axis is always suggested: a conditional one would drop out of the joint model.
         self._axes = {f"{axis}": _distribution(d) for axis, d in enumerate(space.dimensions)}
         self._asked: list[optuna.Trial] = []
+        self._sampler, self._forgets = (
+            _sampler(sampler, startup, seed),
+            sampler != "cmaes" and startup < LATEST,
+        )
+        self._start([])
+
+    def _start(self, trials: Sequence[optuna.trial.FrozenTrial]) -> None:
         with _quiet():
-            self._study = optuna.create_study(
-                direction="maximize", sampler=_sampler(sampler, startup, seed)
-            )
+            self._study = optuna.create_study(direction="maximize", sampler=self._sampler)
+            self._study.add_trials(trials)
 
     def ask(self) -> list[Setting]:
         self._asked = [self._study.ask(self._axes) for _ in range(self._batch)]
@@ -94,3 +102,8 @@ class Optuna:
                 # The sampler ignores failed trials, but learns to avoid pruned ones.
                 state = optuna.trial.TrialState.PRUNED if trial.score is None else None
                 self._study.tell(asked, trial.score, state)
+        # A model of all trials for each new one would make the time grow with their square.
+        if self._forgets and self._asked[-1].number >= REMEMBERED:
+            known = self._study.get_trials(deepcopy=False)
+            older = sorted(known[:-LATEST], key=lambda t: -math.inf if t.value is None else t.value)
+            self._start([*older[-BEST:], *known[-LATEST:]])

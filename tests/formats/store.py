@@ -1,0 +1,69 @@
+"""Store what today's tuner writes, as the fixtures of a new format.
+
+    python -m tests.formats.store tests/formats/NUMBER
+
+Fixtures are never stored again: they stand for what users have on their disks.
+"""
+
+import lzma
+import shutil
+import sqlite3
+import sys
+import tempfile
+from contextlib import chdir, closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import tuner
+from tests import scenes
+from tests.helpers import frame, save
+
+FAMILIES = ["svm", "lssvm", "rvm", "random_forest", "cart"]
+FEATURES = ["bands", {"ndvi": {"red": 3, "nir": 4}}, {"pca": 2}, {"gaussian": 4}, {"glcm": 4}]
+ELSEWHERE = "/elsewhere"  # stands for the folder in which they were made
+
+
+def _table():
+    save(frame((12, 12, 12)))
+    new = pd.read_csv(save(frame((10, 10, 10), seed=1), "test.csv"))
+    job = {"data": {"train": "train.csv", "test": "test.csv"}, "model": FAMILIES, "budget": 2}
+    job |= {"space": {"random_forest": {"n_estimators": 5}, "svm": {"kernel": "poly"}}}
+    result = tuner.run(job, strategies="random", out="table")
+    for name in result.models:
+        chances = pd.DataFrame(result.predict_proba(new, name), columns=result.classes).round(9)
+        chances.assign(predicted=result.predict(new, name)).to_csv(
+            f"expected/{name}.csv", index=False
+        )
+
+
+def _scene():
+    image = scenes.raster("scene.tif", scenes.bands(30, noise=400).astype(np.int16))
+    labels = scenes.raster("labels.tif", (scenes.truth(30) + 1).astype(np.uint8), nodata=0)
+    data = {"image": image, "labels": labels, "features": FEATURES, "max_samples": 60}
+    options = {"strategies": "grid", "budget": 2, "kernel": "rbf", "tracking": False}
+    tuner.predict_map(tuner.run({"data": data}, out="scene", **options), None, "map.tif")
+    shutil.copy("map.tif", "expected")
+
+
+def store(target):
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("expected").mkdir()
+        _table()
+        _scene()
+        with closing(sqlite3.connect("mlruns/mlflow.db")) as database:
+            dump = "\n".join(database.iterdump()).replace(str(Path.cwd()), ELSEWHERE)
+        Path("mlflow.sql.xz").write_bytes(lzma.compress(dump.encode()))
+        for path in *Path().glob("*/job.yaml"), *Path().glob("*/*.json"):
+            path.write_text(path.read_text().replace(str(Path.cwd()), ELSEWHERE))
+        ignored = shutil.ignore_patterns(
+            ".lock", "mlruns", "tables", "report.html", "map.[pq]*", "*.xml"
+        )
+        for name in "map.tif", "labels.tif", "train.csv":
+            Path(name).unlink()
+        shutil.copytree(".", target, ignore=ignored)
+
+
+if __name__ == "__main__":
+    store(Path(sys.argv[1]).resolve())

@@ -1,0 +1,71 @@
+"""What each format's tuner stored opens whole, and predicts as it did."""
+
+import json
+import lzma
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tuner
+from tests.formats.store import FAMILIES
+from tests.helpers import cli, runs_of
+from tests.scenes import read
+from tuner.result import model, record
+from tuner.tracking.location import resolve_uri
+
+STORED = Path(__file__).parent
+
+
+@pytest.fixture(autouse=True, params=range(1, max(model.FORMAT, record.FORMAT) + 1))
+def _stored(request, _own_folder):
+    shutil.copytree(STORED / str(request.param), ".", dirs_exist_ok=True)
+
+
+def test_each_familys_models_predict_the_same():
+    result, new = tuner.load("table"), pd.read_csv("test.csv")
+    assert {own.family for own in result.models.values()} == set(FAMILIES)
+    for name in result.models:
+        expected, alone = (
+            pd.read_csv(f"expected/{name}.csv"),
+            tuner.load_model(f"table/models/{name}"),
+        )
+        assert (
+            list(result.predict(new, name))
+            == list(alone.predict(new))
+            == list(expected["predicted"])
+        )
+        assert np.allclose(result.predict_proba(new, name), expected[result.classes], atol=1e-7)
+
+
+@pytest.mark.parametrize("folder", ["table", "scene"])
+def test_a_result_opens_whole(folder):
+    result, stored = tuner.load(folder), json.loads(Path(folder, "result.json").read_text())
+    opened = json.loads(result.to_json())
+    assert {key: opened[key] for key in stored} == stored
+    assert len(result.trials) == Path(folder, "trials.jsonl").read_text().count("\n")
+    assert len(result.predictions) == result.n_test
+    assert stored["best"] in tuner.write_report(folder).read_text()
+
+
+def test_a_scene_maps_the_same():
+    assert cli("predict", "scene", "scene.tif", "--out", "map.tif").exit_code == 0
+    assert np.array_equal(read("map.tif"), read("expected/map.tif"))
+
+
+def test_an_mlflow_store_keeps_its_runs_and_takes_more():
+    Path("mlruns").mkdir()
+    with closing(sqlite3.connect("mlruns/mlflow.db")) as database:
+        database.executescript(lzma.decompress(Path("mlflow.sql.xz").read_bytes()).decode())
+    result = tuner.load("table")
+    result.mlflow.tracking_uri = resolve_uri(None)
+    scores = [run.data.metrics["cv_score"] for run in runs_of(result, "trial")]
+    assert sorted(scores) == sorted(trial.score for trial in result.trials)
+    Path("mlruns/artifacts").mkdir()
+    more = tuner.run("test.csv", strategies="grid", budget=2)
+    assert more.mlflow.experiment_id == result.mlflow.experiment_id
+    assert len(runs_of(more, "trial")) == 3

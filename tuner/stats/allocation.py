@@ -1,0 +1,34 @@
+"""Sharing a sample out among classes."""
+
+import numpy as np
+
+from tuner.arrays import Floats, Ints
+
+RARE_SHARE = 0.01  # of a cap, which a rare class keeps
+
+
+def apportion(sizes: Floats | Ints, total: int, least: Ints | int, most: Ints) -> Ints:
+    """Whole shares of `total` in proportion to `sizes`, each between `least` and `most`."""
+    least, low, high = np.minimum(least, most), 0.0, float((most / sizes).max())
+    for _ in range(100):  # the rate at which the bounded shares add up
+        rate = (low + high) / 2
+        low, high = (
+            (rate, high) if np.clip(rate * sizes, least, most).sum() < total else (low, rate)
+        )
+    exact = np.clip(high * sizes, least, most).round(6)
+    shares: Ints = exact.astype(np.int64)
+    spare = max(0, min(total, int(most.sum())) - int(shares.sum()))
+    shares[np.argsort(shares - exact, kind="stable")[:spare]] += 1
+    return shares
+
+
+def lowest_keys(keys: Floats, codes: Ints, quotas: Ints) -> Ints:
+    """The places of each class's lowest keys."""
+    order = np.lexsort((keys, codes))
+    ranks = np.arange(len(order)) - np.searchsorted(codes[order], codes[order])
+    return np.sort(order[ranks < quotas[codes[order]]])
+
+
+def rare_floor(most: int, classes: int) -> int:
+    """The samples that a class keeps under a cap of `most`, however rare it is."""
+    return max(1, min(int(RARE_SHARE * most), most // classes))
