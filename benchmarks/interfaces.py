@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import chdir
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
@@ -83,6 +83,11 @@ def _predict_table(rows):
     )
 
 
+def _read_table(rows):
+    job = _job(QUICK | {"data": _tables(rows) | {"max_samples": 200}, "budget": 1})
+    return replace(job, python=lambda: tuner.read_labelled(inputs.table(rows)))
+
+
 def _compare_table(rows):
     def python():
         frame = pd.read_csv(table, engine="pyarrow")
@@ -146,7 +151,8 @@ CASES = [
     ),
     ("`random`, with MLflow", "trials", 20, 1000, partial(_trials, "random", tracking=True)),
     ("The report", "trials", 20, 1000, _report),
-    ("Reading and predicting a table", "rows", 1000, 10**6, _predict_table),
+    ("Reading a table", "rows", 1000, 10**6, _read_table),
+    ("Predicting a table", "rows", 1000, 10**6, _predict_table),
     ("Comparing labels", "rows", 1000, 10**6, _compare_table),
     ("Extracting", "polygons", 50, 50_000, _extract),
     *((title, "pixels", 10**4, 10**6, partial(_features, own)) for title, own in FEATURES.items()),

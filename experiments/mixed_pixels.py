@@ -37,7 +37,7 @@ class MixedPixels(Design):
     }
     map: Path | None = None  # of land cover at the fine resolution; None simulates one
     legend: dict[str, list[int]] = mixture.LEGEND
-    spectra: Path | None = None  # a CSV table of pure pixels: `class`, and a column for each band
+    spectra: Path | None = None  # a table of pure pixels: `class`, and a column for each band
     endmembers: mixture.Endmembers = "pixel"
     side: int = Field(300, ge=20)  # of the image
     sizes: list[PositiveInt] = Field([80, 200, 300, 600, 1200], min_length=1)  # for each class
@@ -48,12 +48,10 @@ class MixedPixels(Design):
 
 
 def _profiles(path: Path | None, rng: np.random.Generator) -> pd.DataFrame:
-    try:
-        if path:
-            return pd.read_csv(path, index_col="class", dtype={"class": str}).astype(float)
-    except (OSError, ValueError) as error:
-        raise tuner.InputError(f"{path} must have `class` and numbers only: {error}") from error
-    return mixture.stand_in_profiles(rng)
+    if path is None:
+        return mixture.stand_in_profiles(rng)
+    bands, labels, _ = tuner.read_labelled(path)
+    return bands.set_axis(labels.astype(str))
 
 
 def make_image(design: MixedPixels, home: Path) -> tuple[Image, pd.DataFrame]:

@@ -191,7 +191,9 @@ def _all_rise(study: Study, claim: str, points: pd.DataFrame) -> None:
     """Whether each column is above zero, by a t-test over the repeats."""
     means, clear = points.mean(), ttest_1samp(points, 0).pvalue < ALPHA
     holds = False if (clear & (means < 0)).any() else (clear.all() or None)
-    study.finding(claim, f"by {means.min():+.0f} to {means.max():+.0f} points", holds)
+    study.finding(
+        claim, f"points: {', '.join(f'{name} {mean:+.1f}' for name, mean in means.items())}", holds
+    )
 
 
 def _findings(study: Study, runs: Any, by_class: Any, tests: Any, rare: list[str]) -> None:
@@ -231,7 +233,9 @@ def _findings(study: Study, runs: Any, by_class: Any, tests: Any, rare: list[str
     study.finding("The forest beats CART, the SVM and the RVM", ours, holds)
     own = tests.query("a == 'cart' and b == 'svm'")
     gap, differ = own["lead"].mean(), own["p"] < ALPHA
-    ours = f"CART leads by {100 * gap:+.0f} points; {tally(differ)}"
+    ours = (
+        f"{'CART' if gap > 0 else 'the SVM'} leads by {100 * abs(gap):.0f} points; {tally(differ)}"
+    )
     study.sameness("CART and the SVM do not differ", ours, gap, differ.mean() > 0.5)
     curves = equal[equal["composite"] == "quarterly"].pivot_table(
         "accuracy", "repeat", ["size", "model"]

@@ -1,13 +1,87 @@
+"""The manual's examples, as they stand there."""
+
+import glob
+import re
+import shlex
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from typer.main import get_command
 
-from tests.helpers import blocks, python
+from tests import scenes
+from tests.helpers import QUICK_OPTIONS, ROOT, blocks, cli, frame, python, run, save
+from tuner.cli.main import app
+from tuner.data.legend import read_legend
+from tuner.geo.vectors import write_vectors
 from tuner.job.reading import read_job
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need a server, or are one. Their own tests run them, and here they are only parsed.
+SERVED = re.compile(r"^tuner (ui|serve)|--server|--scheduler")
+
+
+def commands(page):
+    """With every part that is optional."""
+    code = "".join(re.findall(r"^```\n(.*?)^```", page.read_text(), re.S | re.M))
+    lines = re.findall(r"^tuner .*", code, re.M)
+    return [re.sub(r"\[options\]|[][]", "", line).replace("RESULT", "result") for line in lines]
+
+
+def lay_out_the_files(page):
+    bands, truth = scenes.bands(), (scenes.truth() + 1).astype(np.uint8)
+    for name, band in zip(["B2", "B3", "B4", "B8"], bands, strict=True):
+        scenes.raster(f"{name}.tif", band)
+    scenes.raster("scene.tif", bands)
+    scenes.raster("clouds.tif", np.eye(60, dtype=np.uint8))
+    scenes.raster("other.tif", np.roll(truth, 2), nodata=0)
+    shapes, names = zip(*scenes.squares(), strict=True)
+    crs = scenes.rasterio.CRS.from_string(scenes.UTM)
+    write_vectors(Path("polygons.gpkg"), "a", np.array(shapes), crs, {"class": names})
+    Path("classes.csv").write_text("from,to\n1,forest\n2,urban\n3,water\n")
+    for seed, name in enumerate(["train.csv", "test.csv", "new.csv"]):
+        save(frame(seed=seed), name)
+    labels = frame()["class"]
+    save(
+        pd.DataFrame({"truth": labels, "polygon": labels.index // 3, "a": labels[::-1]}),
+        "labels.csv",
+    )
+    if page.name == "features.md":
+        Path("job.yaml").write_text(blocks(page.name, "yaml")[0])
+    else:
+        Path("job.yaml").write_text(blocks("jobs.md", "yaml")[0].replace("budget: 48", ""))
+    if page.name == "tables.md":
+        run("train.csv", test="test.csv", strategies="ga", out="result")
+    elif page.name != "imagery.md":
+        run({"data": {"image": "B*.tif", "labels": "polygons.gpkg"}}, strategies="ga", out="result")
+
+
+def fill_in_the_points():
+    points = scenes.layer("points.gpkg")
+    fields = dict(points.drop(columns="shape").assign(**{"class": points["stratum"]}))
+    Path("points.gpkg").unlink()
+    crs = scenes.rasterio.CRS.from_string(scenes.UTM)
+    write_vectors(Path("points.gpkg"), "a", points["shape"].to_numpy(), crs, fields)
+
+
+@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+def test_the_commands_run(page):
+    lay_out_the_files(page)
+    for line in commands(page):
+        words = shlex.split(line, comments=True)[1:]
+        name, *words = [own for word in words for own in sorted(glob.glob(word)) or [word]]  # noqa: PTH207
+        if SERVED.search(line):
+            assert get_command(app).commands[name].make_context(name, words).params
+            continue
+        if "points.gpkg" in words and name == "compare":
+            fill_in_the_points()
+        done = cli(name, *words, *([*QUICK_OPTIONS, "--no-tracking"] if name == "run" else []))
+        assert done.exit_code == 0, (line, done.stderr)
 
 
 @pytest.mark.parametrize("page", ["python.md", "mlflow.md"])
-def test_the_examples_run(page):
+def test_the_python_examples_run(page):
     assert python("\n".join(blocks(page, "python"))).stdout
 
 
@@ -16,13 +90,27 @@ def test_the_job_file_is_valid():
     assert list(read_job("job.yaml").strategies) == ["grid", "ga"]
 
 
-def test_the_features_example_is_valid():
-    Path("job.yaml").write_text(blocks("features.md", "yaml")[0])
-    assert len(read_job("job.yaml").data.features) == 3
-
-
 def test_the_examples_of_families_and_feature_groups_are_valid():
     Path("job.yaml").write_text("".join(blocks("models.md", "yaml")))
     job = read_job("job.yaml")
     assert job.families == [part["model"] for part in job.space] == ["svm", "random_forest"]
     assert list(job.feature_groups) == ["texture", "thermal", "winter"]
+
+
+@pytest.mark.parametrize(("page", "code"), [("imagery.md", 41), ("maps.md", 4)])
+def test_the_legends_are_valid(page, code):
+    text = re.search(r"```\n((?:code|map),.*?)```", (ROOT / "docs" / page).read_text(), re.S)[1]
+    Path("legend.csv").write_text(text)
+    assert read_legend(Path("legend.csv"), ["SENTINEL2"]).find(code).casefold() == "forest"
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "experiments/README.md"], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tuner.job.maps import compare_maps as compare_maps
     from tuner.job.pictures import write_report as write_report
     from tuner.job.resuming import resume as resume
+    from tuner.job.tables import read_labelled as read_labelled
     from tuner.models.svm.estimator import SVC as SVC
     from tuner.result.folder import load as load
     from tuner.result.folder import load_model as load_model
@@ -58,6 +59,7 @@ _MODULES = {
     "mcnemar": "stats.mcnemar",
     "polynomial_trend": "stats.trends",
     "predict_map": "job.mapping",
+    "read_labelled": "job.tables",
     "register_strategy": "search.registry",
     "resume": "job.resuming",
     "run": "job.api",

@@ -42,6 +42,14 @@ def test_accuracy_is_libsvms_on_every_pixel_but_the_training_ones():
     assert ours["accuracy"] == pytest.approx(np.delete(right, rows).mean(), abs=5e-4)
 
 
+def test_spectra_come_from_a_table_as_a_spreadsheet_saves_it():
+    rows = [f"{name};0,{n}1;0,{n + 2}5" for name in ("water", "forest") for n in (1, 2, 4)]
+    Path("pure.csv").write_text("\n".join(["Pure pixels", "Class;red;nir", *rows]))
+    design = mixed_pixels.MixedPixels(spectra="pure.csv", legend={"water": [11], "forest": [41]})
+    classes = mixed_pixels.make_image(design, Path())[1]
+    assert classes.loc["forest", "nir"] == pytest.approx((0.35 + 0.45 + 0.65) / 3)
+
+
 def test_independent_samples_share_no_field_with_training():
     fields = pd.DataFrame({"group": np.arange(1200) // 50}).astype(str)
     fields["class"] = np.array(list("abc"))[np.arange(1200) // 400]

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -194,6 +196,15 @@ def test_class_names_come_from_an_envi_header():
 def test_an_undeclared_background_is_pointed_out(caplog):
     tuner.sample_map(raster("map.tif", np.uint8(truth())))
     assert "0 (33% of it) counts as a class" in caplog.text
+
+
+def test_a_frame_of_zeros_is_not_taken_for_a_class():
+    path = raster("map.tif", np.pad(np.uint8(truth()) + 1, 5))
+    for work in lambda: tuner.sample_map(path), lambda: tuner.compare_maps([path, path]):
+        with pytest.raises(tuner.InputError, match="0 fills its corners"):
+            work()
+    subprocess.run([Path(sys.executable).with_name("rio"), "edit-info", "--nodata", "0", path])
+    assert set(tuner.sample_map(path)["stratum"]) == {"1", "2", "3"}
 
 
 def test_maps_are_tested_on_their_area_and_not_on_an_equal_sample():

@@ -9,7 +9,7 @@ import numpy as np
 
 from tuner.arrays import Array, Ints
 from tuner.geo.classmap import NO_CLASS, ClassMap
-from tuner.geo.palette import Entry
+from tuner.geo.palette import Swatch
 from tuner.geo.writing import Output, check_rasters, writing
 from tuner.stats.accuracy import error_matrix
 from tuner.workers import Watch, watched
@@ -22,10 +22,10 @@ class ClassLayer(NamedTuple):
     classes: Array  # of each of its codes; "" leaves one out
 
 
-def _palette(maps: int) -> list[Entry]:
+def _palette(maps: int) -> list[Swatch]:
     names = ["none agree", *(f"{n} of {maps} agree" for n in range(2, maps)), "all agree"]
     colours = np.linspace(DISAGREE, AGREE, maps).astype(np.uint8)
-    return [Entry(n + 1, names[n], "#" + colours[n].tobytes().hex()) for n in range(maps)]
+    return [Swatch(n + 1, names[n], "#" + colours[n].tobytes().hex()) for n in range(maps)]
 
 
 def cross_tabulate(

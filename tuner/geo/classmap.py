@@ -43,13 +43,21 @@ class ClassMap:
             return 0.0
         return float(self.counts[self.codes.index(0)] / self.counts.sum())
 
-    @property
-    def notes(self) -> list[str]:
+    def check_zeros(self) -> list[str]:
+        """Refuse a map whose 0 looks like a background. Returns a note if it may be one."""
         if not self.doubtful_zeros:
             return []
+        width, last = self.grid.width, self.grid.width * self.grid.height - 1
+        corners = self.at(np.array([0, width - 1, last - width + 1, last]))
+        finding = f"{self.path.name} declares no nodata"
+        if len(self.codes) > 2 and (corners == self.codes.index(0)).all():
+            raise InputError(
+                f"{finding}, and 0 fills its corners. If 0 is the background, say so with `rio "
+                f"edit-info --nodata 0 {self.path.name}`; if it is a class, give an unused value."
+            )
         return [
-            f"{self.path.name} declares no nodata, so 0 ({self.doubtful_zeros:.0%} of it) counts "
-            "as a class. If it is the background, declare it as the file's nodata."
+            f"{finding}, so 0 ({self.doubtful_zeros:.0%} of it) counts as a class. If it is the "
+            "background, declare it as the file's nodata."
         ]
 
     def _count(self) -> tuple[pd.Index, Ints]:

@@ -29,7 +29,7 @@ NOTICED = np.array([3, 4, 2])  # how much a difference in red, green and blue sh
 
 
 @dataclass(frozen=True)
-class Entry:
+class Swatch:
     code: int
     name: str
     colour: str  # #rrggbb
@@ -60,7 +60,7 @@ def make_palette(
     classes: Sequence[Any],
     codes: Mapping[str, int] | None = None,
     colours: Mapping[str, str] | None = None,
-) -> list[Entry]:
+) -> list[Swatch]:
     """Whole numbers are their own codes. Text gets `codes`, or else counts from 1."""
     names, codes, colours = [str(label) for label in classes], codes or {}, colours or {}
     if all(isinstance(label, int) for label in classes):
@@ -70,12 +70,12 @@ def make_palette(
     else:
         numbers = list(range(1, len(names) + 1))
     return [
-        Entry(code, name, colours.get(name, colour))
+        Swatch(code, name, colours.get(name, colour))
         for code, name, colour in zip(numbers, names, _colours(names), strict=True)
     ]
 
 
-def storage(palette: Sequence[Entry]) -> tuple[str, int]:
+def storage(palette: Sequence[Swatch]) -> tuple[str, int]:
     """The smallest type that holds the codes, and a nodata value that is none of them."""
     codes = {entry.code for entry in palette}
     for dtype in "uint8", "uint16", "int16", "int32":

@@ -11,7 +11,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from tuner.arrays import Array
-from tuner.geo.palette import Entry
+from tuner.geo.palette import Swatch
 
 if TYPE_CHECKING:  # a job on a table need not wait for GDAL to load
     from tuner.geo.grid import Grid
@@ -23,18 +23,18 @@ CAPTION = "Description"  # PNG's key for it
 @dataclass(frozen=True)
 class Picture:
     png: bytes
-    palette: list[Entry]
+    palette: list[Swatch]
     caption: str
 
     @classmethod
-    def of(cls, codes: Array, palette: list[Entry], grid: "Grid", caption: str) -> Self:
+    def of(cls, codes: Array, palette: list[Swatch], grid: "Grid", caption: str) -> Self:
         content, texts = io.BytesIO(), PngInfo()
         texts.add_text(CAPTION, caption)
         paint(codes, palette, grid).save(content, "png", pnginfo=texts)
         return cls(content.getvalue(), palette, caption)
 
     @classmethod
-    def read(cls, path: Path, palette: list[Entry]) -> Self:
+    def read(cls, path: Path, palette: list[Swatch]) -> Self:
         with Image.open(path) as image:
             return cls(path.read_bytes(), palette, image.info.get(CAPTION, ""))
 
@@ -46,7 +46,7 @@ def picture_shape(grid: "Grid") -> tuple[int, int]:
     return height, width
 
 
-def paint(codes: Array, palette: Sequence[Entry], grid: "Grid") -> Image.Image:
+def paint(codes: Array, palette: Sequence[Swatch], grid: "Grid") -> Image.Image:
     """With north up, and clear where there is no class. `codes` may be of any resolution."""
     numbers = np.zeros(codes.shape, np.uint8)
     for number, entry in enumerate(palette, start=1):

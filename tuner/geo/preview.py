@@ -9,14 +9,14 @@ from pathlib import Path
 from tuner.errors import printable
 from tuner.geo.gdal import open_dataset
 from tuner.geo.grid import Grid
-from tuner.geo.palette import Entry
+from tuner.geo.palette import Swatch
 from tuner.geo.picture import paint, picture_shape
 
 DPI = 120
 LEGEND_ROWS, LONGEST_NAME = 30, 40
 
 
-def draw_preview(source: Path, palette: Sequence[Entry], grid: Grid, path: Path) -> None:
+def draw_preview(source: Path, palette: Sequence[Swatch], grid: Grid, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 

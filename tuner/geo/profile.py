@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from tuner.geo.features.recipe import BANDS, Recipe, read_steps
 from tuner.geo.layers import Layer, column_names
-from tuner.geo.palette import Entry
+from tuner.geo.palette import Swatch
 from tuner.geo.source import Gaps
 
 
@@ -16,7 +16,7 @@ class Profile(BaseModel):
 
     layers: list[Layer]
     named: bool  # whether another scene's bands can be matched by name
-    palette: list[Entry]  # in the order of the model's classes
+    palette: list[Swatch]  # in the order of the model's classes
     typical: list[float]  # each layer's mean, to tell what is wrong with another scene
     features: list[dict[str, Any]] = [{BANDS: None}]
     gaps: Gaps = Gaps()

@@ -18,7 +18,7 @@ from tuner.files import replacing
 from tuner.geo.classmap import ClassMap
 from tuner.geo.gdal import bounded_cache, reporting
 from tuner.geo.grid import is_located, reproject
-from tuner.geo.vectors import DEGREES, DRIVERS, write_vectors
+from tuner.geo.vectors import DRIVERS, WGS84, write_vectors
 from tuner.stats.allocation import apportion
 from tuner.stats.areas import cochran_size
 
@@ -80,12 +80,12 @@ def _write(points: pd.DataFrame, source: ClassMap, out: Path) -> None:
     xy = points[["x", "y"]].to_numpy()
     if out.suffix.lower() in FORMATS:
         if is_located(source.grid.crs):  # a table has no other way to say where it is
-            fields["longitude"], fields["latitude"] = reproject(source.grid.crs, DEGREES, xy).T
+            fields["longitude"], fields["latitude"] = reproject(source.grid.crs, WGS84, xy).T
         write_table(fields, out)
         return
     crs = source.grid.crs
     if out.suffix.lower() == ".geojson" and is_located(crs):  # as its standard demands
-        xy, crs = reproject(crs, DEGREES, xy), DEGREES
+        xy, crs = reproject(crs, WGS84, xy), WGS84
     with reporting(out, "written"), replacing(out) as scratch:
         write_vectors(scratch, "sample", shapely.points(xy), crs, fields)
 
@@ -118,7 +118,7 @@ def sample_map(
     rng = np.random.default_rng(seed)
     with bounded_cache():
         source = ClassMap(Path(path))
-        for note in source.notes:
+        for note in source.check_zeros():
             logger.warning(note)
         areas = source.areas()
         if design == "systematic":

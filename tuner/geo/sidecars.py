@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 from tuner.errors import printable
-from tuner.geo.palette import Entry
+from tuner.geo.palette import Swatch
 
 COLOUR_TYPES = ("uint8", "uint16")  # GeoTIFF has colour tables for no others
 # GDAL's field types and usages in a raster attribute table.
@@ -17,7 +17,7 @@ def sidecar(path: Path) -> Path:
     return path.with_name(f"{path.name}.aux.xml")
 
 
-def write_attributes(path: Path, palette: Sequence[Entry], dtype: str) -> None:
+def write_attributes(path: Path, palette: Sequence[Swatch], dtype: str) -> None:
     """GDAL's class names, and a table that has the colours of codes of any type."""
     root = Element("PAMDataset")
     band = SubElement(root, "PAMRasterBand", band="1")
@@ -38,7 +38,7 @@ def write_attributes(path: Path, palette: Sequence[Entry], dtype: str) -> None:
     ElementTree(root).write(sidecar(path), "utf-8")
 
 
-def write_style(path: Path, palette: Sequence[Entry], replaced: Path) -> None:
+def write_style(path: Path, palette: Sequence[Swatch], replaced: Path) -> None:
     """Without this QGIS lists every entry of a colour table. A style of the user's own stays."""
     earlier = replaced.with_suffix(".qml")
     if earlier.exists() and OURS.encode() not in earlier.read_bytes():

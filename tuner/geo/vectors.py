@@ -23,7 +23,7 @@ from tuner.files import existing
 from tuner.geo.gdal import is_raster, reporting
 from tuner.geo.grid import is_located
 
-DEGREES = CRS.from_epsg(4326)
+WGS84 = CRS.from_epsg(4326)
 AS_THE_SCENE = "scene"
 DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".shp": "ESRI Shapefile"}
 
@@ -94,7 +94,7 @@ def read_vectors(path: Path, label: str, crs: str | None, decimal: str | None) -
     if named_as_table(path):
         table = read_table(path, [label])
         shapes, degrees = table_shapes(table, decimal)
-        vectors = Vectors(table, shapes, DEGREES if degrees else AS_THE_SCENE)
+        vectors = Vectors(table, shapes, WGS84 if degrees else AS_THE_SCENE)
     else:
         vectors = _read_layer(path, label)
     if crs is None:

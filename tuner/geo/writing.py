@@ -13,7 +13,7 @@ from tuner.files import check_outputs, replacing
 from tuner.geo.classmap import NAME_TAG
 from tuner.geo.gdal import anywhere, open_dataset, reporting
 from tuner.geo.grid import Grid
-from tuner.geo.palette import Entry, storage
+from tuner.geo.palette import Swatch, storage
 from tuner.geo.preview import draw_preview
 from tuner.geo.sidecars import COLOUR_TYPES, sidecar, write_attributes, write_style
 
@@ -24,7 +24,7 @@ SUFFIXES = (".tif", ".tiff")
 class Output:
     path: Path
     bands: Sequence[str]
-    palette: Sequence[Entry] = ()  # without one, the bands are float32
+    palette: Sequence[Swatch] = ()  # without one, the bands are float32
 
     @property
     def files(self) -> list[Path]:

@@ -16,13 +16,11 @@ from tuner.workers import Watch, unwatched
 
 
 def plan_from_files(job: Job, watch: Watch = unwatched) -> Plan:
-    if job.data is None:
-        raise InputError("The job has no data. Add `data: {train: train.csv}`.")
-    if isinstance(job.data, TableSource):
-        return make_plan(job, *read_samples(job.data, job.seed))
+    if isinstance(source := job.source, TableSource):
+        return make_plan(job, *read_samples(source, job.seed))
     from tuner.geo.survey import survey  # which loads GDAL
 
-    found = survey(job.data, job.seed, job.workers, watch)
+    found = survey(source, job.seed, job.workers, watch)
     return make_plan(job, found.train.samples, found.test.samples if found.test else None, found)
 
 

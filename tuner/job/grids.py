@@ -26,12 +26,12 @@ from tuner.models.family import PathModels
 from tuner.models.parameters import Setting, setting_text
 from tuner.models.registry import get_family
 from tuner.models.scaling import Scaler
-from tuner.search.strategies.grid import Grid as GridSearch
+from tuner.search.strategies.grid import Grid
 from tuner.validation import validated
 from tuner.workers import Workers, map_rows
 
 KEYS = ("model", "metric", "folds", "seed", "workers", "memory")
-Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Lists = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ def _settings(job: Job, learner: Learner, features: int) -> list[Setting]:
     space = family_space(job.model, learner, parts, features)
     if space.size == math.inf:
         raise InputError("A grid has lists of values. To search a range, use tuner.tune.")
-    return GridSearch(space, budget=budget_of(job, space), seed=job.seed).ask()
+    return Grid(space, budget=budget_of(job, space), seed=job.seed).ask()
 
 
-def _task(samples: Samples, grid: Grid, scale: bool, options: Mapping[str, Any]) -> _Task:
+def _task(samples: Samples, grid: Lists, scale: bool, options: Mapping[str, Any]) -> _Task:
     for key in options.keys() - set(KEYS):
         raise unknown("option", key, KEYS)
     job = validated(Job, {**options, "space": grid, "strategies": "grid"})
@@ -81,7 +81,7 @@ def _workers(job: Job) -> Iterator[Workers]:
 
 
 def cross_validate(
-    X: Any, y: Any, grid: Grid, groups: Any = None, *, scale: bool = True, **options: Any
+    X: Any, y: Any, grid: Lists, groups: Any = None, *, scale: bool = True, **options: Any
 ) -> list[Trial]:
     """A trial for each setting of the grid: `params`, `score` and `fold_scores`, as in a job.
 
@@ -125,7 +125,7 @@ class Fits:
         return labels
 
 
-def fit_grid(X: Any, y: Any, grid: Grid, *, scale: bool = True, **options: Any) -> Fits:
+def fit_grid(X: Any, y: Any, grid: Lists, *, scale: bool = True, **options: Any) -> Fits:
     """Fit every setting of the grid on all the samples. The rest is as for `cross_validate`."""
     task = _task(from_arrays(X, y), grid, scale, options)
     training = Training(task.learner, task.samples.x, task.codes)

@@ -14,7 +14,7 @@ from tuner.cluster import connected
 from tuner.errors import InputError
 from tuner.files import Paths
 from tuner.geo.gdal import bounded_cache
-from tuner.geo.palette import Entry
+from tuner.geo.palette import Swatch
 from tuner.geo.sieving import sieved
 from tuner.geo.source import Dates
 from tuner.geo.streaming import PixelFunction, stream_scene
@@ -41,7 +41,7 @@ def _numbers(
 
 
 def _paint(
-    draft: Any, palette: Sequence[Entry], parts: Iterator[tuple[Window, Array]]
+    draft: Any, palette: Sequence[Swatch], parts: Iterator[tuple[Window, Array]]
 ) -> list[int]:
     """Write the classes' codes, and count their pixels."""
     codes = np.array([draft.nodata, *(entry.code for entry in palette)]).astype(draft.dtypes[0])

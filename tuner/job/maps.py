@@ -161,7 +161,7 @@ def compare_maps(
         )
         if not table:
             _check_codes(sources if by_code else [])
-            for note in (note for source in sources for note in source.notes):
+            for note in (note for source in sources for note in source.check_zeros()):
                 logger.warning(note)
         classes = [_classes(source, table, by_code) for source in sources]
         classes += [np.array(reference.texts, object)] if reference else []

@@ -137,6 +137,12 @@ class Job(BaseModel):
         return name
 
     @property
+    def source(self) -> TableSource | SceneSource:
+        if self.data is None:
+            raise InputError("The job has no data. Add `data: {train: train.csv}`.")
+        return self.data
+
+    @property
     def families(self) -> list[str]:
         return self.model.split(",")
 

@@ -1,22 +1,34 @@
-"""The two small jobs on tables: predicting one, and comparing the labels in one."""
+"""The small jobs on tables: reading one, predicting one, and comparing the labels in one."""
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
+from tuner.arrays import Array
 from tuner.data.columns import find_groups, group_names, named_reason
 from tuner.data.labels import LabelCase, as_text, unify
-from tuner.data.source import Decimal, read_features
+from tuner.data.source import Decimal, TableSource, read_features, read_samples
 from tuner.data.table import name_key, read_table
 from tuner.data.writing import check_format, write_table
 from tuner.errors import InputError, listed
 from tuner.files import check_outputs
 from tuner.result.findings import Findings
 from tuner.result.model import UNUSABLE, Model
+from tuner.validation import validated
 
 logger = logging.getLogger(__name__)
+
+
+def read_labelled(path: str | Path, **options: Any) -> tuple[pd.DataFrame, Array, Array | None]:
+    """A table's features, labels and groups as a job reads them. `options` are keys of `data`."""
+    samples = read_samples(validated(TableSource, {**options, "train": path}))[0]
+    for note in samples.notes:
+        logger.warning(note)
+    return pd.DataFrame(samples.x, columns=samples.features), samples.labels, samples.groups
 
 
 def predict_table(

@@ -19,7 +19,7 @@ def rebound(function: Any, **names: object) -> Callable[..., Any]:
     return FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
 
 
-def spread_points(count: int, dimensions: int, seed: int) -> Floats:
+def latin_hypercube(count: int, dimensions: int, seed: int) -> Floats:
     """A Latin hypercube: a first generation that meets every kernel and every part of a range."""
     points: Floats = qmc.LatinHypercube(dimensions, seed=np.random.default_rng(seed)).random(count)
     return points

@@ -19,7 +19,7 @@ from tuner.job.resuming import check_unchanged, resume
 from tuner.result.folder import RESULT, is_unfinished
 from tuner.service.confinement import admit, check_size, without_exceptions_to_the_proxy
 from tuner.service.settings import Settings
-from tuner.service.status import Progress, Step
+from tuner.service.status import Progress, Tally
 
 FAILED, STOPPED = 1, 130
 SECONDS_BETWEEN_REPORTS, SECONDS_TO_STOP = 0.2, 5
@@ -44,7 +44,7 @@ class _Reporter(logging.Handler):
         self.write()
 
     def watch(self, title: str, done: float, total: int) -> None:
-        self.progress.steps[title] = Step(done=round(done), total=total)
+        self.progress.steps[title] = Tally(done=round(done), total=total)
         if time.monotonic() > self._written + SECONDS_BETWEEN_REPORTS:
             self.write()
 

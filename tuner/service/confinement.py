@@ -119,12 +119,11 @@ def admit(content: Mapping[str, Any], settings: Settings) -> Job:
     for written in *_paths(content), *_paths(section):
         _check_written(str(written), root)
     job = read_job(content, root)
-    assert job.data
     # A CRS may be given as a file or a link, too.
     if not re.fullmatch(r"(\w+:)?\d+", getattr(job.data, "crs", None) or "0"):
         raise InputError("data.crs: the service takes only a code, such as EPSG:32632.")
     shipped = example_data(str(section["example"])).values() if section.get("example") else ()
-    for path in _paths(dict(job.data)):
+    for path in _paths(dict(job.source)):
         if str(path) not in shipped:
             _check_file(path, root)
     check_size(job, job.budget or 1, settings)

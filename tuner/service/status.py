@@ -12,7 +12,7 @@ State = Literal["queued", "running", "finished", "failed", "cancelled"]
 PROGRESS = "progress.json"
 
 
-class Step(BaseModel):
+class Tally(BaseModel):
     done: int
     total: int
 
@@ -20,7 +20,7 @@ class Step(BaseModel):
 class Progress(BaseModel):
     """Written by the job's own process."""
 
-    steps: dict[str, Step] = {}
+    steps: dict[str, Tally] = {}
     notes: list[str] = []
     error: str | None = None
     wrong_input: bool = Field(default=False, description="Whether the error lies in the job")

@@ -44,15 +44,13 @@ def _upload(client: Client, path: Path) -> str:
 
 def send(client: Client, job: Job) -> tuple[dict[str, Any], dict[str, str]]:
     """The job as the service takes it, and the local path of each file that it names."""
-    if job.data is None:
-        raise InputError("The job has no data. Add `data: {train: train.csv}`.")
     content, local = json.loads(job.model_dump_json(exclude={"out"})), {}
 
     def moved(path: Path) -> str:
         local[remote := _upload(client, path)] = str(path)
         return remote
 
-    for key, value in job.data:
+    for key, value in job.source:
         if key in RASTER_KEYS:
             content["data"][key] = list(map(moved, value))
         elif key in PATH_KEYS and isinstance(value, Path):

@@ -17,7 +17,7 @@ from tuner.arrays import Mask
 from tuner.errors import InputError, listed
 from tuner.stats.labels import encode
 
-Z = 1.96
+Z = 1.96  # rounded as Olofsson et al. round it, so that their figures come out
 
 
 def cochran_size(margin: float = 0.05, confidence: float = 0.95, expected: float = 0.5) -> int:

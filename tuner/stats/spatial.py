@@ -60,7 +60,7 @@ def variogram_range(xy: Any, values: Any, seed: int = 0) -> float:
 
 
 @dataclass(frozen=True)
-class Spreading:
+class Annealed:
     points: Ints  # rows of the places
     mssd: float  # the mean, over all places, of the squared distance to the nearest point
 
@@ -97,7 +97,7 @@ def _anneal(
             points[which] = old
 
 
-def spread_points(xy: Any, start: Any, seed: int = 0) -> Spreading:
+def spread_points(xy: Any, start: Any, seed: int = 0) -> Annealed:
     """Move points among the places `xy` so that every place is near one. `start` are their rows.
 
     This is spatial simulated annealing on the mean squared shortest distance (van Groenigen and
@@ -117,4 +117,4 @@ def spread_points(xy: Any, start: Any, seed: int = 0) -> Spreading:
         np.random.default_rng(seed).random((steps, 4)),
     )
     _anneal(places, points, near.astype(np.int64), draws, heat, gaps(), np.empty(len(places)))
-    return Spreading(points, float(gaps().mean()))
+    return Annealed(points, float(gaps().mean()))

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tuner.evaluation.trial import Trial
 from tuner.models.parameters import Setting
-from tuner.search.randomness import rebound, spread_points
+from tuner.search.randomness import latin_hypercube, rebound
 from tuner.search.space import Space
 
 FAILED = -sys.float_info.max  # DEAP needs a finite fitness
@@ -53,7 +53,7 @@ class Genetic:
         self._select = rebound(tools.selTournament, selRandom=rebound(tools.selRandom, random=rng))
         self._mate = rebound(tools.cxSimulatedBinaryBounded, random=rng)
         self._mutate = rebound(tools.mutPolynomialBounded, random=rng)
-        points = spread_points(population, len(space.dimensions), seed)
+        points = latin_hypercube(population, len(space.dimensions), seed)
         self._population = [_Individual(point) for point in points.tolist()]
 
     def ask(self) -> list[Setting]:

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from tuner.evaluation.trial import Trial
 from tuner.models.parameters import Setting
-from tuner.search.randomness import rebound, spread_points
+from tuner.search.randomness import latin_hypercube, rebound
 from tuner.search.space import Space
 
 FAILED = 1e300  # pyswarms needs a finite cost
@@ -53,7 +53,7 @@ class Swarm:
         self._backend = backend = _backend()
         rng = np.random.default_rng([seed, 1])
         self._accelerate = rebound(backend.compute_velocity, np=SimpleNamespace(random=rng))
-        position = spread_points(particles, len(space.dimensions), seed)
+        position = latin_hypercube(particles, len(space.dimensions), seed)
         self._swarm = backend.Swarm(
             position=position,
             velocity=rng.uniform(-speed / 2, speed / 2, position.shape),
