@@ -1,5 +1,6 @@
 """YAML as users write it in a job file or an option."""
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -45,10 +46,14 @@ class _Loader(yaml.SafeLoader):
 
 def parse_yaml(text: str, source: object) -> Any:
     try:
-        return yaml.load(text, _Loader)
+        # Text that is copied from a web page has no-break spaces after its keys and before them.
+        return yaml.load(
+            re.sub(r"(?m)(^|(?<=:))[ \xa0]+", lambda m: " " * len(m[0]), text), _Loader
+        )
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: {error.problem}. Correct the YAML there.") from error
+        remedy = "Use spaces, not tabs" if "\\t" in str(error.problem) else "Correct the YAML there"
+        raise InputError(f"{source}{line}: {error.problem}. {remedy}.") from error
     except yaml.YAMLError as error:
         raise InputError(f"{source} is not YAML: {str(error)[:80]}") from error
     except RecursionError:

@@ -37,6 +37,11 @@ def test_a_job_file(tmp_path):
     ]
 
 
+def test_a_job_that_was_copied_from_a_web_page():
+    copied = JOB.replace(": ", ":\xa0").replace("\n  ", "\n\xa0\xa0")
+    assert read_job(write(copied)) == read_job(write(JOB))
+
+
 def test_options_override_the_file(tmp_path):
     job = read_job(
         write(JOB), strategies="grid,ga", kernel="poly", test="t.csv", seed=3, folds=None
@@ -65,6 +70,7 @@ def test_options_override_the_file(tmp_path):
         ("memory: 2", "memory"),
         ("seed: 1\nseed: 2", "line 2: 'seed' comes twice"),
         ("seed: [1", "line 1"),
+        ("data:\n\ttrain: a.csv", "line 2.* not tabs"),
         ("- a", "keys and values"),
         ("seed: !!python/object/apply:os.getpid []", "line 1"),
     ],

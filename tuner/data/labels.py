@@ -22,7 +22,7 @@ WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
 def _tidy(name: str) -> str:
     """Remove the differences that nobody can see."""
-    return unicodedata.normalize("NFC", name.replace("\u00a0", " ").strip())
+    return unicodedata.normalize("NFC", name.replace("\u00a0", " ").replace("\0", "").strip())
 
 
 def as_text(cells: Column) -> Array:
