@@ -296,7 +296,7 @@ def test_a_circle_drawn_as_a_curve_gives_its_pixels():
 def test_a_shapefile_in_an_unstated_code_page_is_told_the_remedy():
     _saved("old.shp", names=("forêt", "urban", "water"), encoding="cp1252")
     Path("old.cpg").unlink()
-    with pytest.raises(tuner.InputError, match=r"1252, into old\.cpg"):
+    with pytest.raises(tuner.InputError, match=r"old\.cpg .* 1252"):
         tuner.extract(job(labels="old.shp"))
     Path("old.cpg").write_text("1252")
     assert "forêt" in set(tuner.extract(job(labels="old.shp"))["class"])

@@ -218,7 +218,10 @@ def test_training_samples_are_left_out_of_a_test_set():
     clean = tune(x, y, test=(new, truth))
     mixed = tune(x, y, test=(np.vstack([new, x[::3]]), np.concatenate([truth, y[::3]])))
     assert mixed.best.test == clean.best.test
-    assert "left out 30 of 120 samples that training has too" in mixed.left_out[0]
+    assert "30 of 120 test samples train too, and are left out" in mixed.left_out[0]
+    oversampled = tune(np.tile(x, (2, 1)), np.tile(y, 2), test=(np.vstack([new, x]), [*truth, *y]))
+    assert oversampled.n_test == 90
+    assert "cannot tell whether tuning helped" in tune(x, y, test=(x[::2], y[::2])).verdict
 
 
 def test_values_that_repeat_by_chance_stay_in_a_test_set():
@@ -232,3 +235,5 @@ def test_a_table_is_capped_in_proportion_but_keeps_a_rare_class():
     )
     assert (result.n_train, result.classes) == (300, ["forest", "urban", "water"])
     assert "drew 300 of 4,504 rows" in result.left_out[0]
+    held = tune(*blobs((9000, *[20] * 20)), max_samples=1000).predictions["reference"]
+    assert (held == "0").mean() == pytest.approx(9000 / 9400, abs=0.025)

@@ -10,8 +10,9 @@ from tuner.errors import InputError, listed
 
 # The names that each column may have, the likeliest first.
 SOURCES = ("from", "fine", "code", "value", "id")
-TARGETS = ("to", "broad", "name", "class", "label")
+TARGETS = ("to", "broad", "name", "class_name", "classname", "class name", "class", "label")
 COLOURS = ("colour", "color")
+CHANNELS = ("red", "green", "blue")
 OWNERS = ("map", "file")
 
 
@@ -39,18 +40,40 @@ class Legend:
         return [name or "" for _, name in found]
 
 
+def _is_numeric(table: Table, name: str) -> bool:
+    return all(cell.isdigit() for cell in as_text(table.columns[name]) if cell)
+
+
 def _columns(table: Table) -> tuple[str, str, str | None, str | None]:
     def first(names: Iterable[str]) -> str | None:
         return next(filter(None, map(table.find, names)), None)
 
     source, target, colour, owner = map(first, (SOURCES, TARGETS, COLOURS, OWNERS))
-    others = [name for name in table.columns if name not in (source, target, colour, owner)]
+    taken = source, target, colour, owner, *map(table.find, CHANNELS)
+    others = [name for name in table.columns if name not in taken]
     if len(others) < [source, target].count(None):
         raise InputError(f"{table.path} needs two columns, such as code and class.")
     if source is None:  # unnamed columns go by their order, as in `class, group`
         pair = [name for name in table.columns if name in (target, *others[: 2 - bool(target)])]
         source, target = pair[::-1] if target == pair[0] == first(TARGETS[:2]) else pair
-    return source, target or others[0], colour, owner
+    if target is None:  # counts and areas are no classes
+        texts = [name for name in others if not _is_numeric(table, name)] or others
+        _only(table, texts, "class", "class")
+        target = texts[0]
+    if source == table.find("id") and (codes := table.find("class")) in others:
+        assert codes
+        differ = (as_text(table.columns[source]) != as_text(table.columns[codes])).any()
+        _only(
+            table, [source, codes] if differ and _is_numeric(table, codes) else [], "label", "code"
+        )
+    return source, target, colour, owner
+
+
+def _only(table: Table, candidates: list[str], role: str, name: str) -> None:
+    if len(candidates) > 1:
+        raise InputError(
+            f"{table.path}: {listed(candidates)} could each hold the {role}. Name one {name}."
+        )
 
 
 def _colour(text: str, path: Path) -> str:
@@ -62,9 +85,16 @@ def _colour(text: str, path: Path) -> str:
     raise InputError(f"{path}: {text!r} is not a colour. Write it as #1f78b4 or as a name.")
 
 
+def _from_channels(cells: Collection[str]) -> str:
+    whole = all(cell.isdecimal() and len(cell) < 4 and int(cell) < 256 for cell in cells)
+    return "#" + bytes(map(int, cells)).hex() if whole else ""
+
+
 def read_legend(path: Path, names: Collection[str] = ()) -> Legend:
     """If the table has a column `map`, its rows for one of `names` and those for every map."""
     table = read_table(path, (*SOURCES, *TARGETS))
+    if (start := next(iter(table.columns), "")).isdigit():
+        raise InputError(f"{path} starts with {start}, not a header. Add one, such as code,class.")
     blank = [""] * len(table.lines)
     sources, targets, colours, owners = (
         as_text(table.columns[name]).tolist() if name else blank for name in _columns(table)
@@ -80,5 +110,8 @@ def read_legend(path: Path, names: Collection[str] = ()) -> Legend:
                 f"{path}, row {line}: {source!r} is both {given[source]!r} and {target!r}. "
                 "Keep one, or say in a column `map` which map each row is for."
             )
+    if all(channels := [table.find(name) for name in CHANNELS]) and not any(colours):
+        cells = zip(*(as_text(table.columns[str(name)]) for name in channels), strict=True)
+        colours = [_from_channels(own) for own in cells]
     painted = {t: _colour(c, path) for t, c in zip(targets, colours, strict=True) if c}
     return Legend(path, given | {n: n for n in classes if n not in given}, painted)

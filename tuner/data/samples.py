@@ -11,10 +11,11 @@ import pandas as pd
 
 from tuner.arrays import Array, Floats, Ints
 from tuner.errors import InputError, listed
-from tuner.stats.allocation import apportion, lowest_keys, rare_floor
+from tuner.stats.allocation import apportion, lowest_keys
 from tuner.stats.labels import group_codes
 
 LARGEST_VALUE = 1e30  # anything larger is a nodata marker, such as float32's −3.4e38
+FEWEST_ROWS = 3  # of a class under a cap: one to assess, one to validate and one to train
 
 
 @dataclass(frozen=True)
@@ -68,16 +69,16 @@ class Samples:
         return digest.hexdigest()[:32]
 
     def capped(self, most: int, seed: int) -> "Samples":
-        """At most so many, in the classes' proportions but with a floor for rare ones."""
+        """At most so many, in the classes' proportions, so that the accuracy stays the table's."""
         if len(self) <= most:
             return self
         codes = pd.factorize(self.labels)[0]
         counts, keys = np.bincount(codes), np.random.default_rng(seed).random(len(self))
-        quotas = apportion(counts, most, rare_floor(most, len(counts)), counts)
+        quotas = apportion(counts, most, FEWEST_ROWS, counts)
         drawn = self.take(lowest_keys(keys, codes, quotas))
         note = (
             f"{self.source}: drew {len(drawn):,} of {len(self):,} rows with seed {seed}, in the "
-            "classes' proportions, with more of the rare ones."
+            "classes' proportions."
         )
         return replace(drawn, notes=(*self.notes, note))
 

@@ -42,6 +42,7 @@ def _reporting(path: Path, action: str) -> Iterator[None]:
             yield
     except (DataSourceError, DataLayerError, OSError, pa.ArrowException, UnicodeError) as error:
         cause = str(error).split("; It might help")[0]
+        cause += " Unpack it, and name the file inside." * (path.suffix.lower() == ".zip")
         raise InputError(f"{path} cannot be {action}: {cause}") from error
 
 
@@ -63,7 +64,7 @@ def _layer(file: Path, named: str | None, label: str) -> str:
     if len(fitting) > 1:
         raise InputError(
             f"{file}: the layers {listed(fitting)} could each hold the labels. "
-            f"Name one after the file, as in {file.name}#{fitting[0]}"
+            f"Name one after the file, as in {file.name}#{fitting[0]}, or merge them into one."
         )
     return fitting[0]
 
@@ -77,13 +78,13 @@ def _read_layer(path: Path, label: str) -> Vectors:
         binary = pyogrio.raw.read(file, layer=layer, columns=[])[2]
     try:
         content.validate(full=True)
-    except pa.ArrowInvalid:
+        fields = {name: content[name].combine_chunks() for name in meta["fields"]}
+    except (pa.ArrowInvalid, UnicodeError, KeyError):
         raise InputError(
-            f"{path} does not say how its text is encoded. Save it as UTF-8, or for a Shapefile "
-            f"write the code page, such as 1252, into {file.stem}.cpg beside it."
+            f"{path} does not say rightly how its text is encoded. Save it as UTF-8, or for a "
+            f"Shapefile let {file.stem}.cpg beside it hold just the code page, such as 1252."
         ) from None
     ids = np.asarray(content.column(0))
-    fields = {name: content[name].combine_chunks() for name in meta["fields"]}
     shapes = shapely.from_wkb(binary, on_invalid="fix")
     crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
     return Vectors(Table(path, fields, ids), shapes, crs if is_located(crs) else None)

@@ -9,7 +9,7 @@ from tuner.data.source import TableSource, read_samples
 from tuner.errors import InputError
 from tuner.job.pipeline import execute
 from tuner.job.plan import Plan, make_plan
-from tuner.job.reading import read_job
+from tuner.job.reading import DATA_KEYS, read_job
 from tuner.job.schema import Job
 from tuner.result.record import Result
 from tuner.workers import Watch, unwatched
@@ -33,7 +33,13 @@ def run(job: str | Path | Mapping[str, Any], **options: Any) -> Result:
 
 
 def tune(
-    X: Any, y: Any, test: tuple[Any, ...] | None = None, groups: Any = None, **options: Any
+    X: Any,
+    y: Any,
+    test: tuple[Any, ...] | None = None,
+    groups: Any = None,
+    *,
+    max_samples: int | None = None,
+    **options: Any,
 ) -> Result:
     """Tune on an array or a data frame, every column of which is a feature.
 
@@ -41,10 +47,12 @@ def tune(
     nested. No split divides one of the `groups`. `options` are a job's keys, such as
     `strategies`, `budget`, `space` and `out`, and `kernel`.
     """
-    job = read_job({}, **options)
-    if job.data is not None:
-        raise InputError("tune takes its data as arrays. For files, use tuner.run.")
-    train = from_arrays(X, y, groups)
+    if given := sorted(options.keys() & {"data", "example", *DATA_KEYS}):
+        raise InputError(
+            f"tune takes its data as arrays, and no {given[0]}. For files, use tuner.run."
+        )
+    job, train = read_job({}, **options), from_arrays(X, y, groups)
+    train = train.capped(max_samples, job.seed) if max_samples else train
     if test is None:
         return execute(make_plan(job, train, None))
     if not isinstance(test, tuple | list) or len(test) not in (2, 3):

@@ -11,7 +11,14 @@ from tuner.errors import listed
 from tuner.job.methods import methods
 from tuner.job.plan import Plan
 from tuner.job.searches import Search, best_of
-from tuner.job.verdict import caveats, estimates, family_verdicts, search_notes, verdict
+from tuner.job.verdict import (
+    ON_TRAINING,
+    caveats,
+    estimates,
+    family_verdicts,
+    search_notes,
+    verdict,
+)
 from tuner.result.model import Model
 from tuner.result.record import Deviation, Entry, Finalist, Result, Spread
 from tuner.search.registry import BASELINE
@@ -104,14 +111,13 @@ def compare(
         lacking.append(f"{cause} {listed(unassessed, most=50)}: trained on, but not assessed.")
     counts = len(classes) - len(unassessed), len(classes)
     versions = {package: version(package) for package in PACKAGES}
+    sentences = [
+        verdict(finalists[winner.name], finalists[BASELINE], comparisons, counts),
+        *family_verdicts(finalists, leaders, winner.family, comparisons),
+    ]
     return Result(
         name=plan.job.name,
-        verdict=" ".join(
-            [
-                verdict(finalists[winner.name], finalists[BASELINE], comparisons, counts),
-                *family_verdicts(finalists, leaders, winner.family, comparisons),
-            ]
-        ),
+        verdict=" ".join([ON_TRAINING] * plan.test_trains + sentences),
         best=winner.name,
         leaders=leaders,
         metric=plan.job.metric,

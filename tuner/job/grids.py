@@ -85,7 +85,7 @@ def cross_validate(
 ) -> list[Trial]:
     """A trial for each setting of the grid: `params`, `score` and `fold_scores`, as in a job.
 
-    `grid` is a job's `space` with lists; a parameter that it leaves out is untuned. `options` are
+    `grid` is a job's `space` with lists; what it leaves out is the baseline's. `options` are
     a job's `model`, `metric`, `folds`, `seed`, `workers` and `memory`.
     """
     task = _task(from_arrays(X, y, groups), grid, scale, options)

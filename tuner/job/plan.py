@@ -19,7 +19,7 @@ from tuner.job.entrants import Entrant, entrants_of
 from tuner.job.feature_groups import switches_of
 from tuner.job.schema import LEAVE_ONE_OUT, Job
 from tuner.job.space import family_space, unused_parameters, write_spaces
-from tuner.job.testset import broad_classes, broad_test, check_test, without_copies
+from tuner.job.testset import broad_classes, broad_test, check_test, copies_in, without_copies
 from tuner.limits import LARGEST_BUDGET, MOST_FEATURES, MOST_SAMPLES, check_limit
 from tuner.models.parameters import Setting
 from tuner.models.registry import get_family
@@ -63,6 +63,7 @@ class Plan:
     digest: str
     notes: list[str]  # on the data
     remarks: list[str]  # on the search
+    test_trains: bool  # whether all the test samples are training samples
 
     @property
     def assessed_classes(self) -> list[Any]:
@@ -128,15 +129,16 @@ def make_plan(
 ) -> Plan:
     classes, codes = training_codes(train)
     notes = [*train.notes]
-    broad = None
+    broad, seen = None, False
     if job.data and job.data.broad:
         broad = broad_classes(job.data.broad, classes, train.source)
         test = None if test is None else broad_test(job.data.broad, test)
     if test is not None:
         known = sorted(set(broad.values())) if broad else classes
         foreign = check_test(train, test, known)
-        # A scene's test labels have already lost the pixels that train.
-        test = test if survey else without_copies(train, test)
+        if not survey:  # a scene's test labels have already lost the pixels that train
+            copies = copies_in(train, test)
+            test, seen = without_copies(test, copies), bool(copies.all())
         notes += [*test.notes, *foreign]
 
     learners, width = _learners(job, train, codes, survey), len(train.model_features)
@@ -192,4 +194,5 @@ def make_plan(
         digest,
         notes,
         remarks,
+        seen,
     )

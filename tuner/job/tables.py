@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 def read_labelled(path: str | Path, **options: Any) -> tuple[pd.DataFrame, Array, Array | None]:
     """A table's features, labels and groups as a job reads them. `options` are keys of `data`."""
+    for key in options.keys() & {"test", "broad"}:
+        raise InputError(f"{key} is for a job. This reads one table as it is.")
     samples = read_samples(validated(TableSource, {**options, "train": path}))[0]
     for note in samples.notes:
         logger.warning(note)

@@ -4,8 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from tuner.arrays import Floats, Mask
 from tuner.data.legend import read_legend
 from tuner.data.samples import Samples
 from tuner.errors import InputError, listed
@@ -38,26 +40,37 @@ def check_test(train: Samples, test: Samples, classes: list[Any]) -> list[str]:
     return [lacking] if foreign else []
 
 
-def without_copies(train: Samples, test: Samples) -> Samples:
-    """The test set less the training samples in it, if it has more than chance explains.
+def _hashes(x: Floats) -> pd.Series:
+    return pd.util.hash_pandas_object(pd.DataFrame(x), index=False)
 
-    Few bands of whole numbers repeat by chance, and then as often within the training set.
+
+def _chance_of_a_copy(x: Floats) -> float:
+    """Few bands of whole numbers repeat by chance, and then as often within the training set.
+
+    Oversampling repeats rows too, but only chance leaves rows that differ in one feature alone.
     """
-    ours, theirs = (
-        pd.util.hash_pandas_object(pd.DataFrame(s.x), index=False) for s in (train, test)
-    )
-    copies, chance = theirs.isin(ours).to_numpy(), ours.duplicated(keep=False).mean()
-    if copies.mean() <= 2 * chance + USUAL_COPIES:
+    hashes = _hashes(x)
+    if not (repeated := float(hashes.duplicated(keep=False).mean())) or x.shape[1] == 1:
+        return repeated
+    richest = int(pd.DataFrame(x[:10_000]).nunique().argmax())
+    others = _hashes(np.delete(x[~hashes.duplicated()], richest, axis=1))
+    return min(repeated, float(others.duplicated(keep=False).mean()))
+
+
+def copies_in(train: Samples, test: Samples) -> Mask:
+    """The test samples that train too, if there are more than chance explains."""
+    copies = _hashes(test.x).isin(_hashes(train.x)).to_numpy()
+    return copies & bool(copies.mean() > 2 * _chance_of_a_copy(train.x) + USUAL_COPIES)
+
+
+def without_copies(test: Samples, copies: Mask) -> Samples:
+    """If nothing would be left, all stay, and the verdict says so."""
+    if not copies.any():
         return test
-    if copies.all():  # nobody does that by mistake
-        note = (
-            f"{len(test):,} of {len(test):,} test samples train too, so the accuracy is on those."
-        )
-        return replace(test, notes=(*test.notes, note))
-    note = (
-        f"{test.source}: left out {copies.sum():,} of {len(test):,} samples that training has too."
-    )
-    return replace(test.take(~copies), notes=(*test.notes, note))
+    note = f"{test.source}: {copies.sum():,} of {len(test):,} test samples train too"
+    if copies.all():
+        return replace(test, notes=(*test.notes, f"{note}."))
+    return replace(test.take(~copies), notes=(*test.notes, f"{note}, and are left out."))
 
 
 def broad_classes(path: Path, labels: list[Any], source: str) -> dict[Any, str]:

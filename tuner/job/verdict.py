@@ -14,6 +14,10 @@ from tuner.search.registry import BASELINE
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
 
 CLEAR_LEAD, CLEAR_SAMPLES = 0.001, 3  # a lead is clear if it exceeds both
+ON_TRAINING = (
+    "Every test sample trains too, so they cannot tell whether tuning helped on new samples. "
+    "This holds for them alone:"
+)
 
 
 def verdict(
@@ -96,6 +100,8 @@ def estimates(plan: Plan, assessed: int) -> str:
 def caveats(plan: Plan) -> list[str]:
     """What else limits the meaning of the accuracy."""
     found = [plan.survey.caveat] if plan.survey and plan.survey.caveat else []
+    if plan.test_trains:
+        found.append("They all train too, which flatters it.")
     if plan.broad:
         found.append(f"It is for the {len(set(plan.assessed_classes))} broad classes.")
     unheld = fold_numbers(plan.folds, len(plan.samples)) == ALWAYS_TRAINS

@@ -117,7 +117,7 @@ def class_weight(value: Any) -> str | None:
 
 def class_weights(weighting: str | None, codes: Ints) -> Floats:
     sizes = np.bincount(codes)
-    return sizes.mean() / sizes if weighting == "balanced" else np.ones(len(sizes))
+    return len(codes) / (len(sizes) * sizes) if weighting == "balanced" else np.ones(len(sizes))
 
 
 def checked(values: Values, check: Callable[[Any], Any]) -> Values:

@@ -4,8 +4,6 @@ import numpy as np
 
 from tuner.arrays import Floats, Ints
 
-RARE_SHARE = 0.01  # of a cap, which a rare class keeps
-
 
 def apportion(sizes: Floats | Ints, total: int, least: Ints | int, most: Ints) -> Ints:
     """Whole shares of `total` in proportion to `sizes`, each between `least` and `most`."""
@@ -27,8 +25,3 @@ def lowest_keys(keys: Floats, codes: Ints, quotas: Ints) -> Ints:
     order = np.lexsort((keys, codes))
     ranks = np.arange(len(order)) - np.searchsorted(codes[order], codes[order])
     return np.sort(order[ranks < quotas[codes[order]]])
-
-
-def rare_floor(most: int, classes: int) -> int:
-    """The samples that a class keeps under a cap of `most`, however rare it is."""
-    return max(1, min(int(RARE_SHARE * most), most // classes))

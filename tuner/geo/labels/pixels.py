@@ -12,8 +12,10 @@ from scipy.sparse.csgraph import connected_components
 from tuner.arrays import Array, Ints
 from tuner.errors import InputError, listed
 from tuner.geo.grid import Grid
-from tuner.stats.allocation import apportion, lowest_keys, rare_floor
+from tuner.stats.allocation import apportion, lowest_keys
 from tuner.workers import Watch, watched
+
+RARE_SHARE = 0.01  # of the cap, which a rare class keeps
 
 
 class Pixels(NamedTuple):
@@ -71,7 +73,7 @@ def choose(
     Every pixel draws a key, and the lowest win. Only those that still can win are kept.
     """
     rng, counts = np.random.default_rng(seed), np.zeros(classes, np.int64)
-    least = rare_floor(most, classes) if floor else 0
+    least = max(1, min(int(RARE_SHARE * most), most // classes)) if floor else 0
     kept, keys = NO_PIXELS, np.zeros(0)
     for part in parts:
         counts += np.bincount(part.codes, minlength=classes)
