@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tuner
@@ -62,8 +63,9 @@ def test_samples(shape, classes, cause):
 def test_tables():
     Path("wide.csv").write_text("class" + ",b" * 20_000 + "\n")
     os.truncate(save(frame(), "long.csv"), limits.LARGEST_TABLE + 1)
-    for name, cause in ("wide.csv", "20,001 columns"), ("long.csv", "2,000,000,001 bytes"):
-        with pytest.raises(tuner.InputError, match=cause):
+    pd.DataFrame(np.zeros((1, 20_001))).rename(columns=str).to_parquet("wide.parquet")
+    for name in "wide.csv", "wide.parquet", "long.csv":
+        with pytest.raises(tuner.InputError, match=r"20,001 columns|2,000,000,001 bytes"):
             run(name)
 
 

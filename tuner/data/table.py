@@ -231,7 +231,9 @@ def read_table(path: Path, expected: Collection[str]) -> Table:
         limit = LARGEST_WORKBOOK if suffix in WORKBOOKS else LARGEST_TABLE
         check_limit(file.stat().st_size, limit, f"{path} has {{}} bytes", "Split it into parts.")
         if suffix in PARQUET:
-            whole = pyarrow.parquet.ParquetFile(file).read()
+            stored = pyarrow.parquet.ParquetFile(file)
+            _check_width(path, stored.metadata.num_columns)
+            whole = stored.read()
             columns = {name: whole[name].combine_chunks() for name in whole.column_names}
             return Table(path, columns, np.arange(1, len(whole) + 1))
         cells = _sheet(file, sheet, expected) if suffix in WORKBOOKS else _delimited(file, expected)
