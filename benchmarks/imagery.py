@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import tuner
+from benchmarks.inputs import PLACE
 from benchmarks.page import Ratio, check, seconds
 from benchmarks.peers import CORES, timed
 from benchmarks.process import TUNER, measure
@@ -24,7 +25,6 @@ from tuner.geo.vectors import write_vectors
 
 SIDE, BANDS, CLASSES, TILE = 10_980, 10, 8, 512
 PEER_WINDOWS = 4
-PLACE = {"crs": "EPSG:32632", "transform": rasterio.Affine(10, 0, 600_000, 0, -10, 5_700_000)}
 
 
 def _scene(path):

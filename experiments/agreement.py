@@ -13,7 +13,7 @@ import tuner
 from experiments.products import clustered_map
 from experiments.scenes import UNLABELLED, Array, Data, Scene
 from experiments.simulation import series_scene
-from experiments.study import ALPHA, Design, Row, Study, crossed, main, panels
+from experiments.study import ALPHA, Design, Row, Study, all_positive, crossed, main, panels
 
 # The paper's classes, with their validation samples.
 CLASSES = {"cropland": 109, "deciduous": 65, "evergreen": 41, "mixed": 62}
@@ -60,7 +60,7 @@ def majority_filter(codes: Array, shape: tuple[int, int]) -> Array:
 
 
 def _points(study: Study, scene: Scene, data: Data, design: Agreement) -> Any:
-    """By pixel: the reference, the two maps' classes and more. With the classes and maps' names."""
+    """By pixel: the reference, the two maps' classes and more. With the maps' names."""
     labelled = scene.labelled(data)["class"]
     classes, drawn = sorted(set(labelled)), min(design.points, len(labelled))
     points = labelled.sample(drawn, random_state=design.seed).to_frame("reference")
@@ -69,13 +69,14 @@ def _points(study: Study, scene: Scene, data: Data, design: Agreement) -> Any:
         levels = scene.labelled(data | {"label": design.homogeneity, "legend": None})["class"]
         points["homogeneity"] = levels.str.lower().reindex(points.index, fill_value="unknown")
     else:
-        points["homogeneity"] = homogeneity(scene.codes(data, classes), scene.shape)[points.index]
+        truth = scene.codes(labelled, classes)
+        points["homogeneity"] = homogeneity(truth, scene.shape)[points.index]
     known = points.loc[points["trains"], "reference"]
     sources = design.maps or {
         f"{name} map": clustered_map(study.out / f"{name}.tif", scene, block, known, design.seed)
         for name, block in {"fine": 1, "coarse": 4}.items()
     }
-    first, second = (scene.codes(source, classes) for source in sources.values())
+    first, second = (scene.read_map(source, classes) for source in sources.values())
     # The paper reads its finer map, the first, by the majority of 3 × 3 pixels.
     maps = np.stack([majority_filter(first, scene.shape), second])[:, points.index]
     points[list(sources)] = np.array(classes)[maps.T]
@@ -181,15 +182,11 @@ def _findings(study: Study, table: Any, parts: Any, maps: list[str], real: bool)
             return study.finding(claim, "no such points", None)
         own, chances = accuracy.loc[part], p.loc[part, maps]
         rivals = " and ".join(dict.fromkeys(f"{own[m]:.2f} (p = {chances[m]:.1g})" for m in maps))
-        ours, leads, clear = (
-            f"{own[OURS]:.2f} against {rivals}",
-            own[OURS] - own[maps],
-            chances < ALPHA,
-        )
+        ours = f"{own[OURS]:.2f} against {rivals}"
+        leads, clear = own[OURS] - own[maps], chances < ALPHA
         if same:
             return study.sameness(claim, ours, leads.iloc[0], clear.any())
-        holds = False if (clear & (leads < 0)).any() else (clear.all() or None)
-        return study.finding(claim, ours, holds if testable else None)
+        return study.finding(claim, ours, all_positive(leads, clear) if testable else None)
 
     def easier(claim: str, model: str, first: str, second: str) -> None:
         if first not in parts or second not in parts:

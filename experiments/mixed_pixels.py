@@ -68,7 +68,7 @@ def make_image(design: MixedPixels, home: Path) -> tuple[Image, pd.DataFrame]:
     if lacking := [name for name in names if name not in deviation.dropna().index]:
         raise tuner.InputError(f"The spectra need two or more profiles of {lacking}.")
     mixer = Mixer(mean.loc[names].to_numpy(), deviation.loc[names].to_numpy(), design.endmembers)
-    image = Image.simulate(fine, design.side, mixer, rng)
+    image = Image.simulate(blocks, design.side, mixer, rng)
     if lacking := [names[s // 2] for s, own in enumerate(image.blocks) if not len(own)]:
         raise tuner.InputError(f"The map needs both pure and mixed blocks of {lacking}.")
     print(f"{np.mean(blocks.majority < 0):.1%} of the blocks are unclassified.", file=sys.stderr)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -92,9 +92,9 @@ class Image:
     mixer: Mixer
 
     @classmethod
-    def simulate(cls, fine: Array, side: int, mixer: Mixer, rng: np.random.Generator) -> "Image":
-        """The map is tiled up to `side`, and each pixel gets a spectrum of its own."""
-        found, classes = tuner.block_majority(fine, BLOCK), len(mixer.mean)
+    def simulate(cls, found: Any, side: int, mixer: Mixer, rng: np.random.Generator) -> "Image":
+        """The map's blocks are tiled up to `side`, and each pixel gets a spectrum of its own."""
+        classes = len(mixer.mean)
         strata = np.where(found.majority < 0, -1, 2 * found.majority + found.pure)
         copies = np.outer(*(np.bincount(np.arange(side) % n, minlength=n) for n in strata.shape))
         blocks = [found.counts[strata == stratum] for stratum in range(2 * classes)]

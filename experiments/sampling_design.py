@@ -16,7 +16,7 @@ from experiments.products import degraded_map
 from experiments.reference_map import FUSED
 from experiments.scenes import UNLABELLED, Array, Data, Scene
 from experiments.simulation import series_scene
-from experiments.study import ALPHA, Design, Row, Study, crossed, main, panels
+from experiments.study import ALPHA, Design, Row, Study, all_positive, crossed, main, panels
 
 SHARES = {"deciduous": 37, "evergreen": 20, "cropland": 20, "shrubland": 5, "built-up": 5}
 SHARES |= {"fallow": 4, "river bed": 4, "water": 3, "grassland": 2}
@@ -128,13 +128,14 @@ def _site(study: Study, design: SamplingDesign) -> tuple[Site, list[str], pd.Dat
         for name, own in composites.items()
     }
     scene, rng = scenes["annual"], np.random.default_rng(design.seed)
-    classes = sorted(set(scene.labelled(data)["class"]))
-    truth = scene.codes(data, classes)
+    reference = scene.labelled(data)["class"]
+    classes = sorted(set(reference))
+    truth = scene.codes(reference, classes)
     sources = design.maps or {
         name: degraded_map(study.out / f"{name}.tif", scene, truth, classes, rng)
         for name in ("first", "second")
     }
-    maps = {name: scene.codes(source, classes) for name, source in sources.items()}
+    maps = {name: scene.read_map(source, classes) for name, source in sources.items()}
     # One half of the reference chooses each class's source, and the other half assesses the maps.
     known = pd.Series(rng.permutation(np.flatnonzero(truth != UNLABELLED)))
     turn = known.groupby(truth[known]).cumcount()
@@ -190,10 +191,8 @@ def _posteriors(study: Study, site: Site, size: int, classes: list[str]) -> None
 def _all_rise(study: Study, claim: str, points: pd.DataFrame) -> None:
     """Whether each column is above zero, by a t-test over the repeats."""
     means, clear = points.mean(), ttest_1samp(points, 0).pvalue < ALPHA
-    holds = False if (clear & (means < 0)).any() else (clear.all() or None)
-    study.finding(
-        claim, f"points: {', '.join(f'{name} {mean:+.1f}' for name, mean in means.items())}", holds
-    )
+    ours = f"points: {', '.join(f'{name} {mean:+.1f}' for name, mean in means.items())}"
+    study.finding(claim, ours, all_positive(means, clear))
 
 
 def _findings(study: Study, runs: Any, by_class: Any, tests: Any, rare: list[str]) -> None:
@@ -227,10 +226,9 @@ def _findings(study: Study, runs: Any, by_class: Any, tests: Any, rare: list[str
     _all_rise(study, "Quarterly beat annual composites for every classifier", gain)
     tests = tests[tests["composite"] == "quarterly"]
     own = tests[tests["a"] == FOREST]
-    wins, losses = ((own["p"] < ALPHA) & (way * own["lead"] > 0) for way in (1, -1))
-    ours = f"by {100 * own['lead'].mean():+.0f} points; {tally(wins)}"
-    holds = False if losses.any() else (wins.all() or None)
-    study.finding("The forest beats CART, the SVM and the RVM", ours, holds)
+    leads, clear = own["lead"], own["p"] < ALPHA
+    ours = f"by {100 * leads.mean():+.0f} points; {tally(clear & (leads > 0))}"
+    study.finding("The forest beats CART, the SVM and the RVM", ours, all_positive(leads, clear))
     own = tests.query("a == 'cart' and b == 'svm'")
     gap, differ = own["lead"].mean(), own["p"] < ALPHA
     ours = (

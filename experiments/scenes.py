@@ -17,7 +17,7 @@ from experiments.study import Study
 
 Array = NDArray[Any]
 Data = dict[str, Any]  # the `data` section of a job
-LABEL_KEYS: tuple[str, ...] = (
+LABEL_KEYS = (
     "example",
     "labels",
     "label",
@@ -26,8 +26,9 @@ LABEL_KEYS: tuple[str, ...] = (
     "crs",
     "shrink",
     "group",
+    "label_case",
+    "decimal",
 )
-LABEL_KEYS += ("label_case", "decimal")
 SCENE_KEYS = ("image", "mask", "mask_values", "mask_bits", "nodata", "dates")
 UNLABELLED = -1
 
@@ -53,7 +54,8 @@ def write_map(path: Path, codes: Array, classes: Sequence[str], **place: Any) ->
     return {"labels": labels, "legend": str(path.with_suffix(".csv"))}
 
 
-def _check_keys(source: Mapping[str, Any], known: Sequence[str]) -> None:
+def _check_keys(source: Mapping[str, Any]) -> None:
+    known = SCENE_KEYS + LABEL_KEYS
     if others := sorted(source.keys() - set(known)):
         raise tuner.InputError(f"A study cannot use {others}. It takes {', '.join(known)}.")
 
@@ -63,7 +65,7 @@ class Scene:
         self, study: Study, data: Data, features: Any, keys: str, name: str = "features"
     ) -> None:
         """`keys` are those of the design that gave the features."""
-        _check_keys(data, SCENE_KEYS + LABEL_KEYS)
+        _check_keys(data)
         self._home, self._path = study.home, study.out / f"{name}.tif"
         try:
             with chdir(study.home):
@@ -88,7 +90,7 @@ class Scene:
 
         A pixel is there once, so that it cannot both train and test.
         """
-        _check_keys(source, SCENE_KEYS + LABEL_KEYS)
+        _check_keys(source)
         data = {key: source[key] for key in LABEL_KEYS if key in source}
         data |= {"image": str(self._path), "features": [1], "max_samples": 2 * len(self.x) + 10**6}
         with chdir(self._home):
@@ -99,18 +101,21 @@ class Scene:
             print(f"Left out {contested:,} pixels with points of several classes.", file=sys.stderr)
         return table[~table.index.duplicated()].drop(classes.index[classes > 1])
 
-    def codes(self, source: Mapping[str, Any], classes: list[str]) -> Array:
+    def codes(self, labels: pd.Series, classes: list[str], name: str = "The reference") -> Array:
         """Each pixel's place in `classes`, or UNLABELLED. A class that is new is added to them."""
-        labels, codes = self.labelled(source)["class"], np.full(len(self.x), UNLABELLED)
-        spelling = {name.casefold(): name for name in classes}
+        codes = np.full(len(self.x), UNLABELLED)
+        spelling = {known.casefold(): known for known in classes}
         labels = labels.map({own: spelling.get(own.casefold(), own) for own in labels.unique()})
         if len(new := sorted(set(labels) - set(classes))) == labels.nunique():
-            raise tuner.InputError(f"{source['labels']} has none of {classes}. Give it a legend.")
+            raise tuner.InputError(f"{name} has none of {classes}. Give it a legend.")
         if new:
             print(f"The reference has no {new}, so those count as errors.", file=sys.stderr)
         classes += new
         codes[labels.index] = pd.Index(classes).get_indexer(pd.Index(labels))
         return codes
+
+    def read_map(self, source: Mapping[str, Any], classes: list[str]) -> Array:
+        return self.codes(self.labelled(source)["class"], classes, source.get("labels", "A map"))
 
     def write_map(self, path: Path, codes: Array, classes: Sequence[str]) -> Data:
         return write_map(path, codes.reshape(self.shape), classes, **self.place)

@@ -46,6 +46,11 @@ def crossed(**factors: Iterable[Any]) -> list[Row]:
     return [dict(zip(factors, levels, strict=True)) for levels in product(*factors.values())]
 
 
+def all_positive(leads: Any, significant: Any) -> bool | None:
+    """One significant loss refutes it. Short of that, a lead that may be chance decides nothing."""
+    return False if (significant & (leads < 0)).any() else (bool(significant.all()) or None)
+
+
 def _numbered(work: Callable[..., list[Row]], number: int, arguments: Row) -> str:
     return json.dumps([number, work(**arguments)], default=lambda value: value.tolist()) + "\n"
 

@@ -37,10 +37,10 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         """YAML would let the later of two equal keys win without a word."""
         seen = set()
-        for key in _members(node)[::2]:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+        for key in (own for own in _members(node)[::2] if isinstance(own, yaml.ScalarNode)):
+            if key.value in seen:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value!r} comes twice", key.start_mark)
-            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 

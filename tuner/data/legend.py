@@ -58,22 +58,21 @@ def _columns(table: Table) -> tuple[str, str, str | None, str | None]:
         source, target = pair[::-1] if target == pair[0] == first(TARGETS[:2]) else pair
     if target is None:  # counts and areas are no classes
         texts = [name for name in others if not _is_numeric(table, name)] or others
-        _only(table, texts, "class", "class")
+        if len(texts) > 1:
+            raise _ambiguous(table, texts, "class", "class")
         target = texts[0]
     if source == table.find("id") and (codes := table.find("class")) in others:
         assert codes
         differ = (as_text(table.columns[source]) != as_text(table.columns[codes])).any()
-        _only(
-            table, [source, codes] if differ and _is_numeric(table, codes) else [], "label", "code"
-        )
+        if differ and _is_numeric(table, codes):
+            raise _ambiguous(table, [source, codes], "label", "code")
     return source, target, colour, owner
 
 
-def _only(table: Table, candidates: list[str], role: str, name: str) -> None:
-    if len(candidates) > 1:
-        raise InputError(
-            f"{table.path}: {listed(candidates)} could each hold the {role}. Name one {name}."
-        )
+def _ambiguous(table: Table, candidates: list[str], role: str, name: str) -> InputError:
+    return InputError(
+        f"{table.path}: {listed(candidates)} could each hold the {role}. Name one {name}."
+    )
 
 
 def _colour(text: str, path: Path) -> str:
