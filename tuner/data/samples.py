@@ -11,7 +11,7 @@ import pandas as pd
 
 from tuner.arrays import Array, Floats, Ints
 from tuner.errors import InputError, listed
-from tuner.stats.allocation import apportion, lowest_keys
+from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
 from tuner.stats.labels import group_codes
 
 LARGEST_VALUE = 1e30  # anything larger is a nodata marker, such as float32's −3.4e38
@@ -41,6 +41,7 @@ class Samples:
     source: str
     notes: tuple[str, ...] = ()
     components: Components | None = None
+    weights: Floats | None = None  # how many each stands for, if a cap favoured some classes
 
     @property
     def model_features(self) -> list[str]:
@@ -50,14 +51,12 @@ class Samples:
         return len(self.labels)
 
     def take(self, chosen: Array) -> "Samples":
-        groups = None if self.groups is None else self.groups[chosen]
-        return replace(
-            self,
-            x=self.x[chosen],
-            labels=self.labels[chosen],
-            groups=groups,
-            rows=self.rows[chosen],
-        )
+        by_sample: dict[str, Any] = {
+            name: values[chosen]
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray)
+        }
+        return replace(self, **by_sample)
 
     def group_codes(self) -> Ints:
         return group_codes(self.groups, len(self))
@@ -66,16 +65,19 @@ class Samples:
         digest = hashlib.sha256(repr((self.features, self.labels.tolist())).encode())
         digest.update(np.ascontiguousarray(self.x).data)
         digest.update(self.group_codes().data)
+        if self.weights is not None:
+            digest.update(self.weights.data)
         return digest.hexdigest()[:32]
 
     def capped(self, most: int, seed: int) -> "Samples":
-        """At most so many, in the classes' proportions, so that the accuracy stays the table's."""
+        """At most so many, with a few of each class and otherwise in the classes' proportions."""
         if len(self) <= most:
             return self
         codes = pd.factorize(self.labels)[0]
         counts, keys = np.bincount(codes), np.random.default_rng(seed).random(len(self))
         quotas = apportion(counts, most, FEWEST_ROWS, counts)
-        drawn = self.take(lowest_keys(keys, codes, quotas))
+        chosen = lowest_keys(keys, codes, quotas)
+        drawn = replace(self.take(chosen), weights=sampling_weights(counts, codes[chosen]))
         note = (
             f"{self.source}: drew {len(drawn):,} of {len(self):,} rows with seed {seed}, in the "
             "classes' proportions."

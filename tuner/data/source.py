@@ -34,6 +34,12 @@ class Source(BaseModel):
     label_case: LabelCase | None = None
     decimal: Decimal | None = None
 
+    @property
+    def files(self) -> list[Path]:
+        """Every file that the job names."""
+        lists = (value if isinstance(value, list) else [value] for _, value in self)
+        return [item for items in lists for item in items if isinstance(item, Path)]
+
     def unified(self, labels: list[Array]) -> list[Array]:
         """The training and test labels, of one kind unless the latter have a broader legend."""
         sets = [[own] for own in labels] if self.broad else [labels]

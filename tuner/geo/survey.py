@@ -137,7 +137,7 @@ class _Surveyor:
     def _part(
         self, scene: Scene, labels: Labels, most: int, avoid: Labels | None, floor: bool
     ) -> Part:
-        pixels, groups, notes = labelled_pixels(
+        pixels, groups, weights, _, notes = labelled_pixels(
             labels, scene.grid, most, self._seed, self._watch, avoid, floor
         )
         recipe = self.recipe.for_layers(scene.layers, scene.name)
@@ -147,7 +147,7 @@ class _Surveyor:
         if not (keep := np.asarray(usable(x).all(axis=1))).all():
             notes += _gap_notes(scene, samples, keep, np.isnan(means))
         samples = replace(
-            samples.take(keep),
+            replace(samples, weights=weights).take(keep),
             rows=np.arange(keep.sum()),
             notes=tuple(notes),
             components=self.recipe.components,

@@ -92,7 +92,7 @@ def _assess(
     watch: Watch,
 ) -> Findings:
     first = next(iter(layers.values())).source
-    pixels, groups, notes = labelled_pixels(labels, first.grid, MOST_PIXELS, 0, watch)
+    pixels, groups, _, _, notes = labelled_pixels(labels, first.grid, MOST_PIXELS, 0, watch)
     found: dict[str, Ints] = {name: own.source.at(pixels.positions) for name, own in layers.items()}
     predicted = {name: np.append(layers[name].classes, "")[found[name]] for name in layers}
     whole = np.all([own != "" for own in predicted.values()], axis=0)

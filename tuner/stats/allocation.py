@@ -20,6 +20,18 @@ def apportion(sizes: Floats | Ints, total: int, least: Ints | int, most: Ints) -
     return shares
 
 
+def sampling_weights(counts: Ints, codes: Ints) -> Floats | None:
+    """How many of its class's `counts` each drawn sample stands for.
+
+    None if the classes were drawn in their proportions, as nearly as whole numbers allow.
+    """
+    drawn = np.bincount(codes, minlength=len(counts))
+    if (np.abs(drawn - counts * len(codes) / counts.sum()) < 1).all():
+        return None
+    weights: Floats = counts[codes] / drawn[codes]
+    return weights
+
+
 def lowest_keys(keys: Floats, codes: Ints, quotas: Ints) -> Ints:
     """The places of each class's lowest keys."""
     order = np.lexsort((keys, codes))

@@ -9,10 +9,10 @@ from rasterio.windows import Window
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from tuner.arrays import Array, Ints
+from tuner.arrays import Array, Floats, Ints
 from tuner.errors import InputError, listed
 from tuner.geo.grid import Grid
-from tuner.stats.allocation import apportion, lowest_keys
+from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
 from tuner.workers import Watch, watched
 
 RARE_SHARE = 0.01  # of the cap, which a rare class keeps
@@ -89,6 +89,14 @@ def choose(
     return kept, counts
 
 
+class Drawn(NamedTuple):
+    pixels: Pixels
+    groups: Array
+    weights: Floats | None  # as `Samples.weights`
+    total: int  # of the pixels that they were drawn from
+    notes: list[str]
+
+
 def labelled_pixels(
     labels: Labels,
     grid: Grid,
@@ -97,8 +105,8 @@ def labelled_pixels(
     watch: Watch,
     avoid: Labels | None = None,
     floor: bool = False,
-) -> tuple[Pixels, Array, list[str]]:
-    """At most `most` of the labels' pixels that `avoid` does not cover; their groups; notes."""
+) -> Drawn:
+    """At most `most` of the labels' pixels that `avoid` does not cover."""
     shared, strips, name = 0, grid.strips(), labels.path.name
 
     def parts() -> Iterator[Pixels]:
@@ -124,4 +132,5 @@ def labelled_pixels(
         )
     if lost := [text for text, n in zip(labels.texts, counts, strict=True) if text and not n]:
         notes.append(f"{name}: no pixel is left of {listed(lost)}.")
-    return *labels.settle(pixels), notes
+    weights = sampling_weights(counts, pixels.codes)
+    return Drawn(*labels.settle(pixels), weights, int(counts.sum()), notes)
