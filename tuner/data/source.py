@@ -19,6 +19,7 @@ from tuner.limits import MOST_SAMPLES
 from tuner.validation import split_commas
 
 Decimal = Literal[".", ","]
+Files = Path | list[Path]
 EXAMPLES = Path(__file__).parent / "examples"
 
 
@@ -27,10 +28,10 @@ class Source(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    test: Path | None = None
+    test: Files | None = None
     label: str = "class"
     blocks: Length | None = None
-    broad: Path | None = None
+    broad: Files | None = None
     label_case: LabelCase | None = None
     decimal: Decimal | None = None
 
@@ -47,7 +48,7 @@ class Source(BaseModel):
 
 
 class TableSource(Source):
-    train: Path
+    train: Files
     group: str | Literal[False] | None = None  # None looks for one; False says there is none
     features: Annotated[list[str] | None, BeforeValidator(split_commas)] = Field(None, min_length=1)
     max_samples: int | None = Field(None, ge=10, le=MOST_SAMPLES)
