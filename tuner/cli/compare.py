@@ -6,6 +6,7 @@ from typer import Argument, Option
 from tuner.cli import options
 from tuner.cli.progress import watching
 from tuner.errors import InputError
+from tuner.files import expand
 
 
 def compare(
@@ -19,7 +20,9 @@ def compare(
     labels: options.Labels = None,
     label: options.Label = None,
     group: options.Group = None,
-    legend: Annotated[Path | None, Option(help="A table that harmonises the classes.")] = None,
+    legend: Annotated[
+        list[Path] | None, Option(help="A table that harmonises the classes.")
+    ] = None,
     agreement: Annotated[Path | None, Option(help="Write where the maps agree.")] = None,
     probability_sample: Annotated[
         bool,
@@ -42,6 +45,7 @@ def compare(
 
     from tuner.report.console import print_comparison
 
+    inputs = expand(inputs)
     if options.is_table(inputs[0]):
         from tuner.job.tables import compare_table
 
@@ -55,10 +59,10 @@ def compare(
         with watching() as watch:
             found = compare_maps(
                 inputs,
-                labels,
+                options.one_or_all(labels),
                 label=label or "class",
                 group=group,
-                legend=legend,
+                legend=options.one_or_all(legend),
                 agreement=agreement,
                 probability_sample=probability_sample,
                 crs=crs,

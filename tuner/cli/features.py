@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from tuner.cli import options
 from tuner.cli.progress import watching
+from tuner.errors import InputError
 
 
 def features(
@@ -30,15 +31,20 @@ def features(
     """Write a scene's features as a raster, or those of its labelled pixels as a table."""
     overrides = dict(locals())
     del overrides["sources"], overrides["out"]
-    source, overrides["image"] = options.job_and_images(sources, image)
+    jobs, overrides["image"] = options.job_and_images(sources, image)
+    if len(jobs) > 1:
+        raise InputError(f"{jobs[1]} is an argument too many. Give a scene's files with --image.")
+    source = jobs[0] if jobs else None
 
     from tuner.data.writing import FORMATS, write_table
     from tuner.files import check_outputs
     from tuner.job.features import extract, write_features
+    from tuner.job.reading import read_job
 
     with watching() as watch:
         if out.suffix.lower() in FORMATS:
-            check_outputs([out], [labels] if labels else [])
+            data = read_job(source or {}, **overrides).data
+            check_outputs([out], data.files if data else [])
             pixels = extract(source or {}, watch=watch, **overrides)
             write_table(dict(pixels), out)
             written = f"{len(pixels):,} pixels"

@@ -16,6 +16,7 @@ from typer.core import TyperGroup
 
 from tuner.cli.compare import compare
 from tuner.cli.features import features
+from tuner.cli.globs import FilesCommand
 from tuner.cli.predict import predict
 from tuner.cli.report import report
 from tuner.cli.resume import resume
@@ -84,7 +85,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in run, resume, predict, report, compare, sample, features, strategies, ui, serve:
-    app.command()(command)
+    app.command(cls=FilesCommand)(command)
 
 
 def main() -> None:

@@ -1,13 +1,14 @@
 """Options that several commands share."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from tuner.errors import InputError
-from tuner.files import JOB_SUFFIXES
+from tuner.files import JOB_SUFFIXES, expand
 
 Json = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 Workers = Annotated[int | None, Option(min=1, help="Threads.  [default: all cores]")]
@@ -42,9 +43,9 @@ Features = Annotated[
 ]
 
 Image = Annotated[
-    list[Path] | None, Option(help="A scene: one file, or one for each band or date. Repeatable.")
+    list[Path] | None, Option(help="A scene: one file, or one for each band or date.")
 ]
-Labels = Annotated[Path | None, Option(help="Polygons, points or a raster of labels.")]
+Labels = Annotated[list[Path] | None, Option(help="Polygons, points or a raster of labels.")]
 Crs = Annotated[str | None, Option(help="The labels' CRS, if their file lacks it or is wrong.")]
 Ignore = Annotated[str | None, Option(metavar="A,B", help="Labels to leave out.")]
 Mask = Annotated[
@@ -53,19 +54,38 @@ Mask = Annotated[
 MaskValues = Annotated[str | None, Option(metavar="3,8,9", help="The mask's values for cloud.")]
 MaskBits = Annotated[str | None, Option(metavar="1,3,4", help="The mask's bits for cloud.")]
 Nodata = Annotated[float | None, Option(help="For files that declare none.")]
-Dates = Annotated[Path | None, Option(help="A text file with a series' dates, one on each line.")]
+Dates = Annotated[
+    list[Path] | None, Option(help="A text file with a series' dates, one on each line.")
+]
+
+
+def is_job(path: Path) -> bool:
+    """Whether it is a job file or a result folder. GeoJSON and some rasters are named as those."""
+    if path.is_dir():
+        return path.suffix.lower() not in (".gdb", ".zarr", ".safe")
+    if path.suffix.lower() == ".json" and path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            return b'"FeatureCollection"' not in file.read(2**12)
+    return path.suffix.lower() in JOB_SUFFIXES
 
 
 def job_and_images(
     sources: list[Path] | None, image: list[Path] | None
-) -> tuple[Path | None, list[Path] | None]:
-    """A shell turns `--image B*.tif` into one option and more arguments, which are images too."""
+) -> tuple[list[Path], list[Path] | None]:
+    """The job or its tables, and the images. Beside one --image, other arguments are images too."""
     sources = list(sources or [])
-    is_job = sources and (not image or sources[0].is_dir() or sources[0].suffix in JOB_SUFFIXES)
-    job = sources.pop(0) if is_job else None
-    if sources and (not image or len(image) > 1):
-        raise InputError(f"{sources[0]} is an argument too many. Give each file its own option.")
-    return job, image and [*image, *sources]
+    if not image:
+        return sources, None
+    jobs = sources[:1] if sources and is_job(sources[0]) else []
+    if (others := sources[len(jobs) :]) and len(image) > 1:
+        raise InputError(f"{others[0]} is an argument too many. Put each file after its option.")
+    return jobs, [*image, *others]
+
+
+def one_or_all(paths: list[Path] | None) -> Any:
+    """The files that an option names, as a path if there is just one."""
+    files = expand(paths or ())
+    return files[0] if len(files) == 1 else files or None
 
 
 def is_table(path: Path) -> bool:

@@ -1,5 +1,6 @@
 import sys
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 from typer import Argument, Option
@@ -7,6 +8,7 @@ from typer import Argument, Option
 from tuner.cli import options
 from tuner.cli.progress import watching
 from tuner.errors import InputError
+from tuner.files import expand
 
 
 def predict(
@@ -47,7 +49,7 @@ def predict(
     """Map a scene, or copy a table with the column `predicted` added."""
     from tuner.result.folder import load
 
-    found = load(result)
+    found, inputs = load(result), expand(inputs or ())
     if inputs and options.is_table(inputs[0]):
         from tuner.job.tables import predict_table
 
@@ -80,3 +82,9 @@ def predict(
         )
     preview = out.with_suffix(".png")
     print(f"Mapped {sum(counts.values()):,} pixels to {out}; see {preview}", file=sys.stderr)
+    print(
+        "The job's accuracy is that of its labels. The map's needs `tuner sample "
+        f"{quote(str(out))} --out points.gpkg` and, with those points labelled, `tuner compare "
+        f"{quote(str(out))} --labels points.gpkg`.",
+        file=sys.stderr,
+    )

@@ -6,6 +6,7 @@ from typer import Argument, Option
 from tuner.cli import options
 from tuner.cli.progress import watching
 from tuner.errors import InputError
+from tuner.files import expand
 
 Text = str | None
 
@@ -13,7 +14,7 @@ Text = str | None
 def run(
     sources: Annotated[
         list[Path] | None,
-        Argument(metavar="[JOB]", help="A job file, or a table of labelled samples."),
+        Argument(metavar="[JOB | TABLE...]", help="A job file, or tables of labelled samples."),
     ] = None,
     example: Annotated[
         Text, Option(help="Shipped data to use instead: statlog_landsat or indian_pines.")
@@ -22,7 +23,7 @@ def run(
     labels: options.Labels = None,
     label: options.Label = None,
     test: Annotated[
-        Path | None, Option(help="A table, or labels, to assess the models on.")
+        list[Path] | None, Option(help="A table, or labels, to assess the models on.")
     ] = None,
     test_label: Annotated[Text, Option(metavar="FIELD", help="[default: as --label]")] = None,
     test_image: Annotated[
@@ -30,7 +31,7 @@ def run(
     ] = None,
     test_mask: Annotated[list[Path] | None, Option(help="The clouds of --test-image.")] = None,
     broad: Annotated[
-        Path | None, Option(help="A table of fine and broad classes: assess at the broad.")
+        list[Path] | None, Option(help="A table of fine and broad classes: assess at the broad.")
     ] = None,
     group: options.Group = None,
     blocks: Annotated[
@@ -46,7 +47,9 @@ def run(
     nodata: options.Nodata = None,
     dates: options.Dates = None,
     crs: options.Crs = None,
-    legend: Annotated[Path | None, Option(help="A table of codes, classes and colours.")] = None,
+    legend: Annotated[
+        list[Path] | None, Option(help="A table of codes, classes and colours.")
+    ] = None,
     ignore: options.Ignore = None,
     shrink: Annotated[
         Text, Option(metavar="SIZE", help="Move polygons' edges in: 10m, 1px.")
@@ -86,8 +89,8 @@ def run(
 ) -> None:
     """Search for the best setting, and test it against the default. Options override the file."""
     overrides = dict(locals())
-    source, overrides["image"] = options.job_and_images(sources, image)
-    if not (source or example or image or labels):
+    sources, overrides["image"] = options.job_and_images(sources, image)
+    if not (sources or example or image or labels):
         raise InputError("Give a job file, a table or --image, or try --example statlog_landsat.")
     overrides["strategies"] = overrides.pop("strategy")
     del overrides["sources"], overrides["json"], overrides["server"]
@@ -97,7 +100,8 @@ def run(
     from tuner.job.pipeline import execute
     from tuner.job.reading import read_job
 
-    job = read_job(source or {"name": example or (image[0].stem if image else None)}, **overrides)
+    name = example or (expand(image)[0].stem if image else None)
+    job = read_job(sources or {"name": name}, **overrides)
     folder = job.out or new_folder(job.name)
     if server:
         from tuner.cli.remote import run_remotely

@@ -7,6 +7,7 @@ from pathlib import Path
 from tuner.data.labels import as_text
 from tuner.data.table import Table, name_key, read_table
 from tuner.errors import InputError, listed
+from tuner.files import Paths, expand
 
 # The names that each column may have, the likeliest first.
 SOURCES = ("from", "fine", "code", "value", "id")
@@ -18,7 +19,7 @@ OWNERS = ("map", "file")
 
 @dataclass(frozen=True)
 class Legend:
-    path: Path
+    name: str  # of its files
     classes: dict[str, str]  # by label; "" leaves the label out
     colours: dict[str, str]  # by class
 
@@ -34,7 +35,7 @@ class Legend:
         found = [(label, self.find(label)) for label in labels]
         if missing := [label for label, name in found if name is None]:
             raise InputError(
-                f"{self.path} has no row for {listed(missing)} of {source}. "
+                f"{self.name} has no row for {listed(missing)} of {source}. "
                 "Add one for each; an empty class leaves that label out."
             )
         return [name or "" for _, name in found]
@@ -89,8 +90,10 @@ def _from_channels(cells: Collection[str]) -> str:
     return "#" + bytes(map(int, cells)).hex() if whole else ""
 
 
-def read_legend(path: Path, names: Collection[str] = ()) -> Legend:
-    """If the table has a column `map`, its rows for one of `names` and those for every map."""
+def _read_rows(
+    path: Path, names: Collection[str], given: dict[str, str], painted: dict[str, str]
+) -> list[str]:
+    """Add the file's classes by label to `given`, and its colours. Returns all its classes."""
     table = read_table(path, (*SOURCES, *TARGETS))
     if (start := next(iter(table.columns), "")).isdigit():
         raise InputError(f"{path} starts with {start}, not a header. Add one, such as code,class.")
@@ -100,8 +103,6 @@ def read_legend(path: Path, names: Collection[str] = ()) -> Legend:
     )
     keys, written = set(map(name_key, names)), set(map(name_key, owners))
     ours = written & keys or {part for part in written if any(part in key for key in keys)}
-    classes = {name: name for name in targets if name}
-    given: dict[str, str] = {}
     for source, target, owner, line in zip(sources, targets, owners, table.lines, strict=True):
         applies = source and (not names or name_key(owner) in (*ours, ""))
         if applies and given.setdefault(source, target) != target:
@@ -112,5 +113,15 @@ def read_legend(path: Path, names: Collection[str] = ()) -> Legend:
     if all(channels := [table.find(name) for name in CHANNELS]) and not any(colours):
         cells = zip(*(as_text(table.columns[str(name)]) for name in channels), strict=True)
         colours = [_from_channels(own) for own in cells]
-    painted = {t: _colour(c, path) for t, c in zip(targets, colours, strict=True) if c}
-    return Legend(path, given | {n: n for n in classes if n not in given}, painted)
+    painted |= {t: _colour(c, path) for t, c in zip(targets, colours, strict=True) if c}
+    return [name for name in targets if name]
+
+
+def read_legend(paths: Paths, names: Collection[str] = ()) -> Legend:
+    """The rows of one table or several. With a column `map`, those for `names` or for every map."""
+    files = expand(paths)
+    given: dict[str, str] = {}
+    painted: dict[str, str] = {}
+    classes = [name for file in files for name in _read_rows(file, names, given, painted)]
+    unlisted = {name: name for name in classes if name not in given}
+    return Legend(" with ".join(map(str, files)), given | unlisted, painted)

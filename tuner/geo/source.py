@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from tuner.data.places import Length
-from tuner.data.source import Source
+from tuner.data.source import Files, Source
 from tuner.errors import InputError
+from tuner.geo.dates import are_files
 from tuner.geo.features.recipe import BANDS, read_steps, written_steps
 from tuner.validation import split_commas
 
@@ -18,7 +19,13 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Dates = str | Path | Sequence[object] | None  # a file of them, or the dates themselves
+def _files_or_dates(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return value
+    return list(map(Path, value)) if are_files(value) else list(map(str, value))
+
+
+Dates = str | Path | Sequence[object] | None  # files of them, or the dates themselves
 Listed = BeforeValidator(_as_list)
 
 
@@ -39,12 +46,12 @@ class Gaps(BaseModel):
 class SceneSource(Gaps, Source):
     image: list[Path] = Field(min_length=1)
     mask: list[Path] = []
-    dates: Path | list[Annotated[str, BeforeValidator(str)]] | None = None
+    dates: Annotated[Files | list[str] | None, BeforeValidator(_files_or_dates)] = None
     features: Annotated[list[Any], BeforeValidator(written_steps)] = Field([BANDS], min_length=1)
 
-    labels: Path | None = None  # not needed to write features
+    labels: Files | None = None  # not needed to write features
     crs: str | None = None
-    legend: Path | None = None
+    legend: Files | None = None
     ignore: Annotated[list[str], Listed] | None = None
     shrink: Length | None = None
     group: str | None = None

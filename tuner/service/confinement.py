@@ -14,7 +14,7 @@ from typing import Any
 from tuner.data.source import example_data
 from tuner.errors import InputError
 from tuner.files import split_part
-from tuner.job.reading import PATH_KEYS, RASTER_KEYS, read_job
+from tuner.job.reading import named_files, read_job
 from tuner.job.schema import Job
 from tuner.service.settings import Settings
 
@@ -89,13 +89,8 @@ def _check_file(path: Path, root: Path) -> None:
                 check_content(other, other.name)
 
 
-def _paths(section: Mapping[str, Any]) -> Iterator[Any]:
-    for key in *PATH_KEYS, *RASTER_KEYS:
-        value = section.get(key)
-        if isinstance(value, list):
-            yield from value if key in RASTER_KEYS else ()
-        elif value is not None:
-            yield value
+def _paths(section: Mapping[str, Any]) -> list[str | Path]:
+    return [path for key, value in section.items() for path in named_files(key, value)]
 
 
 def check_size(job: Job, budget: int, settings: Settings) -> None:
@@ -123,7 +118,7 @@ def admit(content: Mapping[str, Any], settings: Settings) -> Job:
     if not re.fullmatch(r"(\w+:)?\d+", getattr(job.data, "crs", None) or "0"):
         raise InputError("data.crs: the service takes only a code, such as EPSG:32632.")
     shipped = example_data(str(section["example"])).values() if section.get("example") else ()
-    for path in _paths(dict(job.source)):
+    for path in job.source.files:
         if str(path) not in shipped:
             _check_file(path, root)
     check_size(job, job.budget or 1, settings)

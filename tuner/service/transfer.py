@@ -12,7 +12,6 @@ import yaml
 
 from tuner.errors import InputError
 from tuner.files import existing, replacing
-from tuner.job.reading import PATH_KEYS, RASTER_KEYS
 from tuner.job.schema import Job, job_yaml
 from tuner.result.folder import JOB, RESULT, load
 from tuner.result.record import Result
@@ -51,10 +50,10 @@ def send(client: Client, job: Job) -> tuple[dict[str, Any], dict[str, str]]:
         return remote
 
     for key, value in job.source:
-        if key in RASTER_KEYS:
-            content["data"][key] = list(map(moved, value))
-        elif key in PATH_KEYS and isinstance(value, Path):
+        if isinstance(value, Path):
             content["data"][key] = moved(value)
+        elif isinstance(value, list) and all(isinstance(item, Path) for item in value):
+            content["data"][key] = list(map(moved, value))
     return content, local
 
 
