@@ -2,18 +2,20 @@
 
 import errno
 import glob
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from tuner.errors import InputError, Outage
+from tuner.errors import InputError, Outage, outage_of, outages
 
 Paths = str | Path | Iterable[str | Path]
 JOB_SUFFIXES = (".yaml", ".yml", ".json")
 SCRATCH = ".tuner-"  # starts the name of a folder that only a killed process leaves behind
+IN_USE = f"{SCRATCH}lock"  # in such a folder, locked for as long as its process lives
 SIDECARS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
 
 
@@ -47,41 +49,153 @@ def existing(path: Path) -> tuple[Path, str | None]:
     return file, part
 
 
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every name of a file: through links, and in any case where case is ignored."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino or hash(os.path.realpath(path))  # some drives give 0
+
+
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuse to write over an input, a folder or another output."""
-    taken = {split_part(path)[0].resolve(): "the input" for path in inputs}
+    """Refuse to write over a folder, another output, an input, or a file in an input's folder.
+
+    `inputs` is only looked at if an output exists, so it may be a generator that opens files.
+    """
+
+    def refusal(path: Path, clash: str) -> InputError:
+        return InputError(f"{path} is {clash}. Choose another name for the output.")
+
+    places, replaced = set(), {}
     for path in outputs:
-        if clash := "a folder" if path.is_dir() else taken.get(path.resolve()):
-            raise InputError(f"{path} is {clash}. Choose another name for the output.")
-        taken[path.resolve()] = "another output"
-
-
-def clear_scratch(folder: Path) -> None:
-    """Only for whoever holds the folder's lock."""
-    for scratch in folder.glob(f"{SCRATCH}*"):
-        shutil.rmtree(scratch)
+        place = Path(os.path.realpath(path))
+        if os.path.isdir(place) or place in places:  # noqa: PTH112  which takes any name
+            raise refusal(path, "another output" if place in places else "a folder")
+        places.add(place)
+        if _identity(place):
+            replaced |= {_identity(holder): path for holder in (place, *place.parents)}
+    for source in inputs if replaced else ():
+        if (identity := _identity(split_part(source)[0])) and (clash := replaced.get(identity)):
+            whole = identity == _identity(clash)
+            raise refusal(clash, f"{'the' if whole else 'part of the'} input {source}")
 
 
 def unwritable(path: Path, error: Exception) -> Exception:
-    """A full disk is no fault of the input, and the work can go on once there is room."""
-    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    cause = getattr(error, "strerror", None) or error
-    return (Outage if full else InputError)(f"{path} cannot be written: {cause}")
+    """A full or failing disk is no fault of the input, and the work can go on once it is mended."""
+    failure, cause = f"{path} cannot be written", getattr(error, "strerror", None) or error
+    kind = Outage if getattr(error, "errno", None) in (errno.EIO, errno.ESTALE) else InputError
+    return outage_of(error, failure) or kind(f"{failure}: {cause}")
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(content)
+def incomplete(path: Path, error: BaseException | None = None) -> Outage:
+    """For GDAL, which often hides why a write failed, and sometimes that it did."""
+    failure = f"{path} cannot be written"
+    return (error and outage_of(error, failure)) or Outage(
+        f"{failure}: it came out incomplete, most likely as there is no space left on the disk. "
+        "Make room, and try again."
+    )
+
+
+def clear_scratch(folder: Path) -> None:
+    """Remove the drafts that killed processes left in `folder`."""
+    from filelock import FileLock
+
+    for scratch in folder.glob(f"{SCRATCH}*"):
+        if scratch.is_dir() and not scratch.is_symlink():
+            # A lock that is held raises an OSError too.
+            with suppress(OSError, NotImplementedError), FileLock(scratch / IN_USE, blocking=False):
+                shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A folder that goes when the block ends, or after a kill when the next is made beside it."""
+    from filelock import FileLock
+
+    parent.mkdir(parents=True, exist_ok=True)
+    clear_scratch(parent)
+    while True:
+        folder = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=parent))
+        lock, unlockable = FileLock(folder / IN_USE, blocking=False), False
+        try:
+            try:
+                lock.acquire()
+            except (TimeoutError, FileNotFoundError):
+                continue  # another writer took it for a dead one's, in the instant before the lock
+            except (OSError, NotImplementedError):  # where nobody can lock it, nobody clears it
+                unlockable = True
+            if unlockable or (folder / IN_USE).exists():
+                yield folder
+                return
+        finally:
+            lock.release()
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _flush(draft: Path) -> None:
+    """Network drives and quotas report a full disk only now."""
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    """Rename each draft to its target. If one fails, the earlier files come back."""
+    with ExitStack() as undo:
+        for number, (draft, target) in enumerate(moves):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if os.path.lexists(target):
+                with suppress(OSError, NotImplementedError):  # not every disk has links
+                    earlier = draft.with_name(f"{SCRATCH}earlier-{number}")
+                    os.link(target, earlier, follow_symlinks=False)
+                    undo.callback(earlier.replace, target)
+            else:
+                undo.callback(target.unlink, missing_ok=True)
+            draft.replace(target)
+        undo.pop_all()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise unwritable(path, error) from error
+
+
+@contextmanager
+def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """For each of `paths`, a path of the same name in a scratch folder of its own.
+
+    If the block ends well, all files in those folders take their places beside `paths`, each
+    named one after its companions. Otherwise none does.
+    """
+    with ExitStack() as stack:
+        drafts, moves = [], []
+        for path in paths:
+            with _writing(path):
+                drafts.append(stack.enter_context(scratch_folder(path.parent)) / path.name)
+        with outages(f"{' and '.join(map(str, paths))} cannot be written"):
+            yield drafts
+        for path, draft in zip(paths, drafts, strict=True):
+            files = [file for file in draft.parent.rglob("*") if file.is_file()]
+            for file in sorted(set(files) - {draft.with_name(IN_USE)}, key=draft.__eq__):
+                with _writing(path):
+                    _flush(file)
+                moves.append((file, path.parent / file.relative_to(draft.parent)))
+        try:
+            _move_all(moves)
+        except OSError as error:
+            raise unwritable(Path(error.filename2 or paths[0]), error) from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path of the same name in a scratch folder.
+    """As `replacing_all`, for one file or folder."""
+    with replacing_all([path]) as (draft,):
+        yield draft
 
-    If the block ends well, the folder's files take their places beside `path`, that one last.
-    """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=path.parent) as folder:
-        yield Path(folder, path.name)
-        for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
-            file.replace(path.with_name(file.name))
+
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as draft, _writing(path):
+        draft.write_bytes(content)

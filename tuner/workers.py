@@ -1,14 +1,19 @@
 """The threads that do the work, with their share of memory and a way to stop them at once."""
 
 import itertools
+import math
+import re
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from pathlib import Path
 from types import TracebackType
 from typing import Any, Protocol, Self, TypeVar
+from weakref import WeakSet
 
 import numpy as np
 from joblib import cpu_count
@@ -18,6 +23,12 @@ from tuner.arrays import Array
 from tuner.errors import InputError
 
 DEFAULT_MEMORY, LEAST_MEMORY = 2 * 10**9, 10**6
+SURE_MEMORY = 2**24  # too little for a buffer to be worth asking the system what is free
+SPARE_MEMORY = 2**28  # left to libraries, several of which abort when an allocation fails
+THREAD_MEMORY = 2**27  # a thread's stack, its malloc arena and the least that a solve needs
+# The files of a control group's limit and use, and its key for page cache that can be dropped.
+CGROUP_V1 = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_(?:in)?active_file"
+CGROUP_V2 = "memory.max", "memory.current", "(?:in)?active_file"
 ALIGNMENT = 64
 THREAD_NAME = "tuner-worker"
 SECONDS_TO_STOP = 0.5  # after an error. A call into LAPACK or scikit-learn cannot be stopped
@@ -31,6 +42,7 @@ Watch = Callable[[str, float, int], None]
 
 _local = threading.local()
 _open_pools: dict[object, int] = {}  # and their threads
+_adopted: "WeakSet[Worker]" = WeakSet()  # those of all living threads, in a pool or not
 
 
 def unwatched(title: str, done: float, total: int) -> None:
@@ -44,6 +56,42 @@ def watched(items: Iterable[T], total: int, title: str, watch: Watch) -> Iterato
         watch(title, done, total)
 
 
+def _numbers(path: Path, key: str) -> list[int]:
+    """Those that follow `key` at the start of a line. None for "unlimited", or without the file."""
+    try:
+        return [int(found) for found in re.findall(rf"(?m)^{key}:?\s*(\d+)", path.read_text())]
+    except OSError:
+        return []
+
+
+def _cgroup_rooms(root: Path) -> Iterator[int]:
+    """What each control group that holds this process has left."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            if controller in ("", "memory"):
+                most, used, cached = CGROUP_V1 if controller else CGROUP_V2
+                for level in (inner := Path(group.lstrip("/"))), *inner.parents:
+                    folder = root / "sys/fs/cgroup" / controller / level
+                    for limit in _numbers(folder / most, ""):
+                        spare = sum(_numbers(folder / "memory.stat", cached))
+                        yield limit - sum(_numbers(folder / used, "")) + spare
+
+
+def free_memory(root: Path = Path("/")) -> float:
+    """The bytes that this process may still take, as far as Linux tells. Infinite elsewhere."""
+    rooms = [1024 * free for free in _numbers(root / "proc/meminfo", "MemAvailable")]
+    for name, used in ("Max address space", "VmSize"), ("Max data size", "VmData"):
+        for limit in _numbers(root / "proc/self/limits", name):
+            rooms.append(limit - 1024 * sum(_numbers(root / "proc/self/status", used)))
+    return min([*rooms, *_cgroup_rooms(root)], default=math.inf)
+
+
+def affordable(memory: int, sharers: int = 1) -> int:
+    """`memory`, or less if each of `sharers` cannot have so much."""
+    return int(max(LEAST_MEMORY, min(memory, (0.75 * free_memory() - SPARE_MEMORY) / sharers)))
+
+
 class _Buffer:
     """Aligned bytes that are reused, since touching new pages costs as much as filling them."""
 
@@ -53,8 +101,10 @@ class _Buffer:
 
     def take(self, size: int) -> Array:
         if size > self.size:
-            self.size = size + size // 32  # the next fold may be a little larger
-            self._memory = np.empty(self.size + ALIGNMENT, np.uint8)
+            # The old bytes go first, and no size is recorded that an allocation has not given.
+            self.size, self._memory = 0, np.empty(ALIGNMENT, np.uint8)
+            larger = size + size // 32  # the next fold may be a little larger
+            self.size, self._memory = larger, np.empty(larger + ALIGNMENT, np.uint8)
         start = -self._memory.ctypes.data % ALIGNMENT
         return self._memory[start : start + size // ALIGNMENT * ALIGNMENT]
 
@@ -70,13 +120,21 @@ class Worker:
         self._owner: object = None
         self._held: Any = None
 
-    def _share(self) -> int:
+    @cached_property
+    def _affordable(self) -> int:
+        """Asked once, as this thread's own buffers would count against it later."""
+        return affordable(self._memory, max(1, len(_adopted), sum(_open_pools.copy().values())))
+
+    def _share(self, wanted: int) -> int:
         """The budget is the whole process's, so it is divided among the threads of all pools."""
-        return self._memory // max(1, sum(_open_pools.copy().values())) * 31 // 32
+        share = self._memory // max(1, sum(_open_pools.copy().values()))
+        if max(wanted, self._scratch.size, self._lasting.size) > SURE_MEMORY:
+            share = min(share, self._affordable)
+        return share * 31 // 32
 
     def scratch(self, least: int, wanted: int) -> Array:
         """Bytes for one task: as many as wanted, within this thread's share."""
-        share = self._share()
+        share = self._share(wanted)
         size = max(least, min(wanted, share))
         if self._scratch.size > 1.1 * max(size, share):
             self._scratch = _Buffer()
@@ -89,7 +147,8 @@ class Worker:
     ) -> tuple[Array, T]:
         """What `scratch` leaves of the share, and an index to it. Both last while `owner` does."""
         if owner is not self._owner:
-            size = max(least, min(wanted, self._share() - self._scratch.size))
+            size = max(least, min(wanted, self._share(wanted) - self._scratch.size))
+            self._owner = self._held = None
             self._owner, self._held = owner, (self._lasting.take(size), new_index())
         held: tuple[Array, T] = self._held
         return held
@@ -101,8 +160,8 @@ class Worker:
 
 @cache
 def _cores() -> int:
-    """Those that this process may use, under a container's limit too."""
-    return int(cpu_count())
+    """Those that this process may use, under a container's limit too, and has memory for."""
+    return int(max(1, min(cpu_count(), (free_memory() - SPARE_MEMORY) / THREAD_MEMORY)))
 
 
 def any_running() -> bool:
@@ -122,6 +181,7 @@ def adopt_thread(memory: int, stop: Array | None = None) -> None:
     """Give this thread a worker that lasts from task to task, unless it has one."""
     if not hasattr(_local, "worker"):
         _local.worker = Worker(memory, stop)
+        _adopted.add(_local.worker)
 
 
 class Runner(Protocol):

@@ -76,7 +76,7 @@ def test_a_tampered_model_is_refused_and_runs_no_code(damage):
     path = "out/models/grid/arrays.npz"
     np.savez(path, **dict(np.load(path)) | damage)
     with pytest.raises(tuner.InputError, match="damaged"):
-        tuner.load("out")
+        tuner.load("out").model("grid")
     assert not Path("sprung").exists()
 
 

@@ -8,12 +8,13 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
 
+from tuner.cli.address_space import fit_address_space
 from tuner.cli.compare import compare
 from tuner.cli.features import features
 from tuner.cli.globs import FilesCommand
@@ -25,7 +26,7 @@ from tuner.cli.sample import sample
 from tuner.cli.serve import serve
 from tuner.cli.strategies import strategies
 from tuner.cli.ui import ui
-from tuner.errors import InputError, Outage, printable
+from tuner.errors import InputError, Outage, outages, printable
 
 
 class _Notes(logging.Handler):
@@ -49,8 +50,13 @@ def _signals_interrupt() -> Iterator[None]:
 
 
 def _end(message: str, error: BaseException, status: int) -> NoReturn:
-    for line in message, *getattr(error, "__notes__", ()):
-        print(printable(line), file=sys.stderr, flush=True)
+    with suppress(OSError):  # the log may be on the disk that is full
+        for line in message, *getattr(error, "__notes__", ()):
+            print(printable(line), file=sys.stderr, flush=True)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os._exit(status)  # Python would try again as it ends, and complain
     workers = sys.modules.get("tuner.workers")  # not imported, which would delay the end
     if status == 130 and workers and workers.any_running():
         os._exit(status)  # Python would wait for a call into LAPACK, which cannot be stopped
@@ -64,8 +70,10 @@ class _Commands(TyperGroup):
         logger, notes = logging.getLogger("tuner"), _Notes()
         logger.addHandler(notes)
         try:
-            with _signals_interrupt():
-                return super().invoke(ctx)
+            with _signals_interrupt(), outages("The output cannot be written"):
+                outcome = super().invoke(ctx)
+                sys.stdout.flush()
+                return outcome
         except InputError as error:
             _end(f"Error: {error}", error, 2)
         except Outage as error:
@@ -89,6 +97,7 @@ for command in run, resume, predict, report, compare, sample, features, strategi
 
 
 def main() -> None:
+    fit_address_space()
     # Looking for garbage among the libraries' modules would take a sixth of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -1,5 +1,6 @@
 """Columns written as a table, in the format that the file's name asks for."""
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import xlsxwriter
 
 from tuner.data.table import PARQUET, Column
 from tuner.errors import InputError, unknown
-from tuner.files import replacing, unwritable
+from tuner.files import replacing_all, scratch_folder, unwritable
 
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 FORMATS = (*DELIMITERS, ".xlsx", *PARQUET)
@@ -22,30 +23,51 @@ def check_format(path: Path) -> None:
         raise InputError(f"{path}: {unknown('table format', path.suffix, FORMATS)}")
 
 
+class _Archive(io.BytesIO):
+    """After a failure, xlsxwriter's open ZipFile writes on as it is collected, or complains."""
+
+    def close(self) -> None:
+        pass
+
+
 def _write_workbook(table: pa.Table, path: Path) -> None:
     if len(table) > WORKBOOK_ROWS:
         raise InputError(f"A sheet holds {WORKBOOK_ROWS:,} rows. Write CSV or Parquet instead.")
     # Text stays text: no label may become a formula or a link.
     options = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
-    with xlsxwriter.Workbook(path, options) as book:
+    content = _Archive()
+    with (
+        scratch_folder(path.parent) as parts,
+        xlsxwriter.Workbook(content, options | {"tmpdir": str(parts)}) as book,
+    ):
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.write_row(0, 0, table.column_names)
         rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
         for number, row in enumerate(rows, start=1):
             sheet.write_row(number, 0, row)
+    path.write_bytes(content.getvalue())
+
+
+def _write(table: pa.Table, path: Path) -> None:
+    if (suffix := path.suffix.lower()) in PARQUET:
+        pyarrow.parquet.write_table(table, path)
+    elif suffix in DELIMITERS:
+        pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(delimiter=DELIMITERS[suffix]))
+    else:
+        _write_workbook(table, path)
+
+
+def write_tables(tables: Mapping[Path, Mapping[str, Column]]) -> None:
+    """All of them, or none."""
+    failures = OSError, TypeError, pa.ArrowException, xlsxwriter.exceptions.FileCreateError
+    with replacing_all(list(tables)) as drafts:
+        for (path, columns), draft in zip(tables.items(), drafts, strict=True):
+            try:
+                _write(pa.table(dict(columns)), draft)
+            except failures as error:
+                raise unwritable(path, error) from error
 
 
 def write_table(columns: Mapping[str, Column], path: Path) -> None:
-    table, suffix = pa.table(dict(columns)), path.suffix.lower()
-    try:
-        with replacing(path) as scratch:
-            if suffix in PARQUET:
-                pyarrow.parquet.write_table(table, scratch)
-            elif suffix in DELIMITERS:
-                options = pyarrow.csv.WriteOptions(delimiter=DELIMITERS[suffix])
-                pyarrow.csv.write_csv(table, scratch, options)
-            else:
-                _write_workbook(table, scratch)
-    except (OSError, TypeError, pa.ArrowException, xlsxwriter.exceptions.FileCreateError) as error:
-        raise unwritable(path, error) from error
+    write_tables({path: columns})

@@ -58,5 +58,5 @@ def cross_tabulate(
                 matrix += error_matrix(maps[b][both], maps[a][both], len(classes))
                 votes[a] += maps[a] == maps[b]
             for draft in drafts:
-                draft.write(votes.max(axis=0) * given.all(axis=0), 1, window=strip)
+                draft.write(votes.max(axis=0) * given.all(axis=0), strip)
     return classes, matrices

@@ -13,12 +13,14 @@ import shapely
 from tuner.arrays import Floats, Ints
 from tuner.data.table import Column
 from tuner.data.writing import FORMATS, write_table
-from tuner.errors import InputError, listed, unknown
+from tuner.errors import InputError, listed, outages, unknown
 from tuner.files import replacing
 from tuner.geo.classmap import ClassMap
-from tuner.geo.gdal import bounded_cache, reporting
+from tuner.geo.gdal import bounded_cache
 from tuner.geo.grid import is_located, reproject
-from tuner.geo.vectors import DRIVERS, WGS84, write_vectors
+from tuner.geo.parts import shapefile_parts
+from tuner.geo.vector_drafts import write_layer
+from tuner.geo.vectors import DRIVERS, WGS84
 from tuner.stats.allocation import apportion
 from tuner.stats.areas import cochran_size
 
@@ -86,10 +88,11 @@ def _write(points: pd.DataFrame, source: ClassMap, out: Path) -> None:
     crs = source.grid.crs
     if out.suffix.lower() == ".geojson" and is_located(crs):  # as its standard demands
         xy, crs = reproject(crs, WGS84, xy), WGS84
-    with reporting(out, "written"), replacing(out) as scratch:
-        write_vectors(scratch, "sample", shapely.points(xy), crs, fields)
+    with replacing(out) as draft:
+        write_layer(draft, out, "sample", shapely.points(xy), crs, fields)
 
 
+@outages()
 def sample_map(
     path: str | Path,
     design: str = "proportional",
@@ -113,8 +116,9 @@ def sample_map(
         raise InputError(f"The size must be from 1 to {MOST_POINTS:,}, not {size:,}.")
     if out and Path(out).suffix.lower() not in (*DRIVERS, *FORMATS):
         raise InputError(f"{out}: {unknown('format', Path(out).suffix, (*DRIVERS, *FORMATS))}")
-    if out and Path(out).exists():
-        raise InputError(f"{out} exists, and may hold labels by now. Choose another --out.")
+    for file in (Path(out), *shapefile_parts(Path(out))) if out else ():
+        if file.exists():
+            raise InputError(f"{file} exists, and may hold labels by now. Choose another --out.")
     rng = np.random.default_rng(seed)
     with bounded_cache():
         source = ClassMap(Path(path))

@@ -1,7 +1,7 @@
 """A minimum mapping unit."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import closing
 
 import numpy as np
 import rasterio
@@ -10,13 +10,13 @@ from rasterio.windows import Window
 
 from tuner.arrays import Array
 from tuner.errors import InputError
+from tuner.geo.drafts import Draft
 from tuner.geo.gdal import anywhere
 from tuner.geo.grid import Grid
-from tuner.geo.writing import open_draft
 
 
 def sieved(
-    parts: Iterator[tuple[Window, Array]], grid: Grid, smallest: int, scratch: Path
+    parts: Iterator[tuple[Window, Array]], grid: Grid, smallest: int, beside: Draft
 ) -> Iterator[tuple[Window, Array]]:
     """The map again, with each patch of under `smallest` pixels given to its largest neighbour.
 
@@ -24,12 +24,14 @@ def sieved(
     """
     if smallest >= grid.width * grid.height:
         raise InputError(f"A unit of {smallest:,} pixels is as large as the scene. Give a smaller.")
-    with open_draft(scratch, grid, 1, "uint8", 0) as draft:
+    draft = Draft(beside.path.with_name("unsieved"), beside.output, grid, 1, "uint8", 0)
+    with closing(draft):
         for window, numbers in parts:
-            draft.write(numbers, 1, window=window)
-        band, whole = rasterio.band(draft, 1), np.empty(draft.shape, np.uint8)
-        with anywhere():
+            draft.write(numbers, window)
+        band, whole = rasterio.band(draft.dataset, 1), np.empty(draft.dataset.shape, np.uint8)
+        with draft.failures(), anywhere():
             sieve(band, smallest, out=whole, mask=band, connectivity=8)
-    scratch.unlink()
+            draft.check(draft.dataset.read(1, window=strip) for strip in grid.strips())
+    draft.path.unlink()
     for strip in grid.strips():
         yield strip, whole[strip.toslices()]

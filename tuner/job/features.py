@@ -10,7 +10,7 @@ import pandas as pd
 
 from tuner.arrays import Array, Floats
 from tuner.data.samples import usable
-from tuner.errors import InputError
+from tuner.errors import InputError, outages
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.gdal import bounded_cache
 from tuner.geo.layers import distinct
@@ -19,6 +19,7 @@ from tuner.geo.source import Gaps, SceneSource
 from tuner.geo.streaming import stream_scene
 from tuner.geo.survey import survey
 from tuner.geo.writing import Output, check_rasters, writing
+from tuner.job.inputs import date_files, job_files
 from tuner.job.reading import read_job
 from tuner.job.scenes import open_scene
 from tuner.job.schema import Job
@@ -38,6 +39,7 @@ def _read(job: JobSource, options: Mapping[str, Any]) -> tuple[Job, SceneSource]
     return found, found.data
 
 
+@outages()
 def extract(job: JobSource, *, watch: Watch = unwatched, **options: Any) -> pd.DataFrame:
     """A job's training pixels: `x`, `y`, `group`, `class` and the columns that a model takes."""
     found, source = _read(job, options)
@@ -59,6 +61,7 @@ def _scene_components(scene: Scene, recipe: Recipe) -> Projection | None:
     return Projection.fit(x[whole], recipe.components)
 
 
+@outages()
 def write_features(
     job: JobSource, out: str | Path, *, watch: Watch = unwatched, **options: Any
 ) -> list[str]:
@@ -76,14 +79,15 @@ def write_features(
             scene = open_scene(result, **options)[0]
             recipe = result.model().profile.recipe.for_layers(scene.layers, scene.name)
             projection = result.model().scaler.projection
+            inputs = [*date_files(options.get("dates")), *job_files(result)]
         else:
             source = _read(job, options)[1]
             scene = Scene(source.image, source.mask, source.gaps, source.dates)
             recipe = Recipe.settle(scene.layers, source.features, scene.sample)
-            projection = _scene_components(scene, recipe)
+            projection, inputs = _scene_components(scene, recipe), source.files
         names = recipe.components.names(recipe.columns) if recipe.components else recipe.columns
         outputs = [Output(Path(out), names)]
-        check_rasters(outputs, scene.paths)
+        check_rasters(outputs, [*scene.paths, *inputs])
         for note in scene.notes:
             logger.warning(note)
 
@@ -93,5 +97,5 @@ def write_features(
 
         with writing(scene.grid, outputs) as (draft,):
             for window, (values,) in stream_scene(scene, recipe, [features], 0, pool, watch):
-                draft.write(values, window=window)
+                draft.write(values, window)
     return names

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,18 @@ from rasterio.windows import Window
 
 from tuner.arrays import Array
 from tuner.cluster import connected
-from tuner.errors import InputError
+from tuner.errors import InputError, outages
 from tuner.files import Paths
+from tuner.geo.drafts import Draft
 from tuner.geo.gdal import bounded_cache
 from tuner.geo.palette import Swatch
 from tuner.geo.sieving import sieved
 from tuner.geo.source import Dates
 from tuner.geo.streaming import PixelFunction, stream_scene
 from tuner.geo.writing import Output, check_rasters, writing
+from tuner.job.inputs import date_files, job_files
 from tuner.job.scene_check import check_scene
-from tuner.job.scenes import job_source, open_scene
+from tuner.job.scenes import open_scene
 from tuner.models.registry import get_family
 from tuner.result.folder import load
 from tuner.result.model import UNUSABLE
@@ -31,27 +34,28 @@ logger = logging.getLogger(__name__)
 
 
 def _numbers(
-    parts: Iterator[tuple[Window, list[Array]]], others: Sequence[Any]
+    parts: Iterator[tuple[Window, list[Array]]], others: Sequence[Draft]
 ) -> Iterator[tuple[Window, Array]]:
     """Each window's classes, numbered from 1. What else was computed goes to the other rasters."""
     for window, (codes, *rest) in parts:
-        for dataset, values in zip(others, rest, strict=True):
-            dataset.write(values.astype(np.float32), window=window)
+        for draft, values in zip(others, rest, strict=True):
+            draft.write(values, window)
         yield window, (codes[0] - UNUSABLE).astype(np.uint8)
 
 
 def _paint(
-    draft: Any, palette: Sequence[Swatch], parts: Iterator[tuple[Window, Array]]
+    draft: Draft, palette: Sequence[Swatch], parts: Iterator[tuple[Window, Array]]
 ) -> list[int]:
     """Write the classes' codes, and count their pixels."""
-    codes = np.array([draft.nodata, *(entry.code for entry in palette)]).astype(draft.dtypes[0])
+    codes = np.array([draft.nodata, *(entry.code for entry in palette)]).astype(draft.dtype)
     counts = np.zeros(len(codes), np.int64)
     for window, numbers in parts:
-        draft.write(codes[numbers], 1, window=window)
+        draft.write(codes[numbers], window)
         counts += np.bincount(numbers.ravel(), minlength=len(codes))
     return [int(count) for count in counts[1:]]
 
 
+@outages()
 def predict_map(
     result: Result | str | Path,
     image: Paths | None,
@@ -97,7 +101,7 @@ def predict_map(
         # With a cluster, these threads read windows and wait for it.
         pool = stack.enter_context(Workers(2 * cluster.count if cluster else workers))
         scene, same = open_scene(
-            result,
+            result.model_copy(update={"fitted": {result.best_name: model}}),  # it may be damaged
             image,
             mask,
             dates,
@@ -106,9 +110,7 @@ def predict_map(
             mask_bits=mask_bits,
             nodata=nodata,
         )
-        source = job_source(result)
-        labels = filter(None, [source.labels, source.test] if source else [])
-        check_rasters(outputs, [*scene.paths, *labels])
+        check_rasters(outputs, chain(scene.paths, date_files(dates), job_files(result)))
         smallest = scene.grid.pixels_within(str(min_unit)) if min_unit else 1
         recipe = profile.recipe.for_layers(scene.layers, scene.name)
         for note in scene.notes:
@@ -121,7 +123,7 @@ def predict_map(
             found = stream_scene(scene, recipe, functions, depth, pool, watch, cluster=cluster)
             parts = _numbers(found, others)
             if smallest > 1:
-                parts = sieved(parts, scene.grid, smallest, Path(draft.name).with_name("unsieved"))
+                parts = sieved(parts, scene.grid, smallest, draft)
             if not any(counts := _paint(draft, profile.palette, parts)):
                 raise InputError(f"{scene.name} has no clear pixel with a value in every band.")
     return dict(zip(model.classes, counts, strict=True))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from rasterio.windows import Window
 
-from tuner.errors import InputError, listed
+from tuner.errors import InputError, listed, outages
 from tuner.files import check_outputs
 from tuner.geo.classmap import ClassMap
 from tuner.geo.gdal import bounded_cache
@@ -14,6 +14,7 @@ from tuner.geo.palette import make_palette
 from tuner.geo.picture import Picture, picture_shape
 from tuner.geo.streaming import stream_scene
 from tuner.geo.survey import Survey
+from tuner.job.inputs import job_files
 from tuner.report.page import write_page
 from tuner.result.folder import REPORT, load
 from tuner.result.model import Model
@@ -74,6 +75,7 @@ def _finished(path: Path, result: Result) -> Picture:
     return Picture.of(codes, palette, source.grid, f"The map {path.name}.")
 
 
+@outages()
 def write_report(
     result: Result | str | Path, out: str | Path | None = None, *, map: str | Path | None = None
 ) -> Path:
@@ -82,7 +84,7 @@ def write_report(
     path = Path(out) if out else (result.folder or Path()) / REPORT
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: the report is a web page. End the name in .html.")
-    check_outputs([path], [])
+    check_outputs([path], [*job_files(result), *([Path(map)] if map else [])])
     write_page(
         result.model_copy(update={"picture": _finished(Path(map), result)}) if map else result, path
     )

@@ -10,7 +10,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from tuner.cluster import connected
-from tuner.errors import Outage
+from tuner.errors import Outage, outages
 from tuner.job.comparison import compare, predictions_of
 from tuner.job.completion import complete
 from tuner.job.finalists import choices_of, fit_models
@@ -19,7 +19,15 @@ from tuner.job.plan import Plan
 from tuner.job.schema import CIRCUMSTANCES, Job
 from tuner.job.searches import Searches
 from tuner.report.page import save_report
-from tuner.result.folder import POLYGONS, SAMPLES, TRIALS, claim, write_result
+from tuner.result.folder import (
+    POLYGONS,
+    SAMPLES,
+    TRIALS,
+    adopt_rerun,
+    claim,
+    work_folder,
+    write_result,
+)
 from tuner.result.journal import Journal
 from tuner.result.record import Entry, Result
 from tuner.result.ticket import DataSet, Ticket
@@ -94,14 +102,16 @@ def _compute(
 @contextmanager
 def writing_in(path: Path) -> Iterator[None]:
     try:
-        yield
+        with outages(f"The work in {path} cannot go on"):
+            yield
     except OSError as error:
         raise Outage(f"The work in {path} cannot go on: {error.strerror or error}.") from error
 
 
 def work_in(path: Path, plan: Plan, ticket: Ticket, cluster: Runner | None, watch: Watch) -> Result:
     """Finish the job in a folder that is locked for it, from whatever trials it has."""
-    job, journal = plan.job, Journal(path / TRIALS)
+    job, work = plan.job, work_folder(path)
+    journal = Journal(work / TRIALS)
     for note in *plan.notes, *plan.remarks:
         logger.warning(note)
     if journal.count:
@@ -115,12 +125,14 @@ def work_in(path: Path, plan: Plan, ticket: Ticket, cluster: Runner | None, watc
         result = _compute(plan, journal, tracker, cluster, watch)
         result.mlflow = tracker.tracked
         if job.out or result.mlflow:
-            save_report(result, path)
-            write_result(result, path)
+            save_report(result, work)
+            write_result(result, work)
+            adopt_rerun(path)
         tracker.add_result(result, path)
     return result
 
 
+@outages()
 def execute(plan: Plan, watch: Watch = unwatched) -> Result:
     with ExitStack() as stack:
         path = plan.job.out or Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -10,7 +10,7 @@ from tuner.arrays import Ints
 from tuner.evaluation.splits import ALWAYS_TRAINS, fold_numbers
 from tuner.files import replacing
 from tuner.geo.survey import Part, Survey
-from tuner.geo.vectors import write_vectors
+from tuner.geo.vector_drafts import write_layer
 from tuner.job.plan import Plan
 from tuner.result.record import Result
 
@@ -20,7 +20,7 @@ def _commonest(pixels: pd.DataFrame, column: str) -> pd.Series:
     return counts.drop_duplicates("unit").set_index("unit")[column]
 
 
-def _write_layer(path: Path, name: str, part: Part, pixels: pd.DataFrame) -> None:
+def _write_layer(draft: Path, path: Path, name: str, part: Part, pixels: pd.DataFrame) -> None:
     """`pixels` has each sample's `reference`, and its `predicted` and `fold` where it has them."""
     pixels = pixels.assign(
         unit=part.pixels.units,
@@ -44,7 +44,7 @@ def _write_layer(path: Path, name: str, part: Part, pixels: pd.DataFrame) -> Non
     fields = {"source_id": ids} | {
         key: pa.array(table[key], from_pandas=True) for key in table.columns
     }
-    write_vectors(path, name, shapes, part.labels.crs, fields)
+    write_layer(draft, path, name, shapes, part.labels.crs, fields)
 
 
 def write_polygons(plan: Plan, survey: Survey, result: Result, held_out: Ints, path: Path) -> None:
@@ -61,7 +61,7 @@ def write_polygons(plan: Plan, survey: Survey, result: Result, held_out: Ints, p
     )
     if survey.test is None:  # the very predictions that the result counts
         train.loc[assessed.index, "predicted"] = assessed["predicted"]
-    with replacing(path) as scratch:
-        _write_layer(scratch, "train", survey.train, train)
+    with replacing(path) as draft:
+        _write_layer(draft, path, "train", survey.train, train)
         if survey.test:
-            _write_layer(scratch, "test", survey.test, assessed.assign(fold=np.nan))
+            _write_layer(draft, path, "test", survey.test, assessed.assign(fold=np.nan))

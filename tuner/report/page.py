@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tuner.files import unwritable, write_whole
+from tuner.files import replacing, write_whole
 from tuner.report import charts, sheets
 from tuner.report.axes import Axis
 from tuner.result.folder import REPORT, TABLES
@@ -74,14 +74,12 @@ def page_html(result: Result) -> str:
 
 
 def write_page(result: Result, path: Path) -> None:
-    try:
-        write_whole(path, page_html(result).encode())
-    except OSError as error:
-        raise unwritable(path, error) from error
+    write_whole(path, page_html(result).encode())
 
 
 def save_report(result: Result, folder: Path) -> None:
-    (folder / TABLES).mkdir(exist_ok=True)
-    for name, sheet in sheets.of_result(result).items():
-        sheet.save(folder / TABLES / f"{name}.csv")
+    with replacing(folder / TABLES) as tables:
+        tables.mkdir()
+        for name, sheet in sheets.of_result(result).items():
+            sheet.save(tables / f"{name}.csv")
     write_page(result, folder / REPORT)

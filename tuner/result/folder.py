@@ -1,16 +1,19 @@
 """The result folder: claimed before the first trial, filled as the job goes, and read back."""
 
+import logging
+import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 from filelock import FileLock, Timeout
+from PIL import Image
 
 from tuner.data.writing import write_table
-from tuner.errors import InputError
-from tuner.files import SCRATCH, clear_scratch, write_whole
+from tuner.errors import InputError, Outage, outages
+from tuner.files import SCRATCH, clear_scratch, replacing, scratch_folder, write_whole
 from tuner.geo.picture import Picture
 from tuner.result.journal import read_entries
 from tuner.result.model import Model, read_versioned
@@ -22,18 +25,41 @@ POLYGONS, RESULT, LOCK = "polygons.gpkg", "result.json", ".lock"
 REPORT, TABLES, PICTURE = "report.html", "tables", "quicklook.png"
 CONTENT = (JOB, TRIALS, PREDICTIONS, POLYGONS, MODELS, REPORT, TABLES, PICTURE, RESULT)
 SAMPLES = "# samples: "  # starts job.yaml, with their digest
+RERUN = ".rerun"  # where a finished job runs again, so that its result stays until there is another
+
+logger = logging.getLogger(__name__)
 
 
 def _may_write(path: Path, job: str) -> bool:
     """Whether the folder is empty, or holds nothing but a run of this job on these samples."""
     names = {item.name for item in path.iterdir() if not item.name.startswith(SCRATCH)}
-    if not (names := names - {LOCK, TICKET}):
+    if not (names := names - {LOCK, TICKET, RERUN}):
         return True
     return JOB in names and names <= set(CONTENT) and (path / JOB).read_bytes() == job.encode()
 
 
+def work_folder(path: Path) -> Path:
+    """Where the latest run in a result folder keeps its trials and writes its files."""
+    return path / RERUN if (path / RERUN).is_dir() else path
+
+
 def is_unfinished(path: Path) -> bool:
-    return (path / JOB).is_file() and not (path / RESULT).is_file()
+    """Whether a run was stopped there. If it was not the first, the earlier result still loads."""
+    return (path / JOB).is_file() and not (work_folder(path) / RESULT).is_file()
+
+
+def adopt_rerun(path: Path) -> None:
+    """Put a finished second run in the place of the first.
+
+    Its files are copied, so that `load` finds them whole in RERUN until all are in place.
+    """
+    if not (path / RERUN / RESULT).is_file():
+        return
+    clear_scratch(path / RERUN)
+    with replacing(path / RESULT) as draft:
+        shutil.copytree(path / RERUN, draft.parent, dirs_exist_ok=True, copy_function=shutil.copy)
+    with scratch_folder(path) as discarded:
+        (path / RERUN).rename(discarded / RERUN)
 
 
 @contextmanager
@@ -51,6 +77,7 @@ def locked(path: Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be written ({error}). Choose another --out.") from error
     try:
         clear_scratch(path)
+        adopt_rerun(path)
         yield
     finally:
         lock.release()
@@ -60,7 +87,8 @@ def locked(path: Path) -> Iterator[None]:
 def claim(path: Path, job: str, ticket: Ticket) -> Iterator[Ticket]:
     """Take a folder for the job whose job.yaml is `job`, unless that would lose anything.
 
-    If the job was stopped there, its trials are kept, and the ticket gets its key.
+    If the job was stopped there, its trials are kept, and the ticket gets its key. If it had
+    finished, it starts anew in the `work_folder`.
     """
     occupied = InputError(f"{path} already holds something else. Choose another --out.")
     if path.exists() and not (path.is_dir() and _may_write(path, job)):
@@ -71,9 +99,8 @@ def claim(path: Path, job: str, ticket: Ticket) -> Iterator[Ticket]:
         stopped = is_unfinished(path)
         ticket = ticket.continuing(Ticket.read(path) if stopped else None)
         ticket.write(path)
-        if not stopped:
-            for name in RESULT, TRIALS:
-                (path / name).unlink(missing_ok=True)
+        if (path / RESULT).is_file():
+            (path / RERUN).mkdir(exist_ok=True)
         write_whole(path / JOB, job.encode())
         yield ticket
 
@@ -81,16 +108,64 @@ def claim(path: Path, job: str, ticket: Ticket) -> Iterator[Ticket]:
 def write_result(result: Result, path: Path) -> None:
     write_table(dict(result.predictions), path / PREDICTIONS)
     for name, model in result.fitted.items():
-        model.save(path / MODELS / name)
+        with replacing(path / MODELS / name) as draft:
+            model.save(draft)
     if result.picture:
-        (path / PICTURE).write_bytes(result.picture.png)
+        write_whole(path / PICTURE, result.picture.png)
     write_whole(path / RESULT, result.to_json().encode())  # it says that the rest is complete
 
 
+class _SavedModels(Mapping[str, Model]):
+    """A damaged model raises its error when it is asked for, and leaves the others usable."""
+
+    def __init__(self, folder: Path, names: Iterable[str]) -> None:
+        self._names = list(names)
+        self.sound: dict[str, Model] = {}
+        self._damage: dict[str, str] = {}
+        for name in self._names:
+            try:
+                self.sound[name] = load_model(folder / name)
+            except InputError as error:
+                if not error.__cause__:  # it is whole, but of a later format
+                    raise
+                self._damage[name] = str(error)
+                logger.warning(f"The model {name} is damaged, and cannot be used.")
+
+    def __getitem__(self, name: str) -> Model:
+        if name in self._damage:
+            others = f" Or choose another with --use: {', '.join(self.sound)}."
+            raise InputError(self._damage[name] + others * bool(self.sound))
+        return self.sound[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _picture(path: Path, models: Iterable[Model]) -> Picture | None:
+    model = next(iter(models), None)  # all have the same palette
+    if not (model and path.exists()):
+        return None
+    try:
+        with Image.open(path) as image:
+            image.verify()
+        return Picture.read(path, model.profile.palette)
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        logger.warning(f"{path} is damaged, so the report has no picture unless you give --map.")
+        return None
+
+
+@outages()
 def load(path: str | Path) -> Result:
     """Open a result folder."""
-    folder = Path(path)
-    if is_unfinished(folder):
+    given = Path(path)
+    folder = given / RERUN if (given / RERUN / RESULT).is_file() else given
+    if is_unfinished(folder) and not (folder / RESULT).is_file():
         raise InputError(f"{folder} is an unfinished job. `tuner resume` finishes it.")
     if not (folder / RESULT).is_file():
         raise InputError(
@@ -98,20 +173,20 @@ def load(path: str | Path) -> Result:
         )
     try:
         content = read_versioned(folder / RESULT, FORMAT)
+        models = _SavedModels(folder / MODELS, content["models"])
         result = Result(
             **content,
-            folder=folder,
+            folder=given,
             trials=read_entries(folder / TRIALS),
             predictions=pd.read_csv(
                 folder / PREDICTIONS, dtype="string", keep_default_na=False, na_values=[""]
             ).astype({"row": int}),
-            fitted={name: Model.load(folder / MODELS / name) for name in content["models"]},
+            fitted=models,
         )
         counts = Counter(trial.search for trial in result.trials if trial.outer_fold is None)
         if any(counts[name] != model.trials for name, model in result.models.items()):
             raise ValueError(f"{TRIALS} lacks trials")
-        if (folder / PICTURE).exists():
-            result.picture = Picture.read(folder / PICTURE, result.model().profile.palette)
+        result.picture = _picture(folder / PICTURE, models.sound.values())
         return result
     except InputError:
         raise
@@ -124,4 +199,12 @@ def load(path: str | Path) -> Result:
 
 def load_model(path: str | Path) -> Model:
     """Open one model's folder, such as a result's models/grid."""
-    return Model.load(Path(path))
+    try:
+        with outages():
+            return Model.load(Path(path))
+    except (InputError, Outage):
+        raise
+    except Exception as error:  # a changed byte can raise nearly anything in zipfile and numpy
+        raise InputError(
+            f"The model in {path} is damaged ({error}). Restore it, or run the job again."
+        ) from error

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import socket
+import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -16,7 +17,7 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from filelock import FileLock, Timeout
 
-from tuner.errors import InputError, printable
+from tuner.errors import InputError, outage_of, printable
 from tuner.files import clear_scratch
 from tuner.service.confinement import confine_gdal
 from tuner.service.dispatcher import Dispatcher
@@ -49,6 +50,12 @@ def _refusal(request: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"detail": printable(detail)}, 429 if isinstance(error, Full) else 422)
 
 
+def _shortage(request: Request, error: Exception) -> JSONResponse:
+    if not (outage := outage_of(error, "The service cannot store that")):
+        raise error
+    return JSONResponse({"detail": printable(str(outage))}, 507)
+
+
 def _make_app(settings: Settings) -> FastAPI:
     queue = Queue(settings.root / "jobs.db", settings.max_queue)
 
@@ -63,6 +70,8 @@ def _make_app(settings: Settings) -> FastAPI:
     app.add_middleware(Guard, token=_token(settings.root), max_upload=settings.max_upload)
     for kind in InputError, RequestValidationError, Full:
         app.add_exception_handler(kind, _refusal)
+    for failure in OSError, sqlite3.Error, MemoryError, RuntimeError:
+        app.add_exception_handler(failure, _shortage)
     # The guard does the checking. This tells the API's docs of it.
     bearer = Depends(HTTPBearer(auto_error=False))
     for router in upload_routes(settings), job_routes(settings, queue):

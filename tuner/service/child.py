@@ -8,11 +8,12 @@ import threading
 import time
 import traceback
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from typing import Any
 
 from filelock import FileLock
 
-from tuner.errors import InputError, Outage, printable
+from tuner.errors import InputError, Outage, outages, printable
 from tuner.job.api import plan_from_files
 from tuner.job.pipeline import execute
 from tuner.job.resuming import check_unchanged, resume
@@ -20,9 +21,11 @@ from tuner.result.folder import RESULT, is_unfinished
 from tuner.service.confinement import admit, check_size, without_exceptions_to_the_proxy
 from tuner.service.settings import Settings
 from tuner.service.status import Progress, Tally
+from tuner.workers import affordable
 
 FAILED, STOPPED = 1, 130
 SECONDS_BETWEEN_REPORTS, SECONDS_TO_STOP = 0.2, 5
+LONGEST_REASON = 3000  # characters, which a pipe holds until the process has ended
 
 
 class _Reporter(logging.Handler):
@@ -36,7 +39,7 @@ class _Reporter(logging.Handler):
 
     def write(self) -> None:
         self._written = time.monotonic()
-        with suppress(OSError):  # a full disk is for the job itself to report
+        with suppress(InputError, Outage):  # a full disk is for the job itself to report
             self.progress.write(self._folder)
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -63,7 +66,8 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
     if (out / RESULT).exists():
         resume(out, tracking=content.get("tracking", True), tracking_uri=settings.tracking_uri)
         return
-    own = {"workers": settings.threads, "memory": settings.memory, "out": out}
+    memory = affordable(settings.memory, settings.jobs)
+    own = {"workers": settings.threads, "memory": memory, "out": out}
     job = admit(content, settings).model_copy(update=own | {"tracking_uri": settings.tracking_uri})
     with without_exceptions_to_the_proxy():
         plan = plan_from_files(job, reporter.watch)
@@ -73,24 +77,27 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
     execute(plan, reporter.watch)
 
 
-def run_job(settings: Settings, job_id: str, content: dict[str, Any]) -> None:
+def run_job(settings: Settings, job_id: str, content: dict[str, Any], reason: Connection) -> None:
+    """A failure is told through `reason`, as it may be that nothing can be written."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     reporter, status = _Reporter(settings, job_id), 0
     logging.getLogger("tuner").addHandler(reporter)
     try:
-        threading.Thread(target=_stop_with_the_service, daemon=True).start()
-        # The process of an earlier service may not have ended yet.
-        with FileLock(settings.folder(job_id) / ".lock"):
-            reporter.write()
-            _work(settings, job_id, content, reporter)
+        with outages("The job cannot go on"):
+            threading.Thread(target=_stop_with_the_service, daemon=True).start()
+            # The process of an earlier service may not have ended yet.
+            with FileLock(settings.folder(job_id) / ".lock"):
+                reporter.write()
+                _work(settings, job_id, content, reporter)
     except KeyboardInterrupt:
         os._exit(STOPPED)
     except Exception as error:
         status, known = FAILED, isinstance(error, InputError | Outage)
-        reporter.progress.error = reporter.text(error if known else repr(error))
-        reporter.progress.wrong_input = isinstance(error, InputError)
-        if not known:
-            traceback.print_exc()
+        text = reporter.text(error if known else repr(error))
+        with suppress(OSError):  # the service may be gone, or its log be on the full disk
+            reason.send((text[:LONGEST_REASON], isinstance(error, InputError)))
+            if not known:
+                traceback.print_exc()
     reporter.write()
     os._exit(status)

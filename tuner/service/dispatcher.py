@@ -5,14 +5,16 @@ import multiprocessing
 import signal
 import threading
 import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
-from tuner.service.child import FAILED, SECONDS_TO_STOP, STOPPED, run_job
+from tuner.service.child import SECONDS_TO_STOP, STOPPED, run_job
 from tuner.service.queue import Queue
 from tuner.service.settings import Settings
 from tuner.service.status import Progress, State
 
-TICK = 0.05
+TICK, SECONDS_TO_RETRY = 0.05, 1
 LOST = 255  # multiprocessing's exit code once the process that it forks from is gone
 OUTCOMES: dict[int | None, State] = {
     0: "finished",
@@ -29,28 +31,36 @@ class Dispatcher(threading.Thread):
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(["tuner.service.warm"])
         self._running: dict[str, BaseProcess] = {}
+        self._reasons: dict[str, Connection] = {}  # on which each says why it failed
         self._deadlines: dict[str, float] = {}  # of those that were told to stop
         self._closing = threading.Event()
 
     def _launch(self, job_id: str) -> None:
-        arguments = self._settings, job_id, self._queue.content(job_id)
-        process = self._context.Process(target=run_job, args=arguments)
         try:
-            process.start()
-        except (OSError, EOFError):
-            self._queue.move(job_id, ["running"], "queued")
+            reason, sender = self._context.Pipe(duplex=False)
+            with sender:
+                arguments = self._settings, job_id, self._queue.content(job_id), sender
+                process = self._context.Process(target=run_job, args=arguments)
+                process.start()
+        except (OSError, EOFError, MemoryError):
+            self._queue.end(job_id, "queued", None)
             raise
-        self._running[job_id] = process
+        self._running[job_id], self._reasons[job_id] = process, reason
 
     def _ended(self, job_id: str, code: int | None) -> None:
         told = job_id in self._deadlines
         state = OUTCOMES.get(code, "queued" if told else "failed")
-        if state == "failed" and code != FAILED:
+        progress, reason = None, self._reasons[job_id]
+        if state == "failed":
             progress = Progress.read(self._settings.folder(job_id))
             progress.error = f"Its process was killed (code {code}), most likely for memory."
-            progress.write(self._settings.folder(job_id))
-        self._queue.move(job_id, ["running"], state)
+            progress.wrong_input = False
+            with suppress(EOFError, OSError):
+                if reason.poll():
+                    progress.error, progress.wrong_input = reason.recv()
+        self._queue.end(job_id, state, progress)
         self._deadlines.pop(job_id, None)
+        self._reasons.pop(job_id).close()
         self._running.pop(job_id).close()
 
     def _tick(self) -> None:
@@ -64,18 +74,23 @@ class Dispatcher(threading.Thread):
             elif self._closing.is_set() or not job or job.state != "running":
                 self._deadlines[job_id] = time.monotonic() + SECONDS_TO_STOP
                 process.terminate()
+        self._queue.save(self._settings.folder)
         for job_id in () if self._closing.is_set() else self._queue.waiting(self._settings.jobs):
             free = len(self._running) < self._settings.jobs and job_id not in self._running
             if free and self._queue.move(job_id, ["queued"], "running"):
                 self._launch(job_id)
 
     def run(self) -> None:
+        failing = False
         while self._running or not self._closing.is_set():
             try:
                 self._tick()
+                failing = False
             except Exception as error:  # such as a full disk, which may pass
-                logger.warning(f"Jobs cannot be managed just now: {error}")
-                time.sleep(SECONDS_TO_STOP)
+                if not failing:
+                    logger.warning(f"Jobs cannot be managed just now: {error}")
+                failing = True
+                self._closing.wait(SECONDS_TO_RETRY)
             time.sleep(TICK)
 
     def close(self) -> None:

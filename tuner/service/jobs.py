@@ -1,7 +1,7 @@
 """The routes for jobs and their results."""
 
+import io
 import json
-import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,22 +19,38 @@ from tuner.service.settings import Settings
 from tuner.service.status import Progress, State, Status, Summary
 
 EXAMPLE = {"data": {"example": "statlog_landsat"}, "strategies": ["grid", "ga"], "budget": 24}
-CHUNK = 2**20
 
 
 class Zip(StreamingResponse):
     media_type = "application/zip"
 
 
+class _Outbox(io.RawIOBase):
+    """What has been written and not yet sent."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def write(self, content: Any) -> int:
+        self._parts.append(bytes(content))
+        return len(self._parts[-1])
+
+    def empty(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
+
+
 def _zipped(folder: Path, names: Sequence[str], name: str) -> Zip:
+    """Packed file by file as it is sent, so that a result can be fetched from a full disk."""
+
     def chunks() -> Iterator[bytes]:
-        with tempfile.TemporaryFile(dir=folder.parent) as scratch:
-            with zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                for top in (folder / name for name in names):
-                    for path in filter(Path.is_file, [top, *top.rglob("*")]):
-                        archive.write(path, path.relative_to(folder))
-            scratch.seek(0)
-            yield from iter(lambda: scratch.read(CHUNK), b"")
+        outbox = _Outbox()
+        with zipfile.ZipFile(outbox, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for top in (folder / name for name in names):
+                for path in filter(Path.is_file, [top, *top.rglob("*")]):
+                    archive.write(path, path.relative_to(folder))
+                    yield outbox.empty()
+        yield outbox.empty()
 
     return Zip(chunks(), headers={"Content-Disposition": f'attachment; filename="{name}.zip"'})
 
@@ -75,7 +91,7 @@ def job_routes(settings: Settings, queue: Queue) -> APIRouter:
         """Its state, progress and notes, and its error if it failed."""
         if (job := queue.find(job_id)) is None:
             raise HTTPException(404, "There is no such job.")
-        progress = Progress.read(settings.folder(job.id))
+        progress = queue.unsaved_progress(job.id) or Progress.read(settings.folder(job.id))
         if job.state != "failed":  # it may be that of an earlier attempt
             progress.error, progress.wrong_input = None, False
         return Status(**dict(job), **dict(progress))

@@ -1,8 +1,8 @@
 """The routes for users' files. A file never changes, so no job's data can under it."""
 
 import filecmp
+import os
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -13,11 +13,12 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from tuner.errors import InputError
-from tuner.files import SCRATCH
+from tuner.files import scratch_folder
 from tuner.service.confinement import SPECIAL, check_content, check_inside
 from tuner.service.settings import SPARE_DISK, UPLOADS, Settings
 
 LONGEST_NAME = 200
+NEARLY_FULL = "The service's disk is nearly full. Make room there, and try again."
 Name = Annotated[str, InPath(max_length=LONGEST_NAME)]
 BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
@@ -52,15 +53,17 @@ def upload_routes(settings: Settings) -> APIRouter:
     async def upload_file(folder: Name, name: Name, request: Request) -> Upload:
         """Store the body as a file. Put a Shapefile's parts, or other sidecars, in one folder."""
         path = place(folder, name)
-        with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=root) as scratch:
+        with scratch_folder(root) as scratch:
             with (draft := Path(scratch, "upload")).open("wb") as file:
                 try:
                     async for chunk in request.stream():
                         if shutil.disk_usage(root).free < SPARE_DISK:
-                            raise HTTPException(413, "The service's disk is nearly full.")
+                            raise HTTPException(507, NEARLY_FULL)
                         await run_in_threadpool(file.write, chunk)
                 except ClientDisconnect:
                     raise HTTPException(400, "The upload was cut short.") from None
+                file.flush()
+                await run_in_threadpool(os.fsync, file.fileno())  # a late failure shows only here
             check_content(draft, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists():
