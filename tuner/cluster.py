@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from tuner.addresses import without_passwords
 from tuner.errors import InputError, Outage
 from tuner.workers import adopt_thread
 
@@ -145,6 +146,8 @@ def connected(address: str | None, memory: int) -> Iterator[Cluster | None]:
         from distributed.comm import CommClosedError, resolve_address
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'svm-tuner[dask]'") from None
+    # Dask signs in by certificates, and would take a password for a part of the host's name.
+    address = without_passwords(address)
     try:
         resolve_address(address)  # a client that fails at this complains again as it is collected
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

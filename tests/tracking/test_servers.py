@@ -9,14 +9,18 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 from urllib.request import Request, urlopen
 
 import mlflow.pyfunc
+import requests
 from mlflow import MlflowClient
 
 import tuner
 from tests.helpers import (
+    QUICK_OPTIONS,
     TUNER,
     background,
     check_mirrored,
@@ -140,3 +144,50 @@ def test_a_moved_store_opens_with_its_artifacts_and_its_model(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", moved.mlflow.tracking_uri)
     model = mlflow.pyfunc.load_model(moved.mlflow.model_uri)
     assert list(model.predict(frame())) == list(result.predict(frame()))
+
+
+@contextmanager
+def proxy_to(address, refusals):
+    """A server that gives a status of its own for each route with one of these words."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, content = next((refusals[w] for w in refusals if w in self.path), None), b""
+            if status is None:
+                headers = {"Content-Type": self.headers.get("Content-Type")}
+                url = address + self.path
+                answer = requests.request(self.command, url, data=body, headers=headers)
+                status, content = answer.status_code, answer.content
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+        do_GET = do_POST = do_PUT = do_PATCH = forward
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{proxy.server_port}"
+        proxy.shutdown()
+
+
+def test_a_server_without_mlflow_3s_routes_gets_the_whole_job_and_prints_no_links(monkeypatch):
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    refusals = dict.fromkeys(["logged-models", "runs/outputs", "log-inputs"], 404)
+    with (
+        server(*TRACKING_SERVER, env=environment) as (address, _),
+        proxy_to(address, refusals) as older,
+    ):
+        options = *QUICK_OPTIONS, "--tracking-uri", older, "--json", "--out"
+        done = cli("run", save(frame()), *options, "out")
+        result = tuner.load("out")
+        assert json.loads(done.stdout)["verdict"] == result.verdict
+        assert "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT" not in os.environ
+        assert runs_of(result, "job")[0].info.status == "FINISHED"
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", older)
+        model = mlflow.pyfunc.load_model(result.mlflow.model_uri)
+        assert list(model.predict(frame())) == list(result.predict(frame()))
+
+        refusals["api/"] = 500  # as when its database is down, while /health is well
+        assert "(it answers 500)" in cli("run", "train.csv", *options, "other").stderr

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from tuner.addresses import same_place, without_passwords
 from tuner.cli import options
 from tuner.errors import Outage
 from tuner.job.resuming import best_so_far
@@ -48,8 +49,8 @@ def present(result: Result, json: bool, on_server: bool = False) -> None:
     if result.model().scene:
         lines.append(f"Map it: tuner predict {shlex.quote(folder)} --out map.tif")
     if tracked := result.mlflow:
-        uri, start = tracked.tracking_uri, "tuner ui"
-        if uri != resolve_uri(None):
+        uri, start = without_passwords(tracked.tracking_uri), "tuner ui"
+        if not same_place(uri, resolve_uri(None)):
             start += f" --tracking-uri {shlex.quote(uri)}"
         how = "" if is_server(uri) else f" (after `{start}`{' on the server' * on_server})"
         lines.append(f"MLflow: {run_link(uri, tracked.experiment_id, tracked.run_id)}{how}")

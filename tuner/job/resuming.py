@@ -52,7 +52,9 @@ def check_unchanged(path: Path, plan: Plan) -> Ticket:
     if not same:
         raise InputError(
             f"The data of {path} has changed since the job began, so its trials no longer hold. "
-            f"Restore the files that its {JOB} names, or run the job into a new folder."
+            "If the files are as they were, a newer tuner may read or split them differently. "
+            f"Restore the files that its {JOB} names, finish the job with the tuner that began "
+            "it, or run it into a new folder."
         )
     for key, value in earlier.terms.items() if earlier else ():
         if now.terms.get(key) != value:

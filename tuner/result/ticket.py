@@ -4,12 +4,14 @@ import secrets
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_serializer
 
+from tuner.addresses import without_passwords
 from tuner.errors import InputError
 from tuner.files import write_whole
 
 TICKET = "resume.json"
+ADDRESSES = ("tracking_uri", "scheduler")
 
 
 class DataSet(BaseModel):
@@ -28,6 +30,11 @@ class Ticket(BaseModel):
     remarks: list[str] = []
     data: list[DataSet] = []
     used: bool = Field(default=False, exclude=True)  # whether MLflow may have its key already
+
+    @field_serializer("circumstances")
+    def _without_passwords(self, circumstances: dict[str, Any]) -> dict[str, Any]:
+        given = {key: address for key in ADDRESSES if (address := circumstances.get(key))}
+        return circumstances | {key: without_passwords(address) for key, address in given.items()}
 
     def continuing(self, earlier: "Ticket | None") -> Self:
         """With the key of an earlier attempt at the job, so that its runs are taken up."""

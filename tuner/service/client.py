@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import requests
 
+from tuner.addresses import without_passwords
 from tuner.errors import PROXY_ALONE, InputError, Outage
 from tuner.service.settings import TOKEN_VARIABLE, UPLOADS
 from tuner.service.status import Status
@@ -19,7 +20,8 @@ SECONDS_TO_ANSWER, SECONDS_OF_SILENCE, CHUNK = 60, 120, 2**20
 
 class Client:
     def __init__(self, url: str) -> None:
-        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        # The token is all that signs a request, so a password here has no use.
+        self.url = without_passwords(url if "://" in url else f"http://{url}").rstrip("/")
         token = os.environ.get(TOKEN_VARIABLE, "").strip()
         if not (token and token.isprintable()):
             raise InputError(f"Set {TOKEN_VARIABLE} to the service's token.")

@@ -8,8 +8,8 @@ from tuner.result.folder import REPORT
 from tuner.result.record import Entry, Result, Tracked
 from tuner.tracking.location import TRAINING_VIEW
 
-# Each is about 40 characters of a link, and MLflow keeps 8,000.
 MOST_SEARCHES, MOST_TRIALS = 30, 80
+LONGEST_TAG, LENGTH_OF_ID = 5000, 39  # that an MLflow 2 server takes; of a run's id in a link
 
 
 def _link(text: str, page: str, **query: str | list[str]) -> str:
@@ -30,31 +30,30 @@ def describe_result(
         for entry, run in trials
         if entry.score is not None and (entry.family, entry.params.get("kernel")) == kind
     )[:MOST_TRIALS]
-    links = [
-        _link("Report", f"{experiment}/{job.run_id}/artifacts/{REPORT}"),
-        _link(
-            "Curves",
-            "metric",
-            runs=finalists,
-            experiments=experiments,
-            metric='"best_cv_score"',
-            plot_metric_keys=["best_cv_score"],
-            x_axis="step",
-        ),
-        _link("Side by side", "compare-runs", runs=finalists, experiments=experiments),
-        _link(
-            "Parallel coordinates",
-            "compare-runs",
-            runs=[run for _, run in alike],
-            experiments=experiments,
-        ),
-        _link(
-            "All trials",
-            experiment,
-            searchFilter=f"tags.tuner.job = '{job.run_id}' and tags.tuner.kind = 'trial'",
-            orderByKey="metrics.`cv_score`",
-            orderByAsc="false",
-        ),
-    ]
-    # On one line and first, since the page folds a tall description.
-    return f"{' · '.join(links)}\n\n{result.verdict}"
+    report = _link("Report", f"{experiment}/{job.run_id}/artifacts/{REPORT}")
+    curves = _link(
+        "Curves",
+        "metric",
+        runs=finalists,
+        experiments=experiments,
+        metric='"best_cv_score"',
+        plot_metric_keys=["best_cv_score"],
+        x_axis="step",
+    )
+    table = _link("Side by side", "compare-runs", runs=finalists, experiments=experiments)
+    every = _link(
+        "All trials",
+        experiment,
+        searchFilter=f"tags.tuner.job = '{job.run_id}' and tags.tuner.kind = 'trial'",
+        orderByKey="metrics.`cv_score`",
+        orderByAsc="false",
+    )
+
+    def text(count: int) -> str:
+        runs = [run for _, run in alike[:count]]
+        best = _link("Parallel coordinates", "compare-runs", runs=runs, experiments=experiments)
+        # On one line and first, since the page folds a tall description.
+        links = " · ".join([report, curves, table, best, every])
+        return f"{links}\n\n{result.verdict} {result.estimates}"
+
+    return text(max(1, (LONGEST_TAG - len(text(0))) // LENGTH_OF_ID))[:LONGEST_TAG]

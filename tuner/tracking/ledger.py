@@ -1,25 +1,55 @@
 """Creates runs and logs to them, leaving out what an earlier process did for the same job."""
 
+import os
+import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from tuner.tracking.embedded import EndedRun, insert_runs
-from tuner.tracking.location import database_of
+from tuner.tracking.location import Destination, database_of
+from tuner.tracking.store import experiment_in
 
 Points = list[tuple[str, float | None, int]]  # key, value, step
+MOST_EXPERIMENTS = 100  # in one search for runs
+NO_LINKS = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
+
+_silencing = threading.Lock()
+_before_silence: list[str | None] = []  # what each open block found; the first is the caller's
+
+
+@contextmanager
+def _without_links() -> Iterator[None]:
+    """MLflow prints two for each run that ends on a server. The caller's own runs keep theirs."""
+    with _silencing:
+        _before_silence.append(os.environ.get(NO_LINKS))
+        os.environ[NO_LINKS] = "true"
+    try:
+        yield
+    finally:
+        with _silencing:
+            if (before := _before_silence.pop()) is None:
+                os.environ.pop(NO_LINKS, None)
+            else:
+                os.environ[NO_LINKS] = before
+
+
+def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+    page = None
+    while page is None or page.token:
+        page = search(page_token=None if page is None else page.token)
+        yield from page
 
 
 def _all_runs(client: MlflowClient, experiments: list[str], query: str) -> Iterator[Run]:
-    page = None
-    while page is None or page.token:
-        token = page.token if page else None
-        page = client.search_runs(experiments, query, order_by=["start_time"], page_token=token)
-        yield from page
+    for start in range(0, len(experiments), MOST_EXPERIMENTS):
+        some = experiments[start : start + MOST_EXPERIMENTS]
+        yield from _all_pages(partial(client.search_runs, some, query, order_by=["start_time"]))
 
 
 def tags_of(kind: str, name: str, parent: str | None = None, **more: str) -> dict[str, str]:
@@ -28,20 +58,24 @@ def tags_of(kind: str, name: str, parent: str | None = None, **more: str) -> dic
 
 
 class Ledger:
-    def __init__(self, client: MlflowClient, experiment: str) -> None:
-        self._client, self.experiment = client, experiment
-        self._database = database_of(client.tracking_uri.partition("?")[0])
+    def __init__(
+        self, client: MlflowClient, destination: Destination, key: str | None = None
+    ) -> None:
+        """With the `key` of a job that has runs already, they are taken up wherever they are."""
+        self._client, self._database = client, database_of(client.tracking_uri)
         self._named: dict[tuple[str, str], Run] = {}  # by kind, and the name that we gave it
         self.earlier: dict[str, Run] = {}
         self._steps = cache(self._read_steps)
+        job = self._find(key) if key else None
+        self.experiment: str = job.info.experiment_id if job else experiment_in(client, destination)
+        if job:
+            self._adopt(job)
 
-    def adopt(self, key: str) -> None:
-        """Take up the runs of the job with this key, wherever they are."""
-        experiments = [own.experiment_id for own in self._client.search_experiments()]
-        job = next(_all_runs(self._client, experiments, f"tags.tuner.key = '{key}'"), None)
-        if job is None:
-            return
-        self.experiment = job.info.experiment_id
+    def _find(self, key: str) -> Run | None:
+        ids = [found.experiment_id for found in _all_pages(self._client.search_experiments)]
+        return next(_all_runs(self._client, ids, f"tags.tuner.key = '{key}'"), None)
+
+    def _adopt(self, job: Run) -> None:
         below = f"tags.tuner.job = '{job.info.run_id}' and tags.tuner.kind != 'job'"
         finished = job.info.status == "FINISHED"
         for run in job, *(() if finished else _all_runs(self._client, [self.experiment], below)):
@@ -71,8 +105,12 @@ class Ledger:
             run_id = self.create(run.name, run.tags)
             if self.status(run_id) in (None, "RUNNING"):
                 self.log(run_id, run.params, [(*item, 0) for item in run.metrics.items()])
-                self._client.set_terminated(run_id, run.status)
+                self.end(run_id, run.status)
             yield run_id
+
+    def end(self, run_id: str, status: str = "FINISHED") -> None:
+        with _without_links():
+            self._client.set_terminated(run_id, status)
 
     def _read_steps(self, run_id: str, key: str) -> set[int]:
         return {point.step for point in self._client.get_metric_history(run_id, key)}

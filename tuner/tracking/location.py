@@ -5,10 +5,15 @@ import re
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
 
+from tuner.addresses import DATABASES, escaped, same_place
+from tuner.addresses import without_passwords as without_passwords
+
 SQLITE = "sqlite:///"
+THREAD_NAME = "tuner-mlflow"
+DEFAULT_EXPERIMENT = "tuner"
 DEFAULT_DATABASE = Path("mlruns", "mlflow.db")
 UI_PORT = 5000
 TRAINING_VIEW = {"workflowType": "machine_learning"}  # the UI would open on language models
@@ -20,12 +25,13 @@ def sqlite_uri(path: Path) -> str:
 
 def database_of(uri: str) -> Path | None:
     """The file behind an embedded store."""
-    return Path(unquote(uri.removeprefix(SQLITE))) if uri.startswith(SQLITE) else None
+    found = re.match(r"sqlite(?:\+pysqlite)?:///(?:file:(?=.*[?&]uri=))?([^?]*)", uri)
+    return Path(unquote(found[1])) if found else None
 
 
 def _pinned(uri: str) -> str:
     database = database_of(uri)
-    return sqlite_uri(database) if database and "?" not in uri else uri
+    return sqlite_uri(database) if database and "?" not in uri else escaped(uri)
 
 
 def active_run() -> Any:
@@ -41,6 +47,28 @@ def callers_uri() -> str | None:
     return _pinned(os.environ.get("MLFLOW_TRACKING_URI", "")) or None
 
 
+class Destination(NamedTuple):
+    """Where in a store new runs go."""
+
+    experiment: str
+    experiment_id: str | None  # which outranks the name
+    parent: str | None
+
+
+def destination_in(uri: str, experiment: str | None) -> Destination:
+    """The given experiment, else the caller's. Call it on the thread that has the active run."""
+    callers = callers_uri()
+    # An id means nothing in another store than the one that it was chosen in.
+    shared = same_place(uri, callers) if callers else not database_of(uri)
+    parent = active_run() if shared else None
+    chosen = parent.info.experiment_id if parent else os.environ.get("MLFLOW_EXPERIMENT_ID")
+    return Destination(
+        experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT,
+        chosen if shared and not experiment else None,
+        parent.info.run_id if parent else None,
+    )
+
+
 def without_autologging() -> AbstractContextManager[object]:
     """Keeps a caller's `mlflow.autolog()` from making a run of every fit in a search."""
     if "mlflow" not in sys.modules:
@@ -51,7 +79,7 @@ def without_autologging() -> AbstractContextManager[object]:
 
 
 def is_path(uri: str) -> bool:
-    return not re.match(r"[A-Za-z][\w+.-]+:|databricks$", uri)
+    return not re.match(r"\s*[A-Za-z][\w+.-]+:|databricks$", uri)
 
 
 def resolve_uri(given: str | None) -> str:
@@ -59,23 +87,23 @@ def resolve_uri(given: str | None) -> str:
     if given and is_path(given):
         path = Path(given)
         return sqlite_uri(path if path.suffix == ".db" else path / DEFAULT_DATABASE.name)
-    return _pinned(given or callers_uri() or sqlite_uri(DEFAULT_DATABASE))
-
-
-def without_passwords(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return _pinned((given or "").strip() or callers_uri() or sqlite_uri(DEFAULT_DATABASE))
 
 
 def remembered_uri(uri: str | None) -> str | None:
     """A job's earlier store, unless that is gone, or the caller has it with its password."""
     database = database_of(uri or "")
-    if without_passwords(callers_uri() or "") == uri or (database and not database.parent.is_dir()):
+    if same_place(callers_uri() or "", uri or "") or (database and not database.parent.is_dir()):
         return None
     return uri
 
 
+def is_database(uri: str) -> bool:
+    return uri.lower().startswith(("sqlite", *DATABASES))
+
+
 def is_server(uri: str) -> bool:
-    return uri.startswith(("http://", "https://"))
+    return uri.lower().startswith(("http://", "https://"))
 
 
 def run_link(uri: str, experiment_id: str, run_id: str) -> str:

@@ -1,17 +1,18 @@
 """A job as nested MLflow runs: the job, a search for each strategy, and a run for each trial."""
 
 import json
-import os
 import re
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from mlflow import MlflowException
 from mlflow.entities import (
     Dataset,
     DatasetInput,
@@ -19,18 +20,24 @@ from mlflow.entities import (
     LoggedModelOutput,
 )
 
+from tuner.addresses import without_passwords
 from tuner.result.folder import CONTENT, MODELS
 from tuner.result.record import Entry, Finalist, Result, Tracked
 from tuner.result.ticket import Ticket
 from tuner.tracking.description import describe_result
 from tuner.tracking.embedded import EndedRun
 from tuner.tracking.ledger import Ledger, Points, tags_of
-from tuner.tracking.location import active_run, callers_uri, without_passwords
+from tuner.tracking.location import Destination
 from tuner.tracking.pyfunc import save_pyfunc
+from tuner.tracking.schema import migrations
 from tuner.tracking.store import open_store
 
 MODEL, OUTER_TRIALS = "model", "outer_trials.json"
 SECONDS_BETWEEN_CURVES = 2
+LONE_ESTIMATES = (
+    "cv_score is the mean over the folds that chose this setting, so it flatters the score on new "
+    "samples. Score the model on samples that the search has not seen."
+)
 
 
 @dataclass
@@ -65,26 +72,34 @@ def preload() -> None:
     """What MLflow would import only as a job logs."""
     for name in "store.tracking.sqlalchemy_store", "store.model_registry.sqlalchemy_store":
         import_module(f"mlflow.{name}")
+    migrations().get_heads()
+
+
+@contextmanager
+def _if_supported() -> Iterator[None]:
+    """Leaves the block where the server is too old to have a route."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "ENDPOINT_NOT_FOUND":
+            raise
 
 
 class JobRuns:
-    """Built on the caller's thread, whose active run it nests under. Used on one other thread."""
+    """For one thread at a time."""
 
-    def __init__(self, uri: str, experiment: str | None, name: str, ticket: Ticket) -> None:
-        parent = active_run() if uri == callers_uri() else None
-        self._client, experiment_id = open_store(uri, experiment)
-        chosen = os.environ.get("MLFLOW_EXPERIMENT_ID") if uri == callers_uri() else None
-        if parent or (chosen and not experiment):
-            experiment_id = str(parent.info.experiment_id if parent else chosen)
-        self._ledger = ledger = Ledger(self._client, experiment_id)
-        if ticket.used:
-            ledger.adopt(ticket.key)
+    def __init__(self, uri: str, destination: Destination, name: str, ticket: Ticket) -> None:
+        self._client = open_store(uri)
+        self._ledger = ledger = Ledger(
+            self._client, destination, ticket.key if ticket.used else None
+        )
         self._log, self._data = ledger.log, ticket.data
         self._searches: dict[str, _Search] = {}
         self._trials: list[tuple[Entry, str]] = []
-        tags = tags_of("job", name, parent and parent.info.run_id, key=ticket.key)
+        tags = tags_of("job", name, destination.parent, key=ticket.key)
         self._job, self._drawn = ledger.create(name, tags), 0.0
         self.complete = ledger.status(self._job) == "FINISHED"
+        self.artifact_uri: str = self._client.get_run(self._job).info.artifact_uri
         self.tracked = Tracked(
             tracking_uri=without_passwords(uri),
             experiment_id=ledger.experiment,
@@ -100,7 +115,8 @@ class JobRuns:
             source, profile = json.dumps({"uri": own.name}), json.dumps({"num_rows": own.rows})
             dataset = Dataset(own.name, own.digest, "local", source, profile=profile)
             tags = [InputTag("mlflow.data.context", own.context)]
-            self._client.log_inputs(self._job, [DatasetInput(dataset, tags)])
+            with _if_supported():
+                self._client.log_inputs(self._job, [DatasetInput(dataset, tags)])
 
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
         tags = tags_of("search", name, self._job, job=self._job, strategy=params["strategy"])
@@ -159,13 +175,14 @@ class JobRuns:
         """The outcome of a lone search, which has no comparison and no result folder."""
         best = {f"best_{key}": value for key, value in params.items()}
         for run_id in self._searches[name].run_id, self._job:
-            self._log(run_id, best, [("cv_score", score, 0)])
+            self._log(run_id, best, [("cv_score", score, 0)], estimates=LONE_ESTIMATES)
 
     def add_result(self, result: Result, folder: Path) -> None:
         for name, model in result.models.items():
             params = {f"best_{key}": value for key, value in model.params.items()}
             figures = _figures(model)
-            self._log(self._searches[name].run_id, params, [(*item, 0) for item in figures.items()])
+            points: Points = [(*item, 0) for item in figures.items()]
+            self._log(self._searches[name].run_id, params, points, estimates=result.estimates)
         for search in self._searches.values():
             if search.outer:
                 self._add_table(search.run_id, search.outer)
@@ -178,8 +195,9 @@ class JobRuns:
             figures[f"mcnemar_p/{pair.a}_vs_{pair.b}"] = pair.p_value
             figures[f"mcnemar_p_holm/{pair.a}_vs_{pair.b}"] = pair.p_holm
         params = {f"best_{key}": value for key, value in result.best.params.items()}
-        points: Points = [(*item, 0) for item in figures.items()]
-        self._log(self._job, params, points, best=result.best_name, verdict=result.verdict)
+        points = [(*item, 0) for item in figures.items()]
+        said = {"verdict": result.verdict, "estimates": result.estimates}
+        self._log(self._job, params, points, best=result.best_name, **said)
         searches = {name: search.run_id for name, search in self._searches.items()}
         description = describe_result(result, self.tracked, searches, self._trials)
         self._client.set_tag(self._job, "mlflow.note.content", description)
@@ -197,22 +215,29 @@ class JobRuns:
         self._client.set_tag(run_id, "mlflow.loggedArtifacts", listing)
 
     def _add_model(self, result: Result, folder: Path) -> None:
-        params = {key: str(value) for key, value in result.best.params.items()}
-        experiment, earlier = self._ledger.experiment, self._ledger.earlier.get(self._job)
-        outputs = self._client.get_run(self._job).outputs if earlier else None
+        resumed = self._job in self._ledger.earlier
+        outputs = self._client.get_run(self._job).outputs if resumed else None
         if outputs and outputs.model_outputs:
             return
-        query = f"source_run_id = '{self._job}'"
-        begun = self._client.search_logged_models([experiment], query) if earlier else []
+        with tempfile.TemporaryDirectory() as scratch:
+            save_pyfunc(folder / MODELS / result.best_name, saved := Path(scratch, MODEL))
+            with _if_supported():
+                self._add_logged_model(result, saved, resumed)
+                return
+            # MLflow 2 keeps a model among its run's files, where the same URI finds it.
+            self._client.log_artifacts(self._job, str(saved), MODEL)
+
+    def _add_logged_model(self, result: Result, saved: Path, resumed: bool) -> None:
+        params = {key: str(value) for key, value in result.best.params.items()}
+        experiment, query = self._ledger.experiment, f"source_run_id = '{self._job}'"
+        begun = self._client.search_logged_models([experiment], query) if resumed else []
         model = next(iter(begun), None) or self._client.create_logged_model(
             experiment, MODEL, self._job, params=params
         )
-        with tempfile.TemporaryDirectory() as scratch:
-            save_pyfunc(folder / MODELS / result.best_name, Path(scratch, MODEL))
-            self._client.log_model_artifacts(model.model_id, str(Path(scratch, MODEL)))
+        self._client.log_model_artifacts(model.model_id, str(saved))
         self._client.finalize_logged_model(model.model_id, "READY")
         self._client.log_outputs(self._job, [LoggedModelOutput(model.model_id, 0)])
 
     def end(self, status: str) -> None:
         for run_id in (*(search.run_id for search in self._searches.values()), self._job):
-            self._client.set_terminated(run_id, status)
+            self._ledger.end(run_id, status)

@@ -1,24 +1,20 @@
 """Opening an MLflow store, safely beside other jobs and without touching MLflow's global state."""
 
 import logging
-import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 
-import requests
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 
-from tuner.errors import PROXY_ALONE
 from tuner.files import replacing
 from tuner.tracking.embedded import BESIDE, artifacts_of, follow_move
-from tuner.tracking.location import database_of, is_server, sqlite_uri
+from tuner.tracking.location import Destination, database_of, is_database, sqlite_uri
+from tuner.tracking.schema import check_schema
 
-DEFAULT_EXPERIMENT = "tuner"
-CONNECT_SECONDS = 5
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # so that it opens on its runs
 
 
@@ -43,31 +39,18 @@ def _create(database: Path) -> None:
             connection.execute("PRAGMA journal_mode=WAL")
 
 
-def reach(uri: str) -> None:
-    """Fail at once on a dead or frozen server, where MLflow's client would retry for minutes."""
-    if not is_server(uri):
-        return
-    try:
-        answer = requests.get(f"{uri.rstrip('/')}/health", timeout=CONNECT_SECONDS)
-    except requests.exceptions.SSLError:  # it is there, and MLflow may have its certificate
-        return
-    except requests.RequestException:
-        raise ConnectionError("it does not answer") from None
-    if answer.status_code in PROXY_ALONE:
-        raise ConnectionError(f"it answers {answer.status_code}")
-
-
 def _experiment(client: MlflowClient, name: str, database: Path | None) -> str:
     # A deleted experiment keeps its name, and restoring it would bring its runs back.
     for attempt in count(1):
-        own = name if attempt == 1 else f"{name}-{attempt}"
-        found = client.get_experiment_by_name(own)
+        numbered = name if attempt == 1 else f"{name}-{attempt}"
+        found = client.get_experiment_by_name(numbered)
         if found is None:
             try:
                 location = artifacts_of(database).as_uri() if database else None
-                return client.create_experiment(own, location, KIND | {BESIDE: str(bool(database))})
+                tags = KIND | {BESIDE: str(bool(database))}
+                return client.create_experiment(numbered, location, tags)
             except MlflowException:  # another job may have just made it
-                if (found := client.get_experiment_by_name(own)) is None:
+                if (found := client.get_experiment_by_name(numbered)) is None:
                     raise
         if found.lifecycle_stage == "active":
             break
@@ -75,17 +58,23 @@ def _experiment(client: MlflowClient, name: str, database: Path | None) -> str:
     return str(found.experiment_id)
 
 
-def open_store(uri: str, experiment: str | None) -> tuple[MlflowClient, str]:
-    """A client, and the id of the experiment to log in. Both are created if need be."""
-    database = database_of(uri.partition("?")[0])
-    if database:
-        database.parent.mkdir(parents=True, exist_ok=True)
-    reach(uri)
-    with FileLock(f"{database}.lock") if database else nullcontext():
-        if database and not database.exists():
+def experiment_in(client: MlflowClient, destination: Destination) -> str:
+    """The id of the experiment to log in, which is created if need be."""
+    database = database_of(client.tracking_uri)
+    return destination.experiment_id or _experiment(client, destination.experiment, database)
+
+
+def open_store(uri: str) -> MlflowClient:
+    """A store is created if there is none, and never migrated."""
+    database = database_of(uri)
+    if is_database(uri) and (database is None or database.exists()):
+        check_schema(uri)
+    if database is None:
+        return MlflowClient(uri)
+    database.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{database}.lock"):
+        if not database.exists():
             _create(database)
         client = MlflowClient(uri)
-        if database:
-            follow_move(database)
-        name = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
-        return client, _experiment(client, name, database)
+        follow_move(database)
+    return client

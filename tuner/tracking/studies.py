@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from tuner.errors import Outage
+from tuner.tracking.failure import describe_failure
 from tuner.tracking.ledger import Ledger, tags_of
-from tuner.tracking.location import resolve_uri, without_passwords
+from tuner.tracking.liveness import while_alive
+from tuner.tracking.location import destination_in, resolve_uri
 from tuner.tracking.store import open_store
 
 
@@ -20,14 +22,21 @@ def log_study(
 ) -> str:
     """Log to the store that a job would use, and return the run's id."""
     uri = resolve_uri(tracking_uri)
-    try:
-        client, experiment_id = open_store(uri, experiment)
-        ledger = Ledger(client, experiment_id)
+    destination, addresses = destination_in(uri, experiment), [uri]
+
+    def log() -> str:
+        ledger = Ledger(client := open_store(uri), destination)
         run_id = ledger.create(name, tags_of("study", name))
+        addresses.append(client.get_run(run_id).info.artifact_uri)
         ledger.log(run_id, params, [(key, float(value), 0) for key, value in metrics.items()])
         for file in files:
             client.log_artifact(run_id, str(file))
-        client.set_terminated(run_id)
+        ledger.end(run_id)
+        return run_id
+
+    try:
+        return while_alive(uri, log)
     except Exception as error:  # each kind of store has its own
-        raise Outage(without_passwords(f"MLflow cannot log to {uri}: {error}")) from error
-    return run_id
+        failure = describe_failure(error, *addresses)
+    # Outside the handler, so that no traceback shows the library's own words.
+    raise Outage(f"MLflow cannot log to {failure}.")

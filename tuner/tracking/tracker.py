@@ -1,9 +1,9 @@
 """Mirrors a job into MLflow from one background thread. No fault there can fail the job."""
 
 import logging
-import shlex
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from types import TracebackType
@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tuner.result.record import Entry, Result, Tracked
 from tuner.result.ticket import Ticket
-from tuner.tracking.location import resolve_uri, without_passwords
+from tuner.tracking.failure import describe_failure, how_to_resume
+from tuner.tracking.location import THREAD_NAME, destination_in, resolve_uri
 
 if TYPE_CHECKING:
     from tuner.tracking.runs import JobRuns
 
 SECONDS_AFTER_INTERRUPT = 1.0
-SECONDS_OF_PATIENCE = 2.0
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Tracker:
         self._runs: JobRuns | None = None
         self._uri, self._folder = "", folder
         self._tasks: SimpleQueue[Callable[[JobRuns], None] | None] = SimpleQueue()
-        self._thread = threading.Thread(target=self._write, name="tuner-mlflow", daemon=True)
+        self._thread = threading.Thread(target=self._write, name=THREAD_NAME, daemon=True)
         self._status: str | None = "FINISHED"  # that the runs are to end with
         self._steps, self._failed = 0, False
 
@@ -43,10 +43,13 @@ class Tracker:
         ticket: Ticket | None = None,
     ) -> None:
         self._uri = resolve_uri(uri)
+        from tuner.tracking.liveness import while_alive
         from tuner.tracking.runs import JobRuns
 
+        destination = destination_in(self._uri, experiment)
         try:
-            self._runs = JobRuns(self._uri, experiment, name, ticket or Ticket())
+            begin = partial(JobRuns, self._uri, destination, name, ticket or Ticket())
+            self._runs = while_alive(self._uri, begin)
         except Exception as error:
             self._give_up(error)
             return
@@ -102,16 +105,17 @@ class Tracker:
     def _give_up(self, error: Exception) -> None:
         if self._failed:
             return
-        self._failed, cause = True, (str(error).splitlines() or [repr(error)])[0]
-        remedy = "--tracking-uri chooses another store"
+        self._failed = True
+        artifacts = [self._runs.artifact_uri] if self._runs else []
+        failure = describe_failure(error, self._uri, *artifacts)
+        remedy = "set a tracking URI to choose another store"
         if self._folder:
-            remedy = f"`tuner resume {shlex.quote(str(self._folder))}` logs the rest later"
-        note = f"MLflow cannot log to {self._uri} ({cause}). The job goes on without it; {remedy}."
-        logger.warning(without_passwords(note))
+            remedy = how_to_resume(error, self._uri, self._folder)
+        logger.warning(f"MLflow cannot log to {failure}. The job goes on without it; {remedy}.")
 
     def _wait(self) -> None:
         """For the writer, as long as it gets on or its server answers."""
-        from tuner.tracking.store import reach
+        from tuner.tracking.liveness import SECONDS_OF_PATIENCE, reach
 
         while self._thread.is_alive():
             steps = self._steps

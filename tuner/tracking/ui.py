@@ -6,30 +6,53 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from tuner.errors import InputError
+from tuner.addresses import without_passwords
+from tuner.errors import InputError, Outage
 from tuner.tracking.embedded import follow_move
-from tuner.tracking.location import database_of, is_server, without_passwords
+from tuner.tracking.failure import OtherSchema, describe_failure
+from tuner.tracking.location import database_of, is_database, is_server
+
+
+def _check(uri: str) -> None:
+    """MLflow's server would migrate the database, or quote its address in a traceback."""
+    from tuner.tracking.liveness import reach
+    from tuner.tracking.schema import check_schema
+
+    try:
+        reach(uri)
+        check_schema(uri)
+    except OtherSchema as error:
+        raise InputError(
+            f"The UI cannot open {describe_failure(error, uri)}. Run `mlflow ui` from the MLflow "
+            "that made it, or give another --tracking-uri."
+        ) from None
+    except Exception as error:  # each driver has its own
+        raise Outage(f"The UI cannot open {describe_failure(error, uri)}.") from None
 
 
 def serve_ui(uri: str, host: str, port: int, allowed_hosts: str | None) -> NoReturn:
     """Become MLflow's server."""
+    shown = without_passwords(uri)
     if is_server(uri):
-        raise InputError(
-            f"{without_passwords(uri)} is a server with its own UI. Open it in a browser."
-        )
+        raise InputError(f"{shown} is a server with its own UI. Open it in a browser.")
     database = database_of(uri)
     if database and not database.exists():
         raise InputError(
             f"There is no store at {database}. Run a job in this folder first, "
             "or give --tracking-uri."
         )
+    if is_database(uri):
+        _check(uri)
+    elif shown != uri:
+        raise InputError(f"{shown} is not a database that MLflow knows. Check --tracking-uri.")
     if database:
-        with suppress(sqlite3.Error):  # MLflow says best what is wrong with a store
+        with suppress(sqlite3.Error):  # it may be read-only, or still empty
             follow_move(database)
-    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
+    command = [sys.executable, "-m", "mlflow", "server"]
     # One worker and no job runners: a fifth of the memory, and a third of the wait.
     command += ["--host", host, "--port", str(port), "--workers", "1"]
     command += ["--allowed-hosts", allowed_hosts] if allowed_hosts else []
-    os.execve(
-        sys.executable, command, {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
-    )
+    # Not as arguments, which every user of the machine can list. No other store is opened.
+    stores = dict.fromkeys(["MLFLOW_BACKEND_STORE_URI", "MLFLOW_REGISTRY_STORE_URI"], uri)
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ, **stores}
+    os.execve(sys.executable, command, environment)
