@@ -4,16 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
-from sklearn import svm
+from sklearn import config_context, svm
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import f1_score, make_scorer
+from sklearn.metrics import f1_score, get_scorer, make_scorer
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
+    RandomizedSearchCV,
     ShuffleSplit,
     cross_val_score,
 )
@@ -25,6 +27,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import tuner
 from tests.helpers import blobs, python
 from tuner import TunerSearchCV
+from tuner.models.svm.training import Problem
 from tuner.search.registry import strategy_names
 
 X, Y = blobs((70, 50, 35), features=5, spread=2)
@@ -79,6 +82,7 @@ CASES = {
     "weights": case(exact(class_weight="balanced"), GRID, fit={"sample_weight": WEIGHTS}),
     "weights in a pipeline": case(scaled(), PIPED, fit={"svc__sample_weight": WEIGHTS}),
     "a class without weight": case(exact(), GRID, plain=30, fit={"sample_weight": 1.0 * (Y < 2)}),
+    "negative weights": case(exact(), GRID, plain=30, fit={"sample_weight": WEIGHTS - 0.3}),
     "precision scorer": case(exact(), GRID, y=1 * (Y == 1), scoring="average_precision"),
     "named scorer": case(scaled(), PIPED, scoring="balanced_accuracy"),
     "made scorer": case(exact(), GRID, scoring=make_scorer(f1_score, average="weighted")),
@@ -99,6 +103,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.filterwarnings("error:tuner's engine")
 def test_gives_what_grid_search_gives(name):
     estimator, grid, plain, x, y, fit, options = CASES[name]
     ours = TunerSearchCV(estimator, grid, **options).fit(x, y, **fit)
@@ -159,6 +164,65 @@ def test_every_strategy_searches_distributions_and_odd_values(strategy):
     assert all(0.1 <= s["svc__C"] <= 100 and s["svc__degree"] in (2, 3) for s in settings)
     expected = cross_val_score(scaled().set_params(**first.best_params_), X, Y).mean()
     assert (first.best_score_, first.n_plain_fits_) == (pytest.approx(expected), 0)
+
+
+def same_scores(estimator, grid, x=X, fit=None, **options):
+    """The search, once its scores are known to be GridSearchCV's."""
+    ours, theirs = (
+        kind(estimator, grid, **options).fit(x, Y, **fit or {})
+        for kind in (TunerSearchCV, GridSearchCV)
+    )
+    for column in (column for column in theirs.cv_results_ if column.startswith("split")):
+        assert ours.cv_results_[column] == pytest.approx(theirs.cv_results_[column]), column
+    return ours
+
+
+@pytest.mark.parametrize("fit_weighted", [False, True])
+@pytest.mark.parametrize("metrics", ["own", "one", "several"])
+@pytest.mark.parametrize("piped", [False, True])
+def test_metadata_is_routed_as_grid_search_routes_it(piped, metrics, fit_weighted):
+    with config_context(enable_metadata_routing=True):
+        estimator = exact().set_fit_request(sample_weight=fit_weighted)
+        estimator.set_score_request(sample_weight=True)
+        if piped:
+            scaler = StandardScaler().set_fit_request(sample_weight=False)
+            estimator = make_pipeline(scaler, estimator)
+        scorers = {
+            name: get_scorer(name).set_score_request(sample_weight=name == "accuracy")
+            for name in ("accuracy", "f1_macro")
+        }
+        scoring = {"own": None, "one": scorers["accuracy"], "several": scorers}[metrics]
+        grid, fit = PIPED if piped else GRID, {"sample_weight": WEIGHTS}
+        found = same_scores(estimator, grid, fit=fit, scoring=scoring, refit="accuracy")
+    assert found.n_plain_fits_ == 30 * (piped and fit_weighted)
+
+
+def test_the_engines_threads_have_the_callers_settings():
+    def strict(estimator, x, y):
+        return estimator.score(x, y) * (np.geterr()["divide"] == "raise")
+
+    by_name = make_column_transformer((MinMaxScaler(), ["a", "c"]))
+    pipeline = make_pipeline(StandardScaler(), by_name, exact())
+    with config_context(transform_output="pandas"), np.errstate(divide="raise"):
+        found = same_scores(pipeline, PIPED, pd.DataFrame(X, columns=[*"abcde"]), scoring=strict)
+    assert found.n_plain_fits_ == 0
+
+
+def test_distributions_are_drawn_as_randomized_search_draws_them():
+    space = {"C": stats.uniform(0, 10), "gamma": stats.loguniform(1e-3, 1), "coef0": [0, 1]}
+    ours = TunerSearchCV(exact(), space, budget=12, random_state=3).fit(X, Y)
+    theirs = RandomizedSearchCV(exact(), space, n_iter=12, random_state=3).fit(X, Y)
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    assert (ours.best_params_, ours.n_plain_fits_) == (theirs.best_params_, 0)
+
+
+def test_a_fault_of_the_engine_is_seen(monkeypatch):
+    monkeypatch.setattr(Problem, "fit_path", lambda *_: 1 / 0)
+    with pytest.warns(RuntimeWarning, match="engine failed with ZeroDivisionError") as caught:
+        assert same_scores(exact(), GRID).n_plain_fits_ == 30
+    assert len(caught) == 1
+    with pytest.raises(ZeroDivisionError):
+        TunerSearchCV(exact(), GRID, error_score="raise").fit(X, Y)
 
 
 def test_a_strategy_reaches_every_grid_of_a_list():

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.model_selection._validation import _score
@@ -159,6 +160,8 @@ class EngineFold:
             x = pipeline.fit_transform(x, y)
             inputs = {part: pipeline.transform(values) for part, values in inputs.items()}
         weights = None if scoring.weights is None else scoring.weights[self._train]
+        if issparse(x) or (weights is not None and (weights < 0).any()):
+            raise NotImplementedError("The engine takes neither sparse input nor negative weights.")
         problem = svc._problem(x, y, weights)
         inputs = {part: svc._checked(values) for part, values in inputs.items()}
         return _Prepared(candidate.data, pipeline, svc, problem, inputs)

@@ -11,7 +11,7 @@ from joblib import effective_n_jobs
 from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.metrics._scorer import _MultimetricScorer
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import ParameterGrid, ParameterSampler, check_cv
 from sklearn.model_selection._search import BaseSearchCV, _search_estimator_has
 from sklearn.model_selection._validation import (
     _insert_error_scores,
@@ -33,7 +33,7 @@ from tuner.search.registry import make_strategy
 from tuner.search.strategies.grid import check_budget
 from tuner.searchcv.engine import Scores, last_step
 from tuner.searchcv.evaluator import CrossValidator
-from tuner.searchcv.space import listed_candidates, to_space, unboxed
+from tuner.searchcv.space import has_distribution, to_space, unboxed
 from tuner.tracking.location import callers_uri, without_autologging
 from tuner.tracking.tracker import Tracker
 from tuner.workers import DEFAULT_MEMORY, Workers, parse_size
@@ -45,7 +45,8 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
     Beyond GridSearchCV's parameters:
 
     - `param_grid` may hold scipy distributions as well as lists.
-    - `strategy` is a name, or a mapping of one name to its options.
+    - `strategy` is a name, or a mapping of one name to its options. By default, lists are
+      searched as by GridSearchCV, and distributions as by RandomizedSearchCV.
     - `budget` is the number of distinct settings: by default 48, or all of a grid of lists.
     - `tracking` logs to MLflow; by default, if the program has set a store or has an active run.
     - `memory` bounds the kernel values that are kept.
@@ -57,7 +58,7 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseSearchCV._parameter_constraints,
         "param_grid": [Mapping, list, tuple],
-        "strategy": [str, Mapping],
+        "strategy": [str, Mapping, None],
         "budget": [Interval(Integral, 1, None, closed="left"), None],
         "random_state": ["random_state"],
         "tracking": ["boolean", None],
@@ -68,7 +69,7 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
         self,
         estimator: Any,
         param_grid: Any,
-        strategy: str | Mapping[str, Mapping[str, Any]] = "grid",
+        strategy: str | Mapping[str, Mapping[str, Any]] | None = None,
         budget: int | None = None,
         cv: Any = 5,
         scoring: Any = None,
@@ -152,6 +153,8 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
         return self
 
     def _strategy(self) -> tuple[str, Mapping[str, Any]]:
+        if self.strategy is None:
+            return "random" if has_distribution(self.param_grid) else "grid", {}
         if isinstance(self.strategy, str):
             return self.strategy, {}
         if len(self.strategy) != 1:
@@ -164,14 +167,19 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
         options: Mapping[str, Any],
         evaluate: Callable[[Sequence[Setting]], list[Trial]],
     ) -> Iterator[list[Trial]]:
-        listed = listed_candidates(self.param_grid) if (name, options) == ("grid", {}) else None
-        if listed is not None:  # GridSearchCV's rows, repeats and all
-            check_budget(len(listed), self.budget or len(listed))
-            return iter([evaluate(listed)])
+        budget = self.budget or DEFAULT_BUDGET
+        if not has_distribution(self.param_grid):
+            if (name, options) == ("grid", {}):  # GridSearchCV's rows, repeats and all
+                listed = list(ParameterGrid(self.param_grid))
+                check_budget(len(listed), self.budget or len(listed))
+                return iter([evaluate(listed)])
+        elif self.strategy is None:  # RandomizedSearchCV's rows
+            drawn = ParameterSampler(self.param_grid, budget, random_state=self.random_state)
+            return iter([evaluate(list(drawn))])
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        space, budget = to_space(self.param_grid, int(seed)), self.budget or DEFAULT_BUDGET
+        space = to_space(self.param_grid, int(seed))
         strategy = make_strategy(name, space, budget, int(seed), options)
         return search(strategy, space, budget, lambda settings: [evaluate(settings)])
 

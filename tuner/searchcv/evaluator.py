@@ -1,10 +1,14 @@
 """Cross-validation by GridSearchCV's rules: on the engine where it can, else by plain fits."""
 
-from collections.abc import Sequence
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextvars import Context, copy_context
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.model_selection._validation import _fit_and_score
 from sklearn.utils.parallel import Parallel, delayed
@@ -16,6 +20,25 @@ from tuner.models.svm.sklearn_svc import fitted_like
 from tuner.models.svm.training import prepare_engine
 from tuner.searchcv import engine
 from tuner.workers import Workers
+
+Fit = tuple[int, int]  # the numbers of a setting and a fold
+
+
+def _score_path(
+    context: Context,
+    config: Mapping[str, Any],
+    fold: engine.EngineFold,
+    candidates: Sequence[engine.Candidate],
+) -> list[engine.Scores | None]:
+    """With what the caller's thread has set: scikit-learn's options, and such as np.errstate."""
+    with config_context(**config):
+        return context.copy().run(fold.score_path, candidates)
+
+
+def _succeeded(fit: engine.Scores) -> bool:
+    scores = fit["test_scores"]
+    values = list(scores.values()) if isinstance(scores, dict) else scores
+    return not fit["fit_error"] and bool(np.isfinite(values).all())
 
 
 class CrossValidator:
@@ -39,7 +62,7 @@ class CrossValidator:
             train_scores=search.return_train_score,
         )
         self._folds = [engine.EngineFold(scoring, *split) for split in splits if self._covered]
-        self.plain_fits = 0
+        self.plain_fits, self._warned = 0, False
 
     def _candidate(self, setting: Setting) -> engine.Candidate | None:
         return engine.to_candidate(self._search.estimator, setting) if self._covered else None
@@ -47,17 +70,19 @@ class CrossValidator:
     def evaluate(self, settings: Sequence[Setting], workers: Workers) -> list[list[engine.Scores]]:
         """The scores by setting and fold."""
         covered = {n: c for n, setting in enumerate(settings) if (c := self._candidate(setting))}
-        found: dict[tuple[int, int], engine.Scores] = {}
+        found: dict[Fit, engine.Scores] = {}
+        faults: dict[Exception, list[Fit]] = defaultdict(list)
         if covered:
             prepare_engine()
-            work = [partial(engine.EngineFold.score_path, fold) for fold in self._folds]
+            caller = copy_context(), get_config()
+            work = [partial(_score_path, *caller, fold) for fold in self._folds]
             outcomes = Units(workers, work, list(covered.values()), lambda c: c.path).outcomes()
-            found = {
-                (number, fold): outcome.value
-                for number, own in zip(covered, outcomes, strict=True)
-                for fold, outcome in enumerate(own)
-                if isinstance(outcome.value, dict)
-            }
+            for number, by_fold in zip(covered, outcomes, strict=True):
+                for fold, (value, _) in enumerate(by_fold):
+                    if isinstance(value, dict):
+                        found[number, fold] = value
+                    elif value is not None and not isinstance(value, NotImplementedError):
+                        faults[value].append((number, fold))
         # What the engine refused or failed at gets the estimator's own answer, or its own error.
         folds = range(len(self._splits))
         rest = [(n, fold) for n in range(len(settings)) for fold in folds if (n, fold) not in found]
@@ -67,7 +92,23 @@ class CrossValidator:
             fits = parallel(self._plain_fit(settings[number], fold) for number, fold in rest)
             found |= zip(rest, fits, strict=True)
             self.plain_fits += len(rest)
+        for error, failed in faults.items():
+            if all(_succeeded(found[fit]) for fit in failed):  # else scikit-learn reports it
+                self._report(error)
         return [[found[number, fold] for fold in folds] for number in range(len(settings))]
+
+    def _report(self, error: Exception) -> None:
+        """An error of the engine's own, since the estimator did the same fits without one."""
+        if self._search.error_score == "raise":
+            raise error
+        if not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"tuner's engine failed with {error!r}, so the estimator itself did those fits, "
+                "which is slower. error_score='raise' shows the traceback.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
 
     def _plain_fit(self, setting: Setting, fold: int) -> Any:
         search, (train, test) = self._search, self._splits[fold]
@@ -97,7 +138,9 @@ class CrossValidator:
             estimator.fit(*data, **self._fit_params)
             return estimator
         svc, original = candidate.svc, engine.last_step(candidate.estimator)
-        if not isinstance(original, SVC):
+        if isinstance(original, SVC):
+            svc = original  # with its requests for metadata
+        else:
             svc.set_params(n_jobs=self._search.n_jobs, memory=self._search.memory)
         whole = clone(engine.with_last_step(candidate.estimator, svc)).fit(
             *data, **self._fit_params

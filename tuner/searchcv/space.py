@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import ParameterGrid, ParameterSampler
+from sklearn.model_selection import ParameterSampler
 
 from tuner.models.parameters import Range, Setting, Values
 from tuner.search.space import Space
@@ -66,12 +66,9 @@ def _grids(param_grid: Any) -> list[Mapping[str, Any]]:
     return [param_grid] if isinstance(param_grid, Mapping) else list(param_grid)
 
 
-def listed_candidates(param_grid: Any) -> list[Setting] | None:
-    """GridSearchCV's candidates, in its order, or None if there is a distribution."""
+def has_distribution(param_grid: Any) -> bool:
     grids = [grid for grid in _grids(param_grid) if isinstance(grid, Mapping)]
-    if any(hasattr(values, "rvs") for grid in grids for values in grid.values()):
-        return None
-    return list(ParameterGrid(param_grid))
+    return any(hasattr(values, "rvs") for grid in grids for values in grid.values())
 
 
 def to_space(param_grid: Any, seed: int) -> Space:
