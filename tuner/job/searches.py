@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 
 from tuner.errors import InputError, StrategyError
 from tuner.evaluation.evaluator import Evaluator
@@ -21,6 +21,7 @@ from tuner.result.record import Entry
 from tuner.search.loop import search
 from tuner.search.registry import BASELINE, make_strategy
 from tuner.search.space import setting_key
+from tuner.search.spread import spread_order
 from tuner.workers import Runner, Watch
 
 MOST_PATHS = 12  # in a batch, which is the most that a stop can lose
@@ -90,9 +91,21 @@ class _Searcher:
             raise TimeoutError
         return left
 
+    def _divided(self, settings: Sequence[Setting]) -> list[list[Setting]]:
+        """Under a timeout each path is a batch, and what a cut leaves out is evenly spread."""
+        if self.plan.search_seconds is None:
+            return self.evaluator.batches(settings, MOST_PATHS)
+        paths = self.evaluator.batches(settings, 1)
+        paths = [paths[place] for place in spread_order([path[0] for path in paths])]
+        # Saved paths go first, in whichever order the journal has them.
+        saved = {
+            setting_key(batch[0].params): turn
+            for turn, batch in enumerate(islice(self._saved, len(paths)))
+        }
+        return sorted(paths, key=lambda path: saved.get(setting_key(path[0]), len(paths)))
+
     def _evaluate(self, settings: Sequence[Setting]) -> Iterator[list[Trial]]:
-        most = MOST_PATHS if self.plan.search_seconds is None else 1
-        batches = deque(self.evaluator.batches(settings, most))
+        batches = deque(self._divided(settings))
         while batches and (self._saved or self._key(batches[0]) in self.earlier):
             batch = batches.popleft()
             if self._saved:
