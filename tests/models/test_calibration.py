@@ -22,7 +22,7 @@ def test_coupling_recovers_consistent_probabilities():
     chances = np.random.default_rng(0).dirichlet(np.ones(5), 20)
     i, j = np.triu_indices(5, 1)
     plain = Calibration(np.array([[1.0] * 10, [0.0] * 10]))
-    assert plain(np.log(chances[:, i] / chances[:, j]), 5) == pytest.approx(chances)
+    assert plain.coupled(np.log(chances[:, i] / chances[:, j]), 5) == pytest.approx(chances)
 
 
 def test_novelty_is_the_nearest_distance_in_held_out_units():

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
+from tuner.arrays import Array, Floats
 from tuner.evaluation.judges import Judges
 from tuner.evaluation.trial import Trial
 from tuner.evaluation.units import Outcome, Units, by_path
@@ -39,7 +39,7 @@ class Evaluator:
     ) -> Iterator[list[Trial]]:
         """Each batch's trials in turn. Raises TimeoutError when no time is left."""
         started = (Units(self._runner, self._folds, batch, self._path) for batch in batches)
-        ahead: deque[Units[Ints | None]] = deque()
+        ahead: deque[Units[Array | None]] = deque()
         for batch in batches:
             ahead.extend(islice(started, BATCHES_AHEAD * self._runner.count - len(ahead)))
             try:
@@ -50,7 +50,7 @@ class Evaluator:
             ahead.popleft()
             yield [self._trial(*pair) for pair in zip(batch, outcomes, strict=True)]
 
-    def _trial(self, setting: Setting, outcomes: list[Outcome[Ints | None]]) -> Trial:
+    def _trial(self, setting: Setting, outcomes: list[Outcome[Array | None]]) -> Trial:
         values, score = [outcome.value for outcome in outcomes], METRICS[self._metric]
         seconds = sum(outcome.seconds for outcome in outcomes)
         scores = tuple(score(v) if isinstance(v, np.ndarray) else None for v in values)

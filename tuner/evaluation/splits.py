@@ -11,6 +11,8 @@ from tuner.errors import InputError
 ALWAYS_TRAINS = -1
 DOMINANT = 0.9  # of a class; a model trained without such a group would hardly know the class
 OUTER_FOLDS = 5
+# The outer folds' models share most of their training samples, so their errors go together.
+NESTED_DESIGN_EFFECT = 2.0
 HOLDOUT_GROUPS = 100
 HOLDOUT_SHARE = 0.15, 0.35
 

@@ -26,6 +26,8 @@ def _timed(settings: list[S], work: Callable[..., Sequence[T]], *fold: Any) -> l
     values: Sequence[T | Exception]
     try:
         values = work(*fold, settings)
+    except MemoryError:  # it says nothing of the setting, and must not change the result
+        raise
     except Exception as error:  # a failure is a result; the search goes on
         values = [error] * len(settings)
     seconds = (time.perf_counter() - start) / len(settings)

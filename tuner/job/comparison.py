@@ -8,6 +8,7 @@ import pandas as pd
 
 from tuner.data.samples import Samples
 from tuner.errors import listed
+from tuner.evaluation.splits import NESTED_DESIGN_EFFECT
 from tuner.job.methods import methods
 from tuner.job.plan import Plan
 from tuner.job.searches import Search, best_of
@@ -20,7 +21,7 @@ from tuner.job.verdict import (
     verdict,
 )
 from tuner.result.model import Model
-from tuner.result.record import Deviation, Entry, Finalist, Result, Spread
+from tuner.result.record import WEIGHT, Deviation, Entry, Finalist, Result, Spread
 from tuner.search.registry import BASELINE
 from tuner.stats.accuracy import Assessment, assess, percentage_deviation
 from tuner.stats.mcnemar import compare_all
@@ -35,7 +36,9 @@ def predictions_of(plan: Plan, models: Mapping[str, Model], test: Samples) -> pd
         name: classes[model.on_threads(model.block_codes, test.x, plan.job.workers)]
         for name, model in models.items()
     }
-    return pd.DataFrame({"row": test.rows, "group": test.groups, "reference": test.labels} | labels)
+    weights = {} if test.weights is None else {WEIGHT: test.weights}
+    samples = {"row": test.rows, "group": test.groups, "reference": test.labels}
+    return pd.DataFrame(samples | labels | weights)
 
 
 def _deviation(ours: Assessment, default: Assessment) -> Deviation:
@@ -55,7 +58,8 @@ def _spreads(plan: Plan, searches: Mapping[str, Search], table: pd.DataFrame) ->
             own = spreads.setdefault(best.name, Spread())
             own.seeds.append(plan.job.seed + best.repeat)
             own.cv_scores.append(best.score)
-            own.accuracies.append(float((table[key] == table["reference"]).mean()))
+            right = table[key] == table["reference"]
+            own.accuracies.append(float(np.average(right, weights=table.get(WEIGHT))))
             own.seconds.append(search.seconds)
     if spreads := {name: own for name, own in spreads.items() if len(own.seeds) > 1}:
         for name, p in against_the_leader({n: own.cv_scores for n, own in spreads.items()}).items():
@@ -72,9 +76,16 @@ def compare(
 ) -> Result:
     table = pd.concat(predictions).sort_values("row", ignore_index=True)
     repeats = _spreads(plan, searches, table)
-    table = table[["row", "group", "reference", *models]]
-    reference, groups = table["reference"], table["group"]
-    tests = {name: assess(reference, table[name], groups).with_text_labels() for name in models}
+    reference, groups, weights = table["reference"], table["group"], table.get(WEIGHT)
+    texts = dict.fromkeys(["group", "reference", *models], "string")
+    table = table.filter(["row", *texts, WEIGHT])
+    effect = NESTED_DESIGN_EFFECT if plan.design == "nested" else 1
+    tests = {
+        name: assess(
+            reference, table[name], groups, weights=weights, design_effect=effect
+        ).with_text_labels()
+        for name in models
+    }
     bests = {name: best for name in models if (best := searches[name].best)}
     features = plan.samples.model_features
     finalists = {
@@ -94,7 +105,8 @@ def compare(
         for name, best in bests.items()
         if best.score is not None
     }
-    comparisons = compare_all(reference, {name: table[name] for name in models}, groups)
+    metric, labels = plan.job.metric, {name: table[name] for name in models}
+    comparisons = compare_all(reference, labels, groups, weights=weights, metric=metric)
     winner = best_of(bests.values())
     assert winner is not None
     leaders = {
@@ -109,18 +121,22 @@ def compare(
     if unassessed:
         cause = "The test set lacks" if plan.design == "test" else "One sample or group is all of"
         lacking.append(f"{cause} {listed(unassessed, most=50)}: trained on, but not assessed.")
-    counts = len(classes) - len(unassessed), len(classes)
+    scope = "; on the labelled pixels, not the whole map" * bool(plan.survey)
+    if unassessed:
+        scope += f"; {len(classes) - len(unassessed)} of {len(classes)} classes assessed"
     versions = {package: version(package) for package in PACKAGES}
     sentences = [
-        verdict(finalists[winner.name], finalists[BASELINE], comparisons, counts),
-        *family_verdicts(finalists, leaders, winner.family, comparisons),
+        verdict(finalists, winner.name, comparisons, metric, scope),
+        *family_verdicts(finalists, leaders, winner.family, comparisons, metric),
     ]
     return Result(
         name=plan.job.name,
         verdict=" ".join([ON_TRAINING] * plan.test_trains + sentences),
         best=winner.name,
         leaders=leaders,
-        metric=plan.job.metric,
+        metric=metric,
+        tested_metric=metric,
+        weighted=weights is not None,
         assessment=plan.design,
         estimates=" ".join([estimates(plan, len(table)), *caveats(plan)]),
         n_train=len(plan.stages[-1].train),
@@ -138,6 +154,6 @@ def compare(
         versions=versions,
         folder=plan.job.out,
         trials=trials,
-        predictions=table.astype(dict.fromkeys(table.columns[1:], "string")),
+        predictions=table.astype(texts),
         fitted=models,
     )

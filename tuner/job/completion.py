@@ -1,13 +1,13 @@
 """What the saved models learn from held-out samples: probabilities, and what is unusual."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
+from tuner.arrays import Ints
 from tuner.errors import InputError
 from tuner.evaluation.splits import ALWAYS_TRAINS, fold_numbers, make_folds
 from tuner.evaluation.training import Fit
@@ -17,10 +17,10 @@ from tuner.models.calibration import Calibration, pairs_of
 from tuner.models.novelty import Novelty
 from tuner.models.scaling import Scaler
 from tuner.result.model import Model
-from tuner.stats.labels import group_codes
+from tuner.stats.labels import checked_weights, group_codes
 from tuner.workers import Workers
 
-DECISIONS_AT_ONCE = 2**20
+DECISIONS_AT_ONCE, MOST_COUPLED = 2**20, 5000
 
 
 def _novelty(plan: Plan, scaler: Scaler) -> Novelty:
@@ -43,24 +43,37 @@ def complete(
     decisions = {choice.key: np.empty((len(x), k - 1)) for choice in choices.values()}
     predicted = {key: np.empty(len(x), np.int64) for key in decisions}
 
-    def judge(fit: Fit, rows: Ints) -> tuple[Ints, Floats]:
-        classifier, scaled = fit.classifier, fit.scaler(x[rows])
-        values = np.take_along_axis(classifier.decide(scaled), own_pairs[codes[rows]], 1)
-        return classifier.predict(scaled), values
-
     # Samples that are never held out have to make do with a model that saw them.
-    unheld = np.flatnonzero(fold_numbers(plan.folds, len(x)) == ALWAYS_TRAINS)
+    held = fold_numbers(plan.folds, len(x)) != ALWAYS_TRAINS
+    unheld = np.flatnonzero(~held)
+    # The power needs the decisions of all pairs, so it is fitted on a part of the samples.
+    most = min(MOST_COUPLED, 4 * DECISIONS_AT_ONCE // k**2)
+    drawn = np.sort(np.random.default_rng(plan.job.seed).permutation(np.flatnonzero(held))[:most])
+    whole = {key: np.empty((len(drawn), k * (k - 1) // 2)) for key in decisions}
+
+    def judge(key: Hashable, fit: Fit, rows: Ints) -> None:
+        classifier, scaled = fit.classifier, fit.scaler(x[rows])
+        values, kept = classifier.decide(scaled), np.isin(rows, drawn)
+        decisions[key][rows] = np.take_along_axis(values, own_pairs[codes[rows]], 1)
+        whole[key][np.searchsorted(drawn, rows[kept])] = values[kept]
+        predicted[key][rows] = classifier.predict(scaled)
+
     for fold in plan.folds:
         rows, unheld = np.concatenate([fold.test, unheld]), unheld[:0]
         parts = np.array_split(rows, max(workers.count, len(rows) * k**2 // DECISIONS_AT_ONCE))
         for key, fit in distinct_fits(plan, choices, x[fold.train], codes[fold.train], workers):
-            for part, found in zip(parts, workers.map(partial(judge, fit), parts), strict=True):
-                predicted[key][part], decisions[key][part] = found
+            list(workers.map(partial(judge, key, fit), parts))
+
+    weights = checked_weights(plan.samples.weights, len(x))
 
     def calibration(choice: Choice) -> Calibration:
-        if plan.learners[choice.family].family.posterior:
-            return Calibration.unchanged(k)
-        return Calibration.fit(decisions[choice.key], codes)
+        posterior = plan.learners[choice.family].family.posterior
+        found = (
+            Calibration.unchanged(k) if posterior else Calibration.fit(decisions[choice.key], codes)
+        )
+        found = found.for_weights(np.bincount(codes, weights) / np.bincount(codes))
+        votes = predicted[choice.key][drawn]
+        return found.with_power(whole[choice.key], k, votes, votes == codes[drawn], weights[drawn])
 
     distinct = {choice.key: choice for choice in choices.values()}
     calibrations = dict(zip(distinct, workers.map(calibration, distinct.values()), strict=True))

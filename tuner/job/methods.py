@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping
 from platform import python_version
 
+from tuner.evaluation.splits import NESTED_DESIGN_EFFECT
 from tuner.job.plan import Plan
 from tuner.job.schema import LEAVE_ONE_OUT
 from tuner.models.parameters import Branch, Range, setting_text, value_text
 from tuner.result.record import Finalist
 from tuner.search.registry import BASELINE
+from tuner.stats.accuracy import METRIC_TITLES
 
 METHODS = {
     "grid": "grid search",
@@ -17,12 +19,16 @@ METHODS = {
     "optuna": "Optuna {optuna}",
     "sweep": "a coarse-to-fine sweep",
 }
-METRICS = {"accuracy": "overall accuracy", "f1_macro": "macro F1", "kappa": "Cohen's kappa"}
+METRICS = {"accuracy": "overall accuracy", "kappa": "Cohen's kappa"}
 
 
 def _joined(items: Iterable[str]) -> str:
     *first, last = items
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def _metric(plan: Plan) -> str:
+    return METRICS.get(plan.job.metric, METRIC_TITLES[plan.job.metric])
 
 
 def _branch(branch: Branch) -> str:
@@ -50,6 +56,11 @@ def _data(plan: Plan) -> str:
     )
     if groups < len(samples):
         text += f", in {groups:,} groups that no split divided"
+    if samples.weights is not None:
+        text += (
+            ". They were drawn from more, and in scores and probabilities each was weighted by "
+            "the inverse of its class's sampling fraction"
+        )
     if plan.job.folds == LEAVE_ONE_OUT:
         return f"{text}. Features were standardised on the training samples."
     fitted = "Principal components were fitted and f" if samples.components else "F"
@@ -73,11 +84,10 @@ def _search(plan: Plan, versions: Mapping[str, str]) -> list[str]:
     validation = f"stratified {len(plan.stages[-1].folds)}-fold cross-validation"
     if job.folds == LEAVE_ONE_OUT:
         validation = "closed-form leave-one-out cross-validation"
-    metric = METRICS.get(job.metric, job.metric.replace("_", " "))
     each = " each, on the same folds" if len(job.strategies) > 1 else ""
     sentences.append(
         f"The search was by {_joined(strategies)}, with up to {plan.budget:,} settings{each}. A "
-        f"setting's score was the {metric} of the pooled predictions of {validation}."
+        f"setting's score was the {_metric(plan)} of the pooled predictions of {validation}."
     )
     if plan.search_seconds:
         sentences.append(f"A search was ended after {plan.search_seconds:.3g} seconds.")
@@ -98,15 +108,21 @@ def _assessment(plan: Plan, assessed: int, best: Finalist) -> list[str]:
     if plan.broad:
         where += f", at {len(set(plan.assessed_classes))} broad classes"
     grouped = best.test.grouped
-    test = (
-        "a sign-flip form of McNemar's test on whole groups" if grouped else "McNemar's exact test"
-    )
+    weighted = plan.samples.weights is not None and plan.design != "test"
+    test = "a sign-flip form of McNemar's test" if grouped or weighted else "McNemar's exact test"
+    if plan.job.metric != "accuracy":
+        test = f"a paired permutation test of {_metric(plan)}"
+    test += " on whole groups" * grouped
+    intervals = f"95% {'Korn-Graubard' if grouped or weighted else 'Wilson'} intervals"
+    if plan.design == "nested":
+        intervals += f" (with a design effect of {NESTED_DESIGN_EFFECT:g} for the shared training)"
     verdict = "" if best.name == BASELINE else "the chosen one with the untuned one, and "
     return [
         f"The model with the highest score ({best.name}: {setting_text(best.params)}) was chosen.",
-        f"Accuracy was assessed {where}, with 95% {'Korn-Graubard' if grouped else 'Wilson'} "
-        f"intervals. Models were compared by {test} (two-sided, at the 5% level): {verdict}all "
-        "pairs with Holm's correction.",
+        f"Accuracy was assessed {where}, with {intervals}. It is that of the labelled samples, "
+        "not of a map.",
+        f"Models were compared by {test} (two-sided, at the 5% level): {verdict}all pairs with "
+        "Holm's correction.",
     ]
 
 

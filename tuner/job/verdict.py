@@ -1,6 +1,6 @@
 """The comparison in words."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,6 +11,7 @@ from tuner.job.plan import Plan
 from tuner.job.searches import Search
 from tuner.result.record import Entry, Finalist
 from tuner.search.registry import BASELINE
+from tuner.stats.accuracy import METRIC_TITLES
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
 
 CLEAR_LEAD, CLEAR_SAMPLES = 0.001, 3  # a lead is clear if it exceeds both
@@ -18,30 +19,52 @@ ON_TRAINING = (
     "Every test sample trains too, so they cannot tell whether tuning helped on new samples. "
     "This holds for them alone:"
 )
+OF_THE_MAP = (
+    "It holds for pixels like the labelled ones, and is not the map's accuracy: labels that were "
+    "chosen by hand are usually easier than the rest of the ground. For the map's, draw points "
+    "with `tuner sample`, label them, and give them to `tuner compare`."
+)
+OF_A_MAP = (
+    "It holds for samples like these; a map's accuracy needs `tuner sample` and `tuner compare`."
+)
+
+
+def _default_stays(
+    finalists: Mapping[str, Finalist], comparisons: Sequence[Comparison], metric: str, scope: str
+) -> str:
+    figure = (
+        f"(the default's {METRIC_TITLES[metric]} is {finalists[BASELINE].test.score(metric):.4f}"
+    )
+    ways = defaultdict(list)
+    for pair in comparisons:
+        if pair.a == BASELINE and pair.p_holm < ALPHA:
+            rival = f"{pair.b} ({finalists[pair.b].test.score(metric):.4f})"
+            ways["better" if pair.lead > 0 else "worse"].append(rival)
+    finding = "tuning makes no significant difference"
+    if ways:
+        found = (f"significantly {way} than {', '.join(rivals)}" for way, rivals in ways.items())
+        finding = f"it stays. On the assessed samples it is {', and '.join(found)}"
+    return f"No search beat the default in cross-validation, so {finding} {figure}{scope})."
 
 
 def verdict(
-    best: Finalist,
-    default: Finalist,
+    finalists: Mapping[str, Finalist],
+    winner: str,
     comparisons: Sequence[Comparison],
-    classes: tuple[int, int],
+    metric: str,
+    scope: str,
 ) -> str:
-    """One sentence on the best model against the default. `classes` is (assessed, all)."""
-    scope = f"; {classes[0]} of {classes[1]} classes assessed" if classes[0] < classes[1] else ""
-    ours, theirs = best.test.overall_accuracy, default.test.overall_accuracy
-    if best.name == BASELINE:
-        differing = [c.b for c in comparisons if c.a == BASELINE and c.p_holm < ALPHA]
-        finding = "tuning makes no significant difference"
-        if differing:
-            finding = (
-                f"it stays, though its accuracy differs significantly from {listed(differing)}"
-            )
-        return (
-            f"No search beat the default in cross-validation, so {finding} "
-            f"(accuracy {theirs:.4f}{scope})."
-        )
-    test = next(c for c in comparisons if (c.a, c.b) == (BASELINE, best.name))
-    figures = f"(accuracy {ours:.4f} against {theirs:.4f}, McNemar {p_text(test.p_value)}{scope})"
+    """The best model against the default. `scope` follows the figures, and limits them."""
+    if winner == BASELINE:
+        return _default_stays(finalists, comparisons, metric, scope)
+    best = finalists[winner]
+    ours, theirs = (finalists[name].test.score(metric) for name in (winner, BASELINE))
+    test = next(c for c in comparisons if (c.a, c.b) == (BASELINE, winner))
+    method = "McNemar" if metric == "accuracy" else "permutation"
+    figures = (
+        f"({METRIC_TITLES[metric]} {ours:.4f} against {theirs:.4f}, "
+        f"{method} {p_text(test.p_value)}{scope})"
+    )
     if test.discordant_groups < FEWEST_GROUPS:
         unit = "group" if best.test.grouped else "sample"
         count = f"{test.discordant_groups} {unit}{'' if test.discordant_groups == 1 else 's'}"
@@ -54,7 +77,7 @@ def verdict(
             f"There is no significant difference between the best model, {best.name}, "
             f"and the default {figures}."
         )
-    way = "better" if test.only_b > test.only_a else "worse"
+    way = "better" if test.lead < 0 else "worse"
     return f"The best model, {best.name}, is significantly {way} than the default {figures}."
 
 
@@ -63,19 +86,20 @@ def family_verdicts(
     leaders: Mapping[str, str],
     winning: str,
     comparisons: Sequence[Comparison],
+    metric: str,
 ) -> list[str]:
     """A sentence on the winner against the best of each other family."""
     winner, sentences = leaders[winning], []
     for family, name in leaders.items():
         if family != winning and name != BASELINE:  # the verdict itself is on the default
             test = next(c for c in comparisons if {c.a, c.b} == {name, winner})
-            ours, theirs = (finalists[own].test.overall_accuracy for own in (winner, name))
+            ours, theirs = (finalists[model].test.score(metric) for model in (winner, name))
             finding = f"it is significantly {'better' if ours > theirs else 'worse'}"
             if test.discordant_groups < FEWEST_GROUPS:
                 finding = "the differences are too few to tell"
             elif test.p_holm >= ALPHA:
                 finding = "there is no significant difference"
-            figures = f"accuracy {theirs:.4f}, {p_text(test.p_holm)} after Holm"
+            figures = f"{METRIC_TITLES[metric]} {theirs:.4f}, {p_text(test.p_holm)} after Holm"
             sentences.append(f"Against the best {family} ({name}; {figures}), {finding}.")
     return sentences
 
@@ -112,7 +136,9 @@ def caveats(plan: Plan) -> list[str]:
             f"It leaves out the one group that is nearly all of {listed(partly)} and so always "
             "trains; --blocks would assess that too."
         )
-    return found
+    if plan.samples.weights is not None and plan.design != "test":
+        found.append("Each sample is weighted by the number of labels that it was drawn from.")
+    return [*found, OF_THE_MAP if plan.survey else OF_A_MAP]
 
 
 def search_notes(plan: Plan, searches: Mapping[str, Search], winner: Entry) -> list[str]:

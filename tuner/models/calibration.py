@@ -3,17 +3,24 @@
 Each pair of classes (i, j) gets Platt's sigmoid, r_ij = 1 / (1 + exp(−slope f − offset)), fitted on
 out-of-fold values f. The pairs are coupled by the second method of Wu, Lin and Weng (2004):
 p minimises Σ (r_ji p_i − r_ij p_j)² with Σ p = 1.
+
+Coupling spreads doubt over every class, the more the more classes there are. So the coupled p are
+raised to a power, the one at which held-out samples' labels are right as often as p says.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
-from tuner.arrays import Floats, Ints
+from tuner.arrays import Floats, Ints, Mask
+from tuner.models.family import Classifier
 
 NEWTON_STEPS, SETTLED, RIDGE = 100, 1e-6, 1e-9
 SUREST = 1e-7  # keeps the coupling solvable
+POWERS, HALVINGS = (0.25, 8.0), 16
+CLEAR_LEAD = 1 + 1e-5  # which survives rounding to float32
+COUPLING_CELLS = 2**18  # rows × classes², few enough to stay in cache
 
 
 def pairs_of(classes: int) -> Ints:
@@ -50,9 +57,29 @@ def _newton(pair: Ints, values: Floats, targets: Floats, start: Floats) -> Float
     return weights
 
 
+def _led_by(chances: Floats, votes: Ints) -> Floats:
+    """The nearest probabilities in which each sample's vote is the likeliest class.
+
+    The vote's class and those above it share their sum equally.
+    """
+    rows = np.arange(len(chances))
+    level, behind = chances[rows, votes], np.flatnonzero(chances.argmax(axis=1) != votes)
+    falling = -np.sort(-chances[behind], axis=1)
+    pooled = (level[behind, None] + falling.cumsum(axis=1)) / np.arange(2, chances.shape[1] + 2)
+    level[behind] = pooled.max(axis=1)
+    led = np.minimum(chances, level[:, None])
+    led[rows, votes] = CLEAR_LEAD * level
+    return np.asarray(led / led.sum(axis=1, keepdims=True))
+
+
+def _raised(chances: Floats, power: float, votes: Ints) -> Floats:
+    return _led_by(softmax(power * np.log(chances.clip(SUREST**2)), axis=1), votes)
+
+
 @dataclass(frozen=True)
 class Calibration:
     sigmoids: Floats  # (slope and offset, pair)
+    power: float | None = None  # None leaves the coupled probabilities as they are
 
     @classmethod
     def fit(cls, values: Floats, codes: Ints) -> "Calibration":
@@ -73,7 +100,36 @@ class Calibration:
         """For decisions that are log odds already."""
         return cls(np.repeat([[1.0], [0.0]], classes * (classes - 1) // 2, axis=1))
 
-    def __call__(self, decisions: Floats, classes: int) -> Floats:
+    def for_weights(self, weights: Floats) -> "Calibration":
+        """For a population in which each sample of a class stands for its weight."""
+        i, j = np.triu_indices(len(weights), 1)
+        return replace(
+            self, sigmoids=self.sigmoids + np.outer([0, 1], np.log(weights[i] / weights[j]))
+        )
+
+    def with_power(
+        self, decisions: Floats, classes: int, votes: Ints, right: Mask, weights: Floats
+    ) -> "Calibration":
+        """From held-out samples' decisions and votes, and whether those were right."""
+        if classes == 2:  # nothing is coupled
+            return replace(self, power=1.0)
+        chances, rows = self.coupled(decisions, classes), np.arange(len(votes))
+        # As Platt's targets do, it stops short of certainty.
+        target = (np.average(right, weights=weights) * len(rows) + 1) / (len(rows) + 2)
+        low, high = POWERS
+        for _ in range(HALVINGS):
+            power = (low * high) ** 0.5
+            sure = np.average(_raised(chances, power, votes)[rows, votes], weights=weights)
+            low, high = (power, high) if sure < target else (low, power)
+        return replace(self, power=power)
+
+    def __call__(self, classifier: Classifier, x: Floats, classes: int) -> Floats:
+        """(sample, class) for scaled samples."""
+        parts = np.array_split(x, 1 + len(x) * classes**2 // COUPLING_CELLS)
+        chances = np.concatenate([self.coupled(classifier.decide(part), classes) for part in parts])
+        return _raised(chances, self.power, classifier.predict(x)) if self.power else chances
+
+    def coupled(self, decisions: Floats, classes: int) -> Floats:
         """(sample, class) from (sample, pair)."""
         wins = expit(decisions * self.sigmoids[0] + self.sigmoids[1]).clip(SUREST, 1 - SUREST)
         i, j = np.triu_indices(classes, 1)

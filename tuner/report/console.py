@@ -58,9 +58,11 @@ def print_comparison(console: Console, found: Findings) -> None:
     if found.models:
         console.print(table(sheets.accuracies(found.models, found.n)))
     if found.comparisons:
-        console.print(table(sheets.mcnemar(found.comparisons, test, bool(found.adjusted))))
+        console.print(table(sheets.mcnemar(found.comparisons, test.grouped, found.weighted)))
     for name, adjusted in found.adjusted.items():
         console.print(table(sheets.areas(name, adjusted, found.area_unit)))
+    if found.estimates:
+        console.print(Text(found.estimates), soft_wrap=True)
 
 
 def print_result(console: Console, result: Result) -> None:

@@ -8,7 +8,7 @@ from tuner.models.parameters import setting_text
 from tuner.report.sheet import Heading, Sheet
 from tuner.result.record import Result
 from tuner.search.registry import BASELINE
-from tuner.stats.accuracy import Assessment, percentage_deviation
+from tuner.stats.accuracy import METRIC_TITLES, Assessment, percentage_deviation
 from tuner.stats.areas import AreaAssessment, Estimate
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
 
@@ -37,14 +37,15 @@ def accuracies(tests: Mapping[str, Assessment], samples: int) -> Sheet:
 
 
 def finalists(result: Result) -> Sheet:
-    return Sheet(
-        f"Assessment on {result.n_test:,} samples",
-        [MODEL, *ACCURACY, Heading("vs default %", CHANGE)],
-        [
-            [m.name, *_accuracy(m.test), m.deviation.overall_accuracy]
-            for m in result.models.values()
-        ],
-    )
+    headings = [MODEL, *ACCURACY, Heading("vs default %", CHANGE)]
+    rows = [
+        [m.name, *_accuracy(m.test), m.deviation.overall_accuracy] for m in result.models.values()
+    ]
+    if result.metric == "balanced_accuracy":  # the other metrics have their columns
+        headings.append(Heading(METRIC_TITLES[result.metric], SCORE))
+        for row, model in zip(rows, result.models.values(), strict=True):
+            row.append(model.test.balanced_accuracy)
+    return Sheet(f"Assessment on {result.n_test:,} labelled samples", headings, rows)
 
 
 def searches(result: Result) -> Sheet:
@@ -82,17 +83,24 @@ def _finding(pair: Comparison) -> str:
     return f"{pair.a if pair.lead > 0 else pair.b} is better"
 
 
-def mcnemar(comparisons: Sequence[Comparison], test: Assessment, by_area: bool = False) -> Sheet:
-    """`test` is any on the same samples."""
+def mcnemar(
+    comparisons: Sequence[Comparison], grouped: bool, weighted: bool, metric: str = "accuracy"
+) -> Sheet:
+    method = comparisons[0].method
+    chi2 = method != "exact"  # an exact p does not come from it
     headings = [Heading("a"), Heading("b"), Heading("only a", COUNT), Heading("only b", COUNT)]
-    headings += [Heading("chi2", ".2f"), Heading("p", _p), Heading("p Holm", _p)]
+    headings += [*[Heading("chi2", ".2f")] * chi2, Heading("p", _p), Heading("p Holm", _p)]
     rows = [
-        [c.a, c.b, c.only_a, c.only_b, c.statistic, c.p_value, c.p_holm, _finding(c)]
+        [c.a, c.b, c.only_a, c.only_b, *[c.statistic] * chi2, c.p_value, c.p_holm, _finding(c)]
         for c in comparisons
     ]
-    manner = ", on whole groups" * test.grouped + ", weighted by area" * by_area
-    title = f"McNemar tests ({comparisons[0].method}{manner})"
-    return Sheet(title, [*headings, Heading("after Holm")], rows)
+    manner = method + ", on whole groups" * grouped + ", weighted by area" * weighted
+    name = "McNemar tests" if metric == "accuracy" else f"Paired tests of {METRIC_TITLES[metric]}"
+    return Sheet(f"{name} ({manner})", [*headings, Heading("after Holm")], rows)
+
+
+def tests_of(result: Result, comparisons: Sequence[Comparison]) -> Sheet:
+    return mcnemar(comparisons, result.best.test.grouped, result.weighted, result.tested_metric)
 
 
 def by_class(name: str, test: Assessment, default: Assessment | None = None) -> Sheet:
@@ -112,9 +120,13 @@ def against_default(result: Result, name: str) -> Sheet:
     return by_class(name, result.models[name].test, default)
 
 
-def matrix(title: str, axes: str, classes: Sequence[str], counts: list[list[int]]) -> Sheet:
+def matrix(
+    title: str, axes: str, classes: Sequence[str], counts: Sequence[Sequence[float]]
+) -> Sheet:
+    """Weighted counts are shown as whole numbers too."""
     headings = [Heading(axes), *(Heading(label, "d") for label in classes)]
-    return Sheet(title, headings, [[c, *row] for c, row in zip(classes, counts, strict=True)])
+    rows = [[label, *map(round, row)] for label, row in zip(classes, counts, strict=True)]
+    return Sheet(title, headings, rows)
 
 
 def errors(name: str, test: Assessment) -> Sheet:
@@ -123,7 +135,7 @@ def errors(name: str, test: Assessment) -> Sheet:
 
 def confusions(name: str, test: Assessment, most: int) -> Sheet:
     rows = [
-        (test.classes[column], test.classes[row], count)
+        (test.classes[column], test.classes[row], round(count))
         for row, counts in enumerate(test.error_matrix)
         for column, count in enumerate(counts)
         if count and row != column
@@ -133,15 +145,15 @@ def confusions(name: str, test: Assessment, most: int) -> Sheet:
 
 
 def areas(name: str, found: AreaAssessment, unit: str | None) -> Sheet:
-    def margin(form: str) -> Callable[[Estimate], str]:
-        return lambda estimate: f"{estimate.value:{form}} ± {estimate.margin:{form}}"
+    def bounded(form: str) -> Callable[[Estimate], str]:
+        return lambda e: f"{e.value:{form}} ({e.interval[0]:{form}}–{e.interval[1]:{form}})"
 
-    area = Heading(f"area, {unit}", margin(",.0f" if found.total_area >= 10_000 else ",.2f"))
+    area = Heading(f"area, {unit}", bounded(",.0f" if found.total_area >= 10_000 else ",.2f"))
     columns = found.producers_accuracy, found.users_accuracy, found.areas
-    overall = margin(SHARE)(found.overall_accuracy)
+    overall = bounded(SHARE)(found.overall_accuracy)
     return Sheet(
         f"Area-adjusted, with 95% intervals: {name}, accuracy {overall}",
-        [CLASS, Heading("producer's", margin(SHARE)), Heading("user's", margin(SHARE)), area],
+        [CLASS, Heading("producer's", bounded(SHARE)), Heading("user's", bounded(SHARE)), area],
         [[label, *(own[label] for own in columns)] for label in found.classes],
     )
 
@@ -149,7 +161,7 @@ def areas(name: str, found: AreaAssessment, unit: str | None) -> Sheet:
 def of_result(result: Result) -> dict[str, Sheet]:
     """By the names of their files."""
     found = {"finalists": finalists(result), "searches": searches(result)}
-    found["mcnemar"] = mcnemar(result.comparisons, result.best.test)
+    found["mcnemar"] = tests_of(result, result.comparisons)
     if result.repeats:
         found["repeats"] = repeats(result)
     for name, model in result.models.items():

@@ -10,6 +10,11 @@ from tuner.stats.accuracy import Assessment, assess
 from tuner.stats.areas import AreaAssessment
 from tuner.stats.mcnemar import Comparison, compare_all
 
+OF_THE_SAMPLES = (
+    "Accuracy is that of these samples. It is a map's only if they are a probability sample of "
+    "it, as the points of `tuner sample` are."
+)
+
 
 @dataclass(frozen=True)
 class Agreement:
@@ -28,6 +33,8 @@ class Agreement:
 
 class Findings(BaseModel):
     n: int = 0
+    estimates: str = ""  # what the accuracy figures are estimates of
+    weighted: bool = False  # whether the comparisons are
     models: dict[str, Assessment] = {}
     comparisons: list[Comparison] = []
     adjusted: dict[str, AreaAssessment] = {}  # only from a probability sample
@@ -46,9 +53,11 @@ class Findings(BaseModel):
     ) -> Self:
         return cls(
             n=len(reference),
+            estimates=OF_THE_SAMPLES,
+            weighted=weights is not None,
             models={
-                name: assess(reference, own, groups, interval).with_text_labels()
-                for name, own in models.items()
+                name: assess(reference, labels, groups, interval).with_text_labels()
+                for name, labels in models.items()
             },
             comparisons=compare_all(reference, models, groups, method, weights),
         )

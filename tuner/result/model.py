@@ -8,7 +8,7 @@ import json
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -32,7 +32,6 @@ from tuner.workers import map_rows
 
 FORMAT = 1
 UNUSABLE = -1
-COUPLING_CELLS = 2**18  # rows × classes², few enough to stay in cache
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
@@ -117,12 +116,8 @@ class Model:
         return self._rows(self.classifier.predict, x, UNUSABLE)
 
     def block_probabilities(self, x: Floats) -> Floats:
-        def chances(scaled: Floats) -> Floats:
-            assert self.calibration
-            parts = np.array_split(scaled, 1 + len(scaled) * k**2 // COUPLING_CELLS)
-            return np.concatenate([self.calibration(self.classifier.decide(p), k) for p in parts])
-
-        k = len(self.classes)
+        assert self.calibration
+        chances = partial(self.calibration, self.classifier, classes=len(self.classes))
         return self._rows(chances, x, np.nan)
 
     def block_novelty(self, x: Floats) -> Array:
@@ -154,6 +149,7 @@ class Model:
         arrays = self.scaler.arrays() | self.classifier.arrays()
         arrays["sigmoids"] = self.calibration.sigmoids
         arrays |= {"references": self.novelty.references, "unit": np.array(self.novelty.unit)}
+        description["power"] = self.calibration.power
         if self.scene:
             description["scene"] = json.loads(self.scene.model_dump_json())
         (folder / "model.json").write_text(json.dumps(description, indent=1), "utf-8")
@@ -173,7 +169,7 @@ class Model:
             classes,
             scaler,
             get_family(saved["family"]).restore(params, arrays, width, k),
-            Calibration(arrays["sigmoids"].reshape(2, k * (k - 1) // 2)),
+            Calibration(arrays["sigmoids"].reshape(2, k * (k - 1) // 2), saved.get("power")),
             Novelty(arrays["references"].reshape(-1, width), arrays["unit"].item()),
             scene,
         )

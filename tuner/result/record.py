@@ -19,6 +19,7 @@ from tuner.stats.accuracy import Assessment
 from tuner.stats.mcnemar import Comparison
 
 FORMAT = 1
+WEIGHT = "sample_weight"  # the last column of the predictions, if they have weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +99,8 @@ class Result(BaseModel):
     best_name: str = Field(alias="best")
     leaders: dict[str, str]  # each family's best model
     metric: str
+    tested_metric: str = "accuracy"  # by `comparisons`
+    weighted: bool = False  # whether each sample counts for the labels that it was drawn from
     assessment: Design
     estimates: str  # what the accuracy figures are estimates of
     n_train: int

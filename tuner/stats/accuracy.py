@@ -5,55 +5,84 @@ Averages over classes cover those that the reference has.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
+from tuner.arrays import Array, Floats, Ints
 from tuner.errors import InputError, unknown
 from tuner.stats import intervals
-from tuner.stats.labels import encode, group_codes
+from tuner.stats.labels import checked_weights, encode, group_codes
+
+KORN_GRAUBARD, WEIGHTED, CENSUS = "korn-graubard", "weighted", "census"
 
 
-def error_matrix(reference: Ints, predicted: Ints, classes: int) -> Ints:
-    counts = np.bincount(predicted * classes + reference, minlength=classes**2)
+def error_matrix(
+    reference: Ints, predicted: Ints, classes: int, weights: Floats | None = None
+) -> Array:
+    counts = np.bincount(predicted * classes + reference, weights, classes**2)
     return counts.reshape(classes, classes)
 
 
-def _share(matrix: Ints, totals: Any) -> Floats:
+def _share(matrix: Array, totals: Any) -> Floats:
     shares: Floats = np.diag(matrix) / np.where(totals > 0, totals, np.nan)
     return shares
 
 
-def producers_accuracy(matrix: Ints) -> Floats:
+def producers_accuracy(matrix: Array) -> Floats:
     return _share(matrix, matrix.sum(axis=0))
 
 
-def users_accuracy(matrix: Ints) -> Floats:
+def users_accuracy(matrix: Array) -> Floats:
     return _share(matrix, matrix.sum(axis=1))
 
 
-def f1(matrix: Ints) -> Floats:
+def f1(matrix: Array) -> Floats:
     reference = matrix.sum(axis=0)
     return _share(matrix, (reference + matrix.sum(axis=1)) / 2 * (reference > 0))
 
 
-def overall_accuracy(matrix: Ints) -> float:
-    return float(np.trace(matrix) / matrix.sum())
+def overall_accuracy(matrix: Array) -> float:
+    return min(1.0, float(np.trace(matrix) / matrix.sum()))  # weights add up with rounding
 
 
-def kappa(matrix: Ints) -> float:
+def kappa(matrix: Array) -> float:
     """Cohen's kappa. With a single class on both sides nothing beats chance, so it is 0."""
     chance = float(matrix.sum(axis=0) @ matrix.sum(axis=1) / matrix.sum() ** 2)
     return (overall_accuracy(matrix) - chance) / (1 - chance) if chance < 1 else 0.0
 
 
-METRICS: dict[str, Callable[[Ints], float]] = {
+METRICS: dict[str, Callable[[Array], float]] = {
     "accuracy": overall_accuracy,
     "balanced_accuracy": lambda matrix: float(np.nanmean(producers_accuracy(matrix))),
     "f1_macro": lambda matrix: float(np.nanmean(f1(matrix))),
     "kappa": kappa,
 }
+METRIC_TITLES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "f1_macro": "macro F1",
+    "kappa": "kappa",
+}
+
+
+def credits(metric: str, matrix: Array) -> tuple[Floats, Floats]:
+    """The metric's slope at `matrix`, up to a factor, as a gain and a cost for each class.
+
+    Predicting a class costs its cost, and earns its gain too if it is right.
+    """
+    reference, predicted = matrix.sum(axis=0), matrix.sum(axis=1)
+    present = np.where(reference > 0, 1.0, np.nan)
+    gain, cost = np.ones(len(matrix)), np.zeros(len(matrix))
+    if metric == "balanced_accuracy":
+        gain = present / (reference * present)
+    elif metric == "f1_macro":
+        gain = 2 / ((reference + predicted) * present)
+        cost = gain * f1(matrix) / 2
+    elif metric == "kappa":
+        cost = (1 - kappa(matrix)) * reference / matrix.sum()
+    unit = np.nanmean(gain)
+    return np.nan_to_num(gain / unit), np.nan_to_num(cost / unit)
 
 
 def percentage_deviation(value: float | None, baseline: float | None) -> float | None:
@@ -67,7 +96,7 @@ class Assessment:
 
     n: int
     overall_accuracy: float
-    interval: tuple[float, float]  # 95%
+    interval: tuple[float, float] | None  # 95%. None for a census, which is no sample
     interval_method: str
     kappa: float
     balanced_accuracy: float
@@ -76,13 +105,44 @@ class Assessment:
     users_accuracy: dict[Any, float | None]
     f1: dict[Any, float | None]
     classes: list[Any]
-    error_matrix: list[list[int]]
+    error_matrix: list[list[int | float]]  # samples, or the sums of their weights
     error_matrix_rows: Literal["predicted"] = "predicted"
     error_matrix_columns: Literal["reference"] = "reference"
 
+    @classmethod
+    def of(
+        cls,
+        matrix: Array,
+        classes: list[Any],
+        n: int,
+        interval: tuple[float, float] | None = None,
+        interval_method: str = CENSUS,
+    ) -> Self:
+        def by_class(values: Floats) -> dict[Any, float | None]:
+            pairs = zip(classes, values.tolist(), strict=True)
+            return {label: None if np.isnan(value) else value for label, value in pairs}
+
+        return cls(
+            n=n,
+            overall_accuracy=overall_accuracy(matrix),
+            interval=interval,
+            interval_method=interval_method,
+            kappa=kappa(matrix),
+            balanced_accuracy=METRICS["balanced_accuracy"](matrix),
+            f1_macro=METRICS["f1_macro"](matrix),
+            producers_accuracy=by_class(producers_accuracy(matrix)),
+            users_accuracy=by_class(users_accuracy(matrix)),
+            f1=by_class(f1(matrix)),
+            classes=classes,
+            error_matrix=matrix.tolist(),
+        )
+
     @property
     def grouped(self) -> bool:
-        return self.interval_method == "korn-graubard"
+        return self.interval_method == KORN_GRAUBARD
+
+    def score(self, metric: str) -> float:
+        return float(getattr(self, "overall_accuracy" if metric == "accuracy" else metric))
 
     def with_text_labels(self) -> "Assessment":
         """The same, as it reads back from JSON, whose keys are always text."""
@@ -95,40 +155,32 @@ class Assessment:
 
 
 def assess(
-    reference: Any, predicted: Any, groups: Any = None, interval: str = "wilson"
+    reference: Any,
+    predicted: Any,
+    groups: Any = None,
+    interval: str = "wilson",
+    weights: Any = None,
+    *,
+    design_effect: float = 1.0,
 ) -> Assessment:
     """Assess predicted labels against the reference.
 
-    `interval` is "wilson" or "normal" (with continuity correction). If some of the `groups`
-    hold several samples, Korn and Graubard's interval takes the place of Wilson's.
+    `interval` is "wilson" or "normal" (with continuity correction). If some of the `groups` hold
+    several samples, or `weights` say how much each sample stands for, Korn and Graubard's interval
+    takes the place of Wilson's. `design_effect` multiplies its variance, for predictions that
+    depend on each other, as those of cross-validation do.
     """
     methods = {"wilson": intervals.wilson, "normal": intervals.normal}
     if interval not in methods:
         raise unknown("interval", interval, methods)
     classes, (truth, guess) = encode(reference=reference, predicted=predicted)
-    matrix = error_matrix(truth, guess, len(classes))
-    clusters = group_codes(groups, len(truth))
-    if clusters.max() + 1 == len(truth):
-        bounds = methods[interval](int(np.trace(matrix)), len(truth))
-    elif interval == "normal":
-        raise InputError("The normal interval needs independent samples. Leave out `interval`.")
-    else:
-        interval, bounds = "korn-graubard", intervals.korn_graubard(truth == guess, clusters)
-
-    def by_class(values: Floats) -> dict[Any, float | None]:
-        return {c: None if np.isnan(v) else float(v) for c, v in zip(classes, values, strict=True)}
-
-    return Assessment(
-        n=len(truth),
-        overall_accuracy=overall_accuracy(matrix),
-        interval=bounds,
-        interval_method=interval,
-        kappa=kappa(matrix),
-        balanced_accuracy=METRICS["balanced_accuracy"](matrix),
-        f1_macro=METRICS["f1_macro"](matrix),
-        producers_accuracy=by_class(producers_accuracy(matrix)),
-        users_accuracy=by_class(users_accuracy(matrix)),
-        f1=by_class(f1(matrix)),
-        classes=classes,
-        error_matrix=matrix.tolist(),
-    )
+    clusters, shares = group_codes(groups, len(truth)), checked_weights(weights, len(truth))
+    matrix = error_matrix(truth, guess, len(classes), None if weights is None else shares)
+    method, size = methods[interval], float(len(truth))
+    if (grouped := clusters.max() + 1 < len(truth)) or weights is not None:
+        if interval == "normal":
+            raise InputError("The normal interval needs independent samples. Leave out `interval`.")
+        interval, method = KORN_GRAUBARD if grouped else WEIGHTED, intervals.clopper_pearson
+        size = intervals.effective_size(truth == guess, clusters, shares)
+    bounds = method(overall_accuracy(matrix), size / design_effect)
+    return Assessment.of(matrix, classes, len(truth), bounds, interval)

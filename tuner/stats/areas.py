@@ -3,18 +3,26 @@
 Each point stands for its share w of its stratum's area. Every figure is a ratio Σ w y / Σ w x of
 indicators, with the variance of its linearisation summed over the strata (Stehman 2014). Where the
 strata are the map's classes, these are the estimators of Olofsson et al. (2014).
+
+Their interval of ±1.96 standard errors fails for a rare class: a large stratum whose few points
+show none of it seems to hold none for certain. So each end of our interval is a quantile of the
+beta distribution with the mean and variance that one more point would give, placed where it moves
+that end the most (as Fay and Feuer, 1997, do for rates). For one stratum this is close to Clopper
+and Pearson's interval.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import betaincinv, ndtri
 
-from tuner.arrays import Mask
+from tuner.arrays import Floats, Ints, Mask
 from tuner.errors import InputError, listed
+from tuner.stats.accuracy import error_matrix
+from tuner.stats.intervals import TAIL
 from tuner.stats.labels import encode
 
 Z = 1.96  # rounded as Olofsson et al. round it, so that their figures come out
@@ -33,7 +41,61 @@ def cochran_size(margin: float = 0.05, confidence: float = 0.95, expected: float
 @dataclass(frozen=True)
 class Estimate:
     value: float
-    margin: float  # half the width of the 95% interval
+    interval: tuple[float, float]  # 95%
+    margin: float  # 1.96 standard errors, as Olofsson et al. print it
+
+
+@dataclass(frozen=True)
+class _Sample:
+    stratum: Ints  # each point's
+    within: Floats  # each point's share of its stratum
+    extent: Floats  # each stratum's share of the whole
+
+    @property
+    def weights(self) -> Floats:
+        return self.within * self.extent[self.stratum]
+
+    def _shares(self, points: Mask) -> Floats:
+        return np.bincount(self.stratum, self.within * points).astype(float)
+
+    def _lowest(self, hits: Floats, misses: Floats, may_miss: Mask, unseen: float) -> float:
+        """The lower end. `hits` and `misses` are shares of each stratum."""
+        counts = 1 / np.bincount(self.stratum, self.within**2)
+        # A row for each stratum in which one more point could be a miss.
+        added = np.eye(len(counts))[np.unique(self.stratum[may_miss | ~may_miss.any()])]
+        hits, misses = (
+            hits * counts / (counts + added),
+            (misses * counts + added) / (counts + added),
+        )
+        base = (hits + misses) @ self.extent
+        mean = hits @ self.extent / base
+        up, down = 1 - mean[:, None], mean[:, None]
+        spread = hits * up**2 + misses * down**2 - (hits * up - misses * down) ** 2
+        variance = (
+            (spread / np.maximum(counts + added - 1, 1)) @ self.extent**2 + unseen
+        ) / base**2
+        size = np.maximum(mean * (1 - mean) / np.maximum(variance, 1e-12) - 1, 1e-9)
+        return float(np.nan_to_num(betaincinv(mean * size, (1 - mean) * size, TAIL)).min())
+
+    def share(
+        self, hits: Mask, among: Mask, may_hit: Mask, may_miss: Mask, unit: float = 1.0
+    ) -> Estimate:
+        """`may_hit` and `may_miss` are the points that would, with another reference class."""
+        stratum, weights, counts = self.stratum, self.weights, np.bincount(self.stratum)
+        base = weights[among].sum()
+        value = float(weights[hits & among].sum() / base)
+        residuals = among * (hits - value)
+        residuals -= np.bincount(stratum, self.within * residuals)[stratum]
+        spread = np.bincount(stratum, (weights * residuals) ** 2) @ (counts / (counts - 1).clip(1))
+        # A lone point shows no spread, so its stratum is given the most that it could have.
+        unseen = (weights[among & (counts[stratum] == 1)] ** 2).sum() / 4
+        margin = Z * math.sqrt(spread + unseen) / base
+        if margin < 1e-12:  # no error was seen: Wilson's bound for the effective sample size
+            margin = Z**2 / (base**2 / (weights[among] ** 2).sum() + Z**2)
+        good, bad = self._shares(hits & among), self._shares(~hits & among)
+        low = min(value, self._lowest(good, bad, may_miss, unseen))
+        high = max(value, 1 - self._lowest(bad, good, may_hit, unseen))
+        return Estimate(unit * value, (unit * low, unit * high), float(unit * margin))
 
 
 @dataclass(frozen=True)
@@ -65,42 +127,28 @@ def assess_areas(
         raise InputError(f"There are {len(stratum)} strata for {len(truth)} points. Give one each.")
     if odd := set(names) ^ {name for name, area in areas.items() if area > 0}:
         raise InputError(f"Each stratum needs both an area and points: see {listed(odd)}.")
-    extent, counts = np.array([areas[name] for name in names], float), np.bincount(stratum)
+    extent = np.array([areas[name] for name in names], float)
     total, sizes = float(extent.sum()), np.broadcast_to(sizes, stratum.shape)
-    within = sizes / np.bincount(stratum, sizes)[stratum]
-    weights = within * extent[stratum] / total
+    sample = _Sample(stratum, sizes / np.bincount(stratum, sizes)[stratum], extent / total)
+    k, right, everywhere = len(classes), truth == guess, np.ones(len(truth), bool)
 
-    def share(hits: Mask, among: Mask, unit: float = 1.0) -> Estimate:
-        base = weights[among].sum()
-        value = weights[hits & among].sum() / base
-        residuals = among * (hits - value)
-        residuals -= np.bincount(stratum, within * residuals)[stratum]
-        spread = (
-            np.bincount(stratum, (weights * residuals) ** 2) * counts / np.maximum(counts - 1, 1)
-        )
-        # A lone point shows no spread, so its stratum is given the most that it could have.
-        lone = among & (counts[stratum] == 1)
-        margin = Z * math.sqrt(spread.sum() + (weights[lone] ** 2).sum() / 4) / base
-        if margin < 1e-12:  # no error was seen: Wilson's bound for the effective sample size
-            margin = Z**2 / (base**2 / (weights[among] ** 2).sum() + Z**2)
-        return Estimate(float(unit * value), float(unit * margin))
-
-    def accuracy(side: Any) -> dict[Any, Estimate | None]:
+    def by_class(side: Ints, may_miss: Callable[[Mask], Mask]) -> dict[Any, Estimate | None]:
         return {
-            name: share(truth == guess, side == code) if code in side else None
+            name: sample.share(right, side == code, guess == code, may_miss(guess == code))
+            if code in side
+            else None
             for code, name in enumerate(classes)
         }
 
-    k, everywhere = len(classes), np.ones(len(truth), bool)
     return AreaAssessment(
-        overall_accuracy=share(truth == guess, everywhere),
-        producers_accuracy=accuracy(truth),
-        users_accuracy=accuracy(guess),
-        areas={name: share(truth == code, everywhere, total) for code, name in enumerate(classes)},
+        overall_accuracy=sample.share(right, everywhere, everywhere, everywhere),
+        producers_accuracy=by_class(truth, np.logical_not),
+        users_accuracy=by_class(guess, np.asarray),
+        areas={
+            name: sample.share(truth == code, everywhere, everywhere, everywhere, total)
+            for code, name in enumerate(classes)
+        },
         total_area=total,
         classes=classes,
-        error_matrix=np.bincount(guess * k + truth, weights, k * k)
-        .astype(float)
-        .reshape(k, k)
-        .tolist(),
+        error_matrix=error_matrix(truth, guess, k, sample.weights).tolist(),
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Ints
+from tuner.arrays import Floats, Ints
 from tuner.errors import InputError, listed
 
 
@@ -49,3 +49,11 @@ def group_codes(groups: Any, samples: int) -> Ints:
     alone = codes < 0
     codes[alone] = codes.max() + 1 + np.arange(alone.sum())
     return codes.astype(np.int64)
+
+
+def checked_weights(weights: Any, samples: int) -> Floats:
+    """Without any, each sample counts once."""
+    values = np.ones(samples) if weights is None else np.asarray(weights, float)
+    if values.shape != (samples,) or not (np.isfinite(values) & (values > 0)).all():
+        raise InputError("weights must hold a positive number for each sample.")
+    return values

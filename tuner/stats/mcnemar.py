@@ -4,6 +4,10 @@ Let d be, for each group, the samples that only a got right less those that only
 models are equally good, each d is as likely to have either sign. The exact test flips those
 signs, and the chi-square is (Σd)² / Σd². With one sample a group, both are McNemar's own.
 In a stratified sample, each sample counts with its weight, so that the test is on the whole map.
+
+For another metric than accuracy, d is the group's share of the difference in that metric, by the
+metric's slope at the mean of the two error matrices. Swapping a group's labels between the models
+leaves that mean as it is and flips the sign of d, so the same test is still exact.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,21 +19,22 @@ import numpy as np
 from scipy.special import bdtr, chdtrc
 
 from tuner.arrays import Floats
-from tuner.errors import InputError, unknown
-from tuner.stats.labels import encode, group_codes
+from tuner.errors import unknown
+from tuner.stats.accuracy import METRICS, credits, error_matrix
+from tuner.stats.labels import checked_weights, encode, group_codes
 
 METHODS = ("exact", "chi2", "corrected")
 ALPHA = 0.05
 FEWEST_GROUPS = 6  # five that all agree give p = 1/16
 MOST_ENUMERATED = 20
-DRAWS = 99_999
+DRAWS, SIGNS_AT_ONCE = 99_999, 14
 
 
 @dataclass(frozen=True)
 class McNemar:
     only_a: int  # samples that a got right and b got wrong
     only_b: int
-    lead: float  # of a: only_a − only_b, with the samples' weights
+    lead: float  # of a: for accuracy only_a − only_b, with the samples' weights
     discordant_groups: int
     method: str
     statistic: float
@@ -43,6 +48,14 @@ class Comparison(McNemar):
     p_holm: float
 
 
+def _signed_sums(values: Floats) -> Floats:
+    """The sum for every choice of signs."""
+    sums = np.zeros(1)
+    for value in values:
+        sums = np.concatenate([sums + value, sums - value])
+    return sums
+
+
 def _sign_flips(differences: Floats) -> float:
     observed = abs(differences.sum()) - 1e-12 * np.abs(differences).sum()  # a tie must count
     sizes, counts = np.unique(np.abs(differences), return_counts=True)
@@ -50,31 +63,42 @@ def _sign_flips(differences: Floats) -> float:
         fewer = min((differences > 0).sum(), (differences < 0).sum())
         return min(1.0, 2 * float(bdtr(fewer, len(differences), 0.5)))
     if len(differences) <= MOST_ENUMERATED:
-        sums = np.zeros(1)
-        for difference in differences:
-            sums = np.concatenate([sums + difference, sums - difference])
-        return float((np.abs(sums) >= observed).mean())
+        return float((np.abs(_signed_sums(differences)) >= observed).mean())
     rng, sums = np.random.default_rng(0), np.zeros(DRAWS)
-    for size, count in zip(sizes, counts, strict=True):
+    common = counts > SIGNS_AT_ONCE
+    for size, count in zip(sizes[common], counts[common], strict=True):
         sums += size * (2 * rng.binomial(count, 0.5, DRAWS) - count)
+    rest = np.repeat(sizes[~common], counts[~common])
+    for start in range(0, len(rest), SIGNS_AT_ONCE):
+        sums += rng.choice(_signed_sums(rest[start : start + SIGNS_AT_ONCE]), DRAWS)
     return float(((np.abs(sums) >= observed).sum() + 1) / (DRAWS + 1))
 
 
 def mcnemar(
-    reference: Any, a: Any, b: Any, groups: Any = None, method: str = "exact", weights: Any = None
+    reference: Any,
+    a: Any,
+    b: Any,
+    groups: Any = None,
+    method: str = "exact",
+    weights: Any = None,
+    metric: str = "accuracy",
 ) -> McNemar:
     """Test whether the labels `a` and `b` are right equally often. The p-value is two-sided.
 
     `method` is "exact", "chi2", or "corrected" for the chi-square with continuity correction.
-    `weights` are the areas that the samples stand for, if those differ.
+    `weights` are the areas that the samples stand for, if those differ. `metric` tests
+    "balanced_accuracy", "f1_macro" or "kappa" instead.
     """
     if method not in METHODS:
         raise unknown("method", method, METHODS)
-    _, (truth, first, second) = encode(reference=reference, a=a, b=b)
-    shares = np.ones(len(truth)) if weights is None else np.asarray(weights, float)
-    if shares.shape != truth.shape or not (np.isfinite(shares) & (shares > 0)).all():
-        raise InputError("weights must hold a positive number for each sample.")
-    leads, shares = (first == truth).astype(np.int64) - (second == truth), shares / shares.mean()
+    if metric not in METRICS:
+        raise unknown("metric", metric, METRICS)
+    classes, (truth, first, second) = encode(reference=reference, a=a, b=b)
+    shares = checked_weights(weights, len(truth))
+    shares, right_a, right_b = shares / shares.mean(), first == truth, second == truth
+    matrices = [error_matrix(truth, guess, len(classes), shares) for guess in (first, second)]
+    gain, cost = credits(metric, np.mean(matrices, axis=0))
+    leads = gain[truth] * (right_a.astype(int) - right_b) - (cost[first] - cost[second])
     differences = np.bincount(group_codes(groups, len(truth)), leads * shares).astype(float)
     differences = differences[np.abs(differences) > 1e-9 * shares.min()]
     lead, statistic, p_value = float(differences.sum()), 0.0, 1.0
@@ -82,7 +106,7 @@ def mcnemar(
         excess = max(0, abs(lead) - (method == "corrected") * shares.min())
         statistic = float(excess**2 / (differences**2).sum())
         p_value = _sign_flips(differences) if method == "exact" else float(chdtrc(1, statistic))
-    only_a, only_b = int((leads > 0).sum()), int((leads < 0).sum())
+    only_a, only_b = int((right_a > right_b).sum()), int((right_b > right_a).sum())
     return McNemar(only_a, only_b, lead, len(differences), method, statistic, p_value)
 
 
@@ -101,10 +125,13 @@ def compare_all(
     groups: Any = None,
     method: str = "exact",
     weights: Any = None,
+    metric: str = "accuracy",
 ) -> list[Comparison]:
     """McNemar's test for every pair of models, in their order."""
     pairs = list(combinations(models, 2))
-    tests = [mcnemar(reference, models[a], models[b], groups, method, weights) for a, b in pairs]
+    tests = [
+        mcnemar(reference, models[a], models[b], groups, method, weights, metric) for a, b in pairs
+    ]
     adjusted = holm([test.p_value for test in tests])
     return [
         Comparison(**asdict(test), a=a, b=b, p_holm=p)
