@@ -14,7 +14,7 @@ FULL_DISK = (
     "database or disk is full",
 )
 NO_MEMORY = (
-    os.strerror(errno.ENOMEM),
+    "cannot allocate",
     "out of memory",
     "bad_alloc",
     "can't start new thread",

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ Paths = str | Path | Iterable[str | Path]
 JOB_SUFFIXES = (".yaml", ".yml", ".json")
 SCRATCH = ".tuner-"  # starts the name of a folder that only a killed process leaves behind
 IN_USE = f"{SCRATCH}lock"  # in such a folder, locked for as long as its process lives
+SECONDS_TO_LOCK = 10  # far more than passes between making such a folder and locking it
 SIDECARS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
 
 
@@ -102,10 +104,13 @@ def clear_scratch(folder: Path) -> None:
     from filelock import FileLock
 
     for scratch in folder.glob(f"{SCRATCH}*"):
-        if scratch.is_dir() and not scratch.is_symlink():
-            # A lock that is held raises an OSError too.
-            with suppress(OSError, NotImplementedError), FileLock(scratch / IN_USE, blocking=False):
-                shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(OSError, NotImplementedError):  # of which a lock that is held is one
+            # A writer puts nothing in its folder until it has the lock.
+            begun = any(file.name != IN_USE for file in scratch.iterdir())
+            old = time.time() - scratch.stat().st_mtime > SECONDS_TO_LOCK
+            if (begun or old) and not scratch.is_symlink():
+                with FileLock(scratch / IN_USE, blocking=False):
+                    shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager
@@ -115,22 +120,15 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
     parent.mkdir(parents=True, exist_ok=True)
     clear_scratch(parent)
-    while True:
-        folder = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=parent))
-        lock, unlockable = FileLock(folder / IN_USE, blocking=False), False
-        try:
-            try:
-                lock.acquire()
-            except (TimeoutError, FileNotFoundError):
-                continue  # another writer took it for a dead one's, in the instant before the lock
-            except (OSError, NotImplementedError):  # where nobody can lock it, nobody clears it
-                unlockable = True
-            if unlockable or (folder / IN_USE).exists():
-                yield folder
-                return
-        finally:
-            lock.release()
-            shutil.rmtree(folder, ignore_errors=True)
+    folder = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=parent))
+    lock = FileLock(folder / IN_USE)
+    try:
+        with suppress(OSError, NotImplementedError):  # where nobody can lock it, nobody clears it
+            lock.acquire()
+        yield folder
+    finally:
+        lock.release()
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _flush(draft: Path) -> None:

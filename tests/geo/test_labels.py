@@ -218,14 +218,14 @@ def test_the_geopackage_shows_folds_and_the_bad_label():
     assert wrong == pytest.approx((1 - result.best.test.overall_accuracy) * result.n_test)
 
 
-def test_a_field_that_is_nearly_all_of_its_class_always_trains():
+def test_a_small_field_that_is_nearly_all_of_its_class_always_trains():
     codes = truth() + 1
     codes[codes == 3] = 0
-    codes[:, :30], codes[0, 59] = 3, 3
+    codes[:10, 20:30], codes[0, 59] = 3, 3
     result = train(bands() + 1000 * codes, labels=raster("fields.tif", np.uint8(codes), nodata=0))
-    assert result.n_test == (codes > 0).sum() - 1800
+    assert result.n_test == (codes > 0).sum() - 100
     assert "nearly all of 3" in result.estimates
-    assert layer("out/polygons.gpkg").query("pixels == 1800")["fold"].isna().tolist() == [True]
+    assert layer("out/polygons.gpkg").query("fold.isna()")["pixels"].tolist() == [100]
 
 
 def test_blocks_keep_small_polygons_whole_and_cut_large_ones():

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -7,8 +8,10 @@ import pandas as pd
 import pytest
 
 import tuner
-from tests.helpers import blobs, frame, run, save, tune
+from tests.helpers import blobs, cli, essence, frame, journal, lines_in, run, save, tune
+from tests.scenes import read, train
 from tuner.result.folder import locked
+from tuner.result.journal import Journal
 
 
 def contents(folder):
@@ -87,3 +90,68 @@ def test_a_newer_format_asks_for_an_upgrade(name):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
     with pytest.raises(tuner.InputError, match="Upgrade"):
         tuner.load("out")
+
+
+def test_a_stopped_second_run_leaves_the_first_result_and_goes_on(monkeypatch):
+    first, append = run(save(frame()), out="out"), Journal.append
+    before = essence("out")
+
+    def stopping(journal, entries):
+        append(journal, entries)
+        if lines_in("out/.rerun") > 5:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Journal, "append", stopping)
+        run("train.csv", out="out")
+    assert tuner.load("out").to_json() == first.to_json()
+    saved = journal("out/.rerun")
+    shutil.copytree("out", "copy")
+    tuner.resume("out")
+    run("train.csv", out="copy")
+    for folder in "out", "copy":
+        assert journal(folder)[: len(saved)] == saved
+        assert essence(folder) == before
+        assert not Path(folder, ".rerun").exists()
+
+
+def test_a_second_run_leaves_a_whole_result_at_every_step(monkeypatch):
+    """A copy made before each change to the folder is what a kill at that moment would leave."""
+    run(save(frame()), out="out")
+    before, copies = essence("out"), []
+
+    def copying(change):
+        def changed(*arguments, **options):
+            copies.append(shutil.copytree("out", f"copy {len(copies)}"))
+            return change(*arguments, **options)
+
+        return changed
+
+    with monkeypatch.context() as patch:
+        for name in "replace", "rename", "rmdir":
+            patch.setattr(os, name, copying(getattr(os, name)))
+        run("train.csv", out="out")
+    assert len(copies) > 30
+    for copy in copies:
+        assert essence(copy) == before
+        result = tuner.load(copy)
+        assert result.best.seconds in [trial.elapsed for trial in result.trials]  # of one run
+    for copy in copies[::6]:
+        tuner.resume(copy)
+        assert essence(copy) == before
+        assert contents(copy).keys() == {copy / path.relative_to("out") for path in contents("out")}
+
+
+@pytest.mark.parametrize("name", ["arrays.npz", "model.json"])
+def test_a_damaged_model_or_picture_blocks_no_other(name):
+    result = train()
+    (other,) = set(result.models) - {result.best_name}
+    tuner.predict_map("out", None, "before.tif", use=other)
+    for path in Path("out/models", result.best_name, name), Path("out/quicklook.png"):
+        path.write_bytes(path.read_bytes()[:-40])
+    assert tuner.load("out").picture is None
+    assert cli("report", "out").exit_code == 0
+    assert cli("predict", "out", "--use", other, "--out", "after.tif").exit_code == 0
+    assert np.array_equal(read("after.tif"), read("before.tif"))
+    done = cli("predict", "out", "--out", "best.tif")
+    assert (done.exit_code, f"--use: {other}" in done.stderr) == (2, True)

@@ -14,7 +14,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from tuner.cli.address_space import fit_address_space
+from tuner.cli.address_space import blaming_limits, fit_address_space
 from tuner.cli.compare import compare
 from tuner.cli.features import features
 from tuner.cli.globs import FilesCommand
@@ -70,7 +70,7 @@ class _Commands(TyperGroup):
         logger, notes = logging.getLogger("tuner"), _Notes()
         logger.addHandler(notes)
         try:
-            with _signals_interrupt(), outages("The output cannot be written"):
+            with _signals_interrupt(), outages("The output cannot be written"), blaming_limits():
                 outcome = super().invoke(ctx)
                 sys.stdout.flush()
                 return outcome

@@ -1,35 +1,69 @@
-"""Which columns of a table are features, which one holds groups, and which to leave out."""
+"""What a column's name says of it: an id, a coordinate, bookkeeping or a measurement."""
 
 import re
+from collections.abc import Iterable, Sequence
 
-import numpy as np
-import pandas as pd
-
-from tuner.arrays import Array, Floats
+from tuner.arrays import Array
 from tuner.data.labels import as_text
 from tuner.data.table import Table
 
 # Names are compared in lower case, without spaces and punctuation. docs/tables.md lists them.
 AREAS = ("polygon", "poly", "field", "parcel", "plot", "segment", "stand", "roi", "site", "group")
 NUMBERED_AREAS = tuple(
-    area + word for area in AREAS for word in ("id", "no", "nr", "num", "number")
+    area + word for area in AREAS for word in ("id", "no", "nr", "num", "number", "fid", "index")
 ) + tuple(f"id{area}" for area in AREAS)
 AREA_IDS = NUMBERED_AREAS + AREAS
-FEATURE_IDS = ("id", "fid", "objectid", "oid", "gid", "origfid", "featureid")
-ROW_IDS = ("index", "systemindex", "indexlevel0", "row", "rowid", "uid", "sampleid", "pointid")
-ID_ENDING = re.compile(r"(?i:[ _.]id)$|[a-z]I[dD]$")
-DEGREES = (("longitude", "latitude"), ("lon", "lat"), ("long", "lat"), ("lng", "lat"))
-PLACES = (
-    *DEGREES,
-    ("x", "y"),
-    ("xcoord", "ycoord"),
-    ("pointx", "pointy"),
-    ("easting", "northing"),
-    ("col", "row"),
-    ("geo",),
-    ("geometry",),
-    ("wkt",),
+FEATURE_IDS = ("originfid", "origfid", "id", "fid", "objectid", "oid", "gid", "featureid")
+EARTH_ENGINE_INDEX = "systemindex"
+OTHER_IDS = re.compile(
+    r"(index|level|indexlevel|unnamed)\d+|index(right|left)?|row(names?|num|number)?|rn|cid"
+    r"|(row|u|uu|gu|sample|point|pixel|cell|obj|tile|class)(id|no|nr|num|number|idx|index)|idx|uid"
+    r"|uuid|guid|cells?|(ogc|target|join|near|in|src|input)fid|(fid|objectid)\d+|systemindex"
 )
+ID_ENDING = re.compile(r"(?i:[ _.]id)$|[a-z]I[dD]$")
+ID_START = re.compile(r"(?i)(f?id|objectid)[ _.]|\.\.\.\d+$")  # readr names a nameless column ...1
+BOOKKEEPING = re.compile(
+    r"(shape|geom)(st)?(area|len|leng|length|le)\d*|st(area|length)(shape|geom)|joincount|neardist"
+    r"|vertex(index|part|partindex|partring)|coverage(fraction|area)|systemtime(start|end)"
+    r"|(rand|rnd|random)(col|column|num|number|val|value|split|uniform)?\d*|seed"
+    r"|(k|cv|spatial|test)?folds?(no|nr|num|number|id|index)?|(data|traintest|trainval)?(split|set)"
+    r"|subset|partition|(is|in)?(train|training|test|testing|val|valid|validation|holdout)(set)?"
+    r"|traintest|sampleweights?"
+)
+KEPT_BY_TOOLS = "bookkeeping"
+# Bookkeeping only in each other's company: terra's weights, and the edges of QGIS's cells.
+COMPANIES = (("id", "weight"), ("id", "fraction"), ("left", "top", "right", "bottom"))
+# A coarse band or a terrain model may have one value in each polygon, and still be a feature.
+MEASUREMENT = re.compile(
+    r"(sr|st|toa)?(b|band)\d+a?|blue|green|red|nir|swir\d*|tir\d*|thermal|ndvi|evi|vv|vh|bio\d+"
+    r"|(elev|altitude|dem|dtm|dsm|srtm|slope|aspect|temp|precip|rain).*"
+)
+
+Pairs = Sequence[tuple[str, str]]  # the names that two columns of coordinates may have
+DEGREES = (("longitude", "latitude"), ("lon", "lat"), ("long", "lat"), ("lng", "lat"))
+PIXEL_NUMBERS = (
+    ("col", "row"),
+    ("column", "row"),
+    ("pixelx", "pixely"),
+    ("pixelcol", "pixelrow"),
+    ("colindex", "rowindex"),
+    ("filex", "filey"),
+    ("imagex", "imagey"),
+)
+PLAIN_PAIR = ("x", "y")
+PAIRS = (
+    *DEGREES,
+    PLAIN_PAIR,
+    *((f"x{word}", f"y{word}") for word in ("coord", "coordinate", "utm", "centroid", "proj")),
+    *((f"{word}x", f"{word}y") for word in ("point", "coord", "utm", "centroid", "map", "geo")),
+    *((f"{word}x", f"{word}y") for word in ("center", "centre", "pos", "inside", "near")),
+    ("coordsx1", "coordsx2"),
+    ("easting", "northing"),
+    ("utme", "utmn"),
+    *PIXEL_NUMBERS,
+)
+GEOMETRIES = ("geometry", "geom", "thegeom", "wkt", "wktgeom", "wkbgeometry", "geo")
+NEED_A_PARTNER = ("x", "y", "long", "column")  # alone, these may well be measurements
 
 
 def bare_name(name: str) -> str:
@@ -37,42 +71,34 @@ def bare_name(name: str) -> str:
 
 
 def named_reason(name: str) -> str | None:
-    """Why a column's name rules it out as a feature."""
+    """Why a column's name alone rules it out as a feature, and as a model's labels."""
     bare = bare_name(name)
-    if bare in (*AREA_IDS, *FEATURE_IDS, *ROW_IDS) or ID_ENDING.search(name) or bare == "unnamed0":
+    if bare in (*AREA_IDS, *FEATURE_IDS) or OTHER_IDS.fullmatch(bare):
         return "an id"
-    return "a coordinate" if any(bare in place for place in PLACES) else None
+    if ID_ENDING.search(name) or ID_START.match(name):
+        return "an id"
+    placed = bare in GEOMETRIES or any(bare in pair for pair in PAIRS)
+    return "a coordinate" if placed and bare not in NEED_A_PARTNER else None
 
 
-def _mirrors(values: Array, labels: Array) -> bool:
-    """Whether each label has one value, and each value one label."""
-    return all(
-        np.array_equal(pd.factorize(values[rows])[0], pd.factorize(labels[rows])[0])
-        for rows in (slice(1000), slice(None))  # the first rows nearly always settle it
-    )
+def place_pairs(measured_xy: bool) -> Pairs:
+    return [pair for pair in PAIRS if not (measured_xy and pair == PLAIN_PAIR)]
 
 
-def _counts_rows(values: Floats) -> bool:
-    """Whether these are row numbers, even if rows were since removed, shuffled or joined."""
-    n, steps = len(values), np.diff(values)
-    if n < 5 or (values % 1 != 0).any():
-        return False
-    if np.mean(steps == 1) > 0.75:
-        return True
-    # A measurement with so few possible values would repeat one.
-    room = 1 if n < 30 else 10 if (steps > 0).all() else 2
-    return bool(np.ptp(values) < room * n and len(np.unique(values)) == n)
+def named_reasons(names: Iterable[str], measured_xy: bool) -> dict[str, str | None]:
+    """For each column of a table, why its name rules it out as a feature."""
+    bares = {name: bare_name(name) for name in names}
+    present = set(bares.values())
+    paired = {bare for pair in place_pairs(measured_xy) if set(pair) <= present for bare in pair}
+    accompanied = {bare for group in COMPANIES if present.issuperset(group) for bare in group}
 
+    def reason(name: str, bare: str) -> str | None:
+        if bare in paired:
+            return "a coordinate"
+        kept_by_tools = bare in accompanied or BOOKKEEPING.fullmatch(bare)
+        return named_reason(name) or (KEPT_BY_TOOLS if kept_by_tools else None)
 
-def value_reason(values: Floats, labels: Array) -> str | None:
-    """Why a column's values rule it out as a feature."""
-    given = np.isfinite(values)
-    if not given.any():
-        return "empty"
-    values = values[given]
-    if _counts_rows(values):
-        return "a row counter"
-    return "one-to-one with the label" if _mirrors(values, labels[given]) else None
+    return {name: reason(name, bare) for name, bare in bares.items()}
 
 
 def group_names(table: Table, names: list[str]) -> Array:
@@ -83,25 +109,3 @@ def group_names(table: Table, names: list[str]) -> Array:
         groups, missing = groups + " " + other, missing | (other == "")
     groups[missing] = None
     return groups
-
-
-def find_groups(table: Table, label: str, labels: Array) -> list[str]:
-    """The columns that tell which rows belong together: a repeating id, or a repeating place."""
-    spelt = {bare_name(name): name for name in table.columns if name != label}
-    classes = len(pd.unique(labels))
-    for wanted in (*((name,) for name in (*AREA_IDS, *FEATURE_IDS)), *PLACES):
-        if all(bare in spelt for bare in wanted):
-            names = [spelt[bare] for bare in wanted]
-            groups = pd.Series(group_names(table, names)).dropna()
-            # With no more values than classes it is a class code or a placeholder, unless its
-            # name says otherwise.
-            fewest = classes if wanted[0] in NUMBERED_AREAS else classes + 1
-            if fewest <= groups.nunique() < len(groups):
-                return names
-    # An id of any other name may be a date's or a scene's. An area's keeps to one class.
-    for name in filter(ID_ENDING.search, spelt.values()):
-        rows = pd.DataFrame({"id": group_names(table, [name]), "label": labels}).dropna()
-        count = rows["id"].nunique()
-        if 2 * classes <= count < len(rows) and len(rows.drop_duplicates()) <= 1.1 * count:
-            return [name]
-    return []

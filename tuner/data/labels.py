@@ -12,12 +12,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tuner.arrays import Array
-from tuner.data.table import Column, name_key
+from tuner.data.table import Column
 from tuner.errors import InputError, listed
 from tuner.limits import MOST_CLASSES
 
 LabelCase = Literal["merge", "keep"]
 WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+
+
+# What a slip of the hand adds to a label. Signs, and marks between digits, carry meaning.
+STRAY = re.compile(
+    r"""(?x)
+    [\u00ad\u200b-\u200f\ufeff"'`\u2018\u2019\u201c\u201d]  # unseen marks, and quotes
+    | (?<=[a-z])[\u0300-\u036f]+  # accents
+    | ^[\s.,;:!?*_/\\-]+(?=[^\W\d_]) | [\s.,;:!?*_/\\]+$ | (?<=[^\W\d]{3})\s*-+$  # at the ends
+    | (?<=[^\W\d_])[\s.,;:_/\u2013-]+(?=[^\W\d_])  # between words
+    | (?<=\D)[\s_]+ | [\s_]+(?=\D)  # spaces, unless they part two numbers
+    """
+)
+
+
+def _spelling_key(label: str) -> str:
+    """The same for labels that differ only in case, spacing, accents or stray punctuation."""
+    plain = " ".join(unicodedata.normalize("NFD", label.casefold()).split())
+    return STRAY.sub("", plain) or plain
 
 
 def _tidy(name: str) -> str:
@@ -41,21 +59,22 @@ def as_text(cells: Column) -> Array:
 
 
 def unify(columns: Sequence[Array], case: LabelCase | None) -> list[Array]:
-    """Settle labels that differ only in case or spacing. Plain whole numbers become integers."""
+    """Settle labels that differ only in spelling. Plain whole numbers become integers."""
     codes, names = pd.factorize(np.concatenate(columns))
     counts = dict(zip(names, np.bincount(codes), strict=True))
     spellings = defaultdict(list)
     for name in names:
-        spellings[name_key(name)].append(name)
+        spellings[_spelling_key(name)].append(name)
     clashes = [alike for alike in spellings.values() if len(alike) > 1]
     if clashes and case is None:
         raise InputError(
-            f"The labels {listed(clashes[0])} differ only in case or spacing. Are they one class? "
-            "Say --label-case merge or --label-case keep (data.label_case in a job file)."
+            f"The labels {listed(clashes[0])} differ only in case or spacing, accents or "
+            "punctuation. Are they one class? Say --label-case merge or --label-case keep "
+            "(data.label_case in a job file)."
         )
     table: list[Any] = list(names)
     if case == "merge":
-        table = [max(spellings[name_key(name)], key=counts.__getitem__) for name in names]
+        table = [max(spellings[_spelling_key(name)], key=counts.__getitem__) for name in names]
     whole = all(WHOLE.fullmatch(name) for name in table)
     labels = np.array(table, object).astype(np.int64 if whole else object)[codes]
     return np.split(labels, np.cumsum([len(column) for column in columns])[:-1])

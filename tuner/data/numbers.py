@@ -11,6 +11,7 @@ from tuner.data.table import Column, Table, mask
 from tuner.errors import InputError
 
 MISSING = r"(?i)^(|na|n/a|#n/a|<na>|[-+]?nan|[-+]?inf(inity)?|null|none|nodata|#div/0!|--?|\?|\.)$"
+INFINITE = r"(?i)^[-+]?inf(inity)?$"
 SPACES = " \u00a0\u202f'\u2019"  # the thousands separators that cannot be decimal marks
 
 
@@ -110,9 +111,10 @@ class NumberReader:
                 name, int(bad.argmax()), f"is not a number{style}. Correct or empty it."
             )
         percent = mask(pc.ends_with(cells, "%"))
+        none = pc.if_else(pc.match_substring_regex(cells, INFINITE), "inf", "nan")
         other = "," if self._mark == "." else "."
         cells = pc.replace_substring_regex(
-            pc.if_else(good, cells, "nan"), f"[{other}{SPACES}%+]", ""
+            pc.if_else(good, cells, none), f"[{other}{SPACES}%+]", ""
         )
         cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\u2212", "-")
         values: Floats = np.asarray(cells.cast(pa.float64())) / np.where(percent, 100, 1)

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from tuner.arrays import Array, Floats, Ints
+from tuner.data.fills import LARGEST_VALUE, marked_fills
 from tuner.errors import InputError, listed
 from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
 from tuner.stats.labels import group_codes
 
-LARGEST_VALUE = 1e30  # anything larger is a nodata marker, such as float32's −3.4e38
 FEWEST_ROWS = 3  # of a class under a cap: one to assess, one to validate and one to train
 
 
@@ -58,6 +58,9 @@ class Samples:
         }
         return replace(self, **by_sample)
 
+    def noted(self, note: str) -> "Samples":
+        return replace(self, notes=(*self.notes, f"{self.source}: {note}"))
+
     def group_codes(self) -> Ints:
         return group_codes(self.groups, len(self))
 
@@ -91,14 +94,21 @@ class Samples:
         if keep.all():
             return self
         columns = listed(np.array(self.features, object)[gaps.any(axis=0)])
+        lacking = self.x[gaps]
+        kinds = {
+            "empty cells": np.isnan(lacking),
+            "infinite values": np.isinf(lacking),
+            "nodata values (such as -9999)": np.isfinite(lacking),
+        }
+        causes = " and ".join(kind for kind, cells in kinds.items() if cells.any())
         if not keep.any():
             raise InputError(
-                f"{self.source}: every row has an empty cell, in {columns}. "
+                f"{self.source}: every row lacks a value, for {causes} in {columns}. "
                 "Fill them, or choose other features."
             )
         note = (
             f"{self.source}: left out {(~keep).sum()} of {len(self)} rows "
-            f"for empty cells in {columns} ({losses(self.labels, keep)})."
+            f"for {causes} in {columns} ({losses(self.labels, keep)})."
         )
         return replace(self.take(keep), notes=(*self.notes, note))
 
@@ -148,7 +158,7 @@ def feature_matrix(data: Any, features: list[str] | None = None, named: bool = T
         raise InputError(f"X must have the shape (samples, features), not {x.shape}.")
     if features and x.shape[1] != len(features):
         raise InputError(f"X has {x.shape[1]} features, but training had {len(features)}.")
-    return x
+    return marked_fills(x)
 
 
 def from_arrays(

@@ -1,25 +1,40 @@
 """The `data` section of a job, and the samples that its tables give."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from tuner.arrays import Array, Floats
-from tuner.data import columns
-from tuner.data.labels import LabelCase, as_text, check_classes, unify
-from tuner.data.numbers import NumberReader
-from tuner.data.places import Length, table_blocks
+from tuner.data.columns import Pairs, named_reasons, place_pairs
+from tuner.data.features import choose_features, measured_xy
+from tuner.data.fills import marked_fills
+from tuner.data.groups import (
+    TEST,
+    fields_of,
+    ready,
+    with_blocks,
+    with_neighbours_grouped,
+    without_neighbours,
+)
+from tuner.data.ids import check_apart, find_groups, is_earth_engines, read_ids
+from tuner.data.joined import Tables, read_tables
+from tuner.data.labels import LabelCase, check_classes, unify
+from tuner.data.legend import read_legend
+from tuner.data.neighbours import Fields
+from tuner.data.places import Length, in_block_lengths, rough_places
 from tuner.data.samples import Samples
-from tuner.data.table import Table, read_table
 from tuner.errors import InputError, unknown
 from tuner.limits import MOST_SAMPLES
 from tuner.validation import split_commas
 
 Decimal = Literal[".", ","]
 Files = Path | list[Path]
+MaxSamples = Annotated[int | None, Field(ge=10, le=MOST_SAMPLES)]
 EXAMPLES = Path(__file__).parent / "examples"
 
 
@@ -51,7 +66,7 @@ class TableSource(Source):
     train: Files
     group: str | Literal[False] | None = None  # None looks for one; False says there is none
     features: Annotated[list[str] | None, BeforeValidator(split_commas)] = Field(None, min_length=1)
-    max_samples: int | None = Field(None, ge=10, le=MOST_SAMPLES)
+    max_samples: MaxSamples = None
 
 
 def example_data(name: str) -> dict[str, str]:
@@ -63,87 +78,130 @@ def example_data(name: str) -> dict[str, str]:
     return {file.stem: str(file) for file in files if file.suffix in (".csv", ".tif")}
 
 
-def read_features(table: Table, features: list[str], decimal: Decimal | None) -> Floats:
-    """The named columns, in that order, with NaN for empty cells."""
-    names = [table.require(name, "It is one of the features.") for name in features]
-    return NumberReader(table, names, decimal).matrix(names)
-
-
-def _choose_features(
-    table: Table, taken: list[str], labels: Array, decimal: Decimal | None
-) -> tuple[list[str], Floats, list[str]]:
-    reasons = {name: columns.named_reason(name) for name in table.columns if name not in taken}
-    reader = NumberReader(table, [name for name in reasons if not reasons[name]], decimal)
-    values = {name: reader.read(name) for name in reader.numeric}
-    for name, reason in reasons.items():
-        if reason is None:
-            reasons[name] = columns.value_reason(values[name], labels) if name in values else "text"
-    features = [name for name, reason in reasons.items() if reason is None]
-    left_out = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items() if reason)
-    if not features:
-        raise InputError(
-            f"{table.path} has no feature columns. Left out: {left_out or 'none'}. "
-            "Name the features with --features (data.features in a job file)."
-        )
-    notes = [f"Not used as features: {left_out}. --features overrides this."] if left_out else []
-    return features, np.column_stack([values[name] for name in features]), notes
-
-
-def _grouping(
-    source: TableSource, table: Table, label: str, labels: Array, earlier: list[str]
-) -> list[str]:
-    """The columns that give the groups. A test table uses the training table's if it has them."""
-    if earlier and all(map(table.find, earlier)):
-        return [table.require(name, "") for name in earlier]
-    if source.group and not earlier:
-        return [table.require(source.group, "Name the groups' column with --group.")]
-    return [] if source.group is False else columns.find_groups(table, label, labels)
-
-
-def _read(
-    source: TableSource, path: Path, features: list[str] | None, earlier: list[str]
-) -> tuple[Samples, list[str]]:
-    """A table's samples, and the columns that gave their groups."""
-    table = read_table(path, [source.label])
-    label = table.require(source.label, "Name the label's column with --label.")
-    labels = as_text(table.columns[label])
-    rows = np.flatnonzero(labels != "")
+def _labelled(source: TableSource, files: Files) -> tuple[Tables, Samples]:
+    """The rows that have a label, and their samples as yet without features or groups."""
+    tables = read_tables(files, [source.label], source.decimal)
+    labels = tables.text(tables.require(source.label, "Name the label's column with --label."))
+    rows, name = np.flatnonzero(labels != ""), tables.name
     if len(rows) == 0:
-        raise InputError(f"{path} has no rows with a label. It needs one row for each sample.")
-    notes = []
-    if len(rows) < len(labels):
-        notes.append(f"{path.name}: left out {len(labels) - len(rows)} rows without a label.")
-    table, labels = table.where(labels != ""), labels[rows]
-
-    grouping = _grouping(source, table, label, labels, earlier)
-    if grouping and not (source.group or earlier):
-        notes.append(
-            f"{path.name}: rows with the same {' and '.join(map(repr, grouping))} "
-            "are a group, which no split divides."
+        raise InputError(
+            f"{tables.parts[0].path} has no rows with a label. It needs one row for each sample."
         )
-    if features is None:
-        if len(set(labels)) == 1:  # any constant column would mirror the label
-            check_classes([labels[0]], len(labels), str(path))
-        features, x, more = _choose_features(table, [label, *grouping], labels, source.decimal)
-        notes += more
-    elif label in map(table.find, features):
-        raise InputError(f"The label {label!r} cannot be a feature too. Take it off the list.")
+    lost = len(labels) - len(rows)
+    notes = (f"{name}: left out {lost} rows without a label.",) if lost else ()
+    x = np.empty((len(rows), 0))
+    return tables.where(labels != ""), Samples(x, labels[rows], None, rows, [], True, name, notes)
+
+
+def _in_one_legend(source: TableSource, parts: list[Samples]) -> list[Array]:
+    """The labels as text by which the training and test samples can be compared."""
+    if not source.broad or len(parts) == 1:
+        return [part.labels for part in parts]
+    legend, found = read_legend(source.broad), []
+    for codes, labels in (pd.factorize(part.labels) for part in parts):
+        found.append(
+            np.array([legend.find(label) or str(label) for label in labels], object)[codes]
+        )
+    fine = set(map(str, pd.unique(parts[1].labels))) - set(legend.classes.values())
+    return [part.labels.astype(str).astype(object) for part in parts] if fine else found
+
+
+def _with_ids(
+    source: TableSource, sides: list[Tables], parts: list[Samples], names: list[str], pairs: Pairs
+) -> list[Samples]:
+    """Grouped by the columns `names`. Test tables that lack them may have their own."""
+    labels, chosen = _in_one_legend(source, parts), [names]
+    for side, part in zip(sides[1:], parts[1:], strict=True):
+        if names and all(map(side.find, names)):
+            chosen.append(names)
+        elif source.group is False:
+            chosen.append([])
+        else:
+            chosen.append(find_groups(side, source.label, part.labels, pairs))
+    groups: Sequence[Array | None]
+    if names and chosen[-1] == names:
+        groups = read_ids(sides, names, labels)
     else:
-        x = read_features(table, features, source.decimal)
-    groups = columns.group_names(table, grouping) if grouping else None
-    if source.blocks:
-        groups = f"{path.stem} " + table_blocks(table, groups, source.blocks, source.decimal)
-        notes.append(f"{path.name}: {len(set(groups)):,} blocks, which no split divides.")
-    return Samples(x, labels, groups, rows, features, True, path.name, tuple(notes)), grouping
+        groups = [
+            read_ids([side], found, [side_labels])[0] if found else None
+            for side, found, side_labels in zip(sides, chosen, labels, strict=True)
+        ]
+    if len(parts) > 1:
+        check_apart(groups, labels, [part.source for part in parts])
+    parts = [replace(part, groups=ids) for part, ids in zip(parts, groups, strict=True)]
+    for number, found in enumerate(chosen):
+        if found and not (source.group if number == 0 else found == names):
+            what = "polygon in " * is_earth_engines(found) + " and ".join(map(repr, found))
+            note = f"rows with the same {what} are a group, which no split divides."
+            parts[number] = parts[number].noted(note)
+    return parts
+
+
+def _with_features(
+    source: TableSource, sides: list[Tables], parts: list[Samples], xy: bool, places: Floats | None
+) -> tuple[list[Samples], list[str]]:
+    """The samples with their values, and the columns that give their groups."""
+    tables, train = sides[0], parts[0]
+    label, grouping = tables.require(source.label, ""), []
+    if source.group:
+        grouping = [tables.require(source.group, "Name the groups' column with --group.")]
+    elif source.group is None:
+        grouping = find_groups(tables, label, train.labels, place_pairs(xy))
+    if features := source.features:
+        if label in map(tables.find, features):
+            raise InputError(f"The label {label!r} cannot be a feature too. Take it off the list.")
+        x, notes = marked_fills(tables.features(features)), []
+    else:
+        if len(classes := pd.unique(train.labels).tolist()) == 1:
+            check_classes(classes, len(train), str(tables.parts[0].path))
+        reasons = named_reasons(tables.names, xy)
+        reasons = {name: why for name, why in reasons.items() if name not in (label, *grouping)}
+        groups = read_ids([tables], grouping, [train.labels])[0] if grouping else None
+        choice = choose_features(tables, reasons, train.labels, groups, places)
+        features, x, notes = choice.features, choice.x, choice.notes
+        if choice.area_id and source.group is None:
+            grouping = [choice.area_id]
+    filled = [replace(train, x=x, features=features, notes=(*train.notes, *notes))]
+    for side, test in zip(sides[1:], parts[1:], strict=True):
+        filled.append(replace(test, x=marked_fills(side.features(features)), features=features))
+    return filled, grouping
 
 
 def read_samples(source: TableSource, seed: int = 0) -> tuple[Samples, Samples | None]:
     """The training samples, and the test samples if there is a test table."""
-    train, grouping = _read(source, source.train, source.features, [])
-    parts = [train]
-    if source.test:
-        parts.append(_read(source, source.test, train.features, grouping)[0])
+    read = [_labelled(source, files) for files in (source.train, source.test) if files is not None]
+    sides, parts = [side for side, _ in read], [part for _, part in read]
     labels = source.unified([part.labels for part in parts])
-    parts = [replace(p, labels=own).without_gaps() for p, own in zip(parts, labels, strict=True)]
-    train = parts[0].capped(source.max_samples, seed) if source.max_samples else parts[0]
-    return train, parts[1] if source.test else None
+    parts = [replace(part, labels=unified) for part, unified in zip(parts, labels, strict=True)]
+    xy = measured_xy(sides[0], source.label, source.features)
+    pairs, count = place_pairs(xy), len(parts[0])
+    everywhere = rough_places([t for side in sides for t in side.parts], source.decimal, pairs)
+    trained = None if everywhere is None else everywhere[:count]
+    parts, grouping = _with_features(source, sides, parts, xy, trained)
+    whole = _with_ids(source, sides, parts, grouping, pairs)
+    parts = [part.without_gaps() for part in whole]
+
+    def kept(number: int, places: Floats) -> Floats:
+        return places[np.searchsorted(whole[number].rows, parts[number].rows)]
+
+    fields: list[Fields | None] = [None] * len(parts)
+    if everywhere is not None and source.group is not False:
+        places = np.split(everywhere, [count])[: len(parts)]
+        if source.test:
+            both = [kept(number, at) for number, at in enumerate(places)]
+            parts[1] = without_neighbours(*parts, both, _in_one_legend(source, parts))
+        for number, part in enumerate(parts):
+            fields[number] = fields_of(
+                part.groups, kept(number, places[number]), part.labels, part.x
+            )
+    for number, (side, found, prefix) in enumerate(zip(sides, fields, ("", TEST), strict=False)):
+        if source.blocks:
+            lengths = [in_block_lengths(t, source.blocks, source.decimal) for t in side.parts]
+            stems = [tables.parts[0].path.stem for tables in sides]
+            prefix = f"{prefix * (len(set(stems)) == 1)}{stems[number]} "
+            parts[number] = with_blocks(
+                parts[number], kept(number, np.vstack(lengths)), prefix, found
+            )
+        elif found:
+            parts[number] = with_neighbours_grouped(parts[number], found, prefix)
+    return ready(parts[0], parts[1] if source.test else None, source.max_samples, seed)

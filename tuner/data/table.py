@@ -2,14 +2,14 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from pathlib import Path
 from statistics import mode
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +18,7 @@ import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from tuner.arrays import Ints, Mask
+from tuner.data.layers import GEOMETRY, LAYERS, parquet_geometry, read_layer
 from tuner.errors import InputError, listed, unknown
 from tuner.files import existing, split_part
 from tuner.limits import LARGEST_TABLE, LARGEST_WORKBOOK, MOST_COLUMNS, check_limit
@@ -44,7 +45,8 @@ def mask(flags: Column) -> Mask:
 class Table:
     path: Path
     columns: dict[str, Column]
-    lines: Ints  # each row's number as a spreadsheet shows it
+    lines: Ints  # each row's number as a spreadsheet shows it, or a layer's feature ids
+    crs: str | None = None  # of the column GEOMETRY, if the file declares one
 
     def find(self, name: str) -> str | None:
         """The column's name as this table spells it."""
@@ -65,16 +67,20 @@ class Table:
         if keep.all():
             return self
         columns = {name: cells.filter(keep) for name, cells in self.columns.items()}
-        return Table(self.path, columns, self.lines[keep])
+        return replace(self, columns=columns, lines=self.lines[keep])
 
 
 def read_text(path: Path) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252."""
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=encodings).best()
-    if match is None:
+    from bs4 import UnicodeDammit
+
+    content = path.read_bytes()
+    if not content:  # which the library would log as undecodable
+        return ""
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None:
         raise InputError(f"{path} is not readable as text. Save it as UTF-8.")
-    return str(match)
+    return text
 
 
 def _from_rows(rows: Iterable[Sequence[str]]) -> list[Column]:
@@ -100,6 +106,18 @@ def _check_width(path: Path, columns: int) -> None:
     check_limit(
         columns, MOST_COLUMNS, f"{path} has {{}} columns", "It needs a row for each sample."
     )
+
+
+def _has_row_names(header: list[str], columns: list[Column], quoted: bool) -> bool:
+    """R writes a name before each row, in quotes by default, and no header cell for them."""
+    if not header or len(header) != len(columns) - 1:
+        return False
+    names, last = (pc.utf8_trim_whitespace(column) for column in (columns[0], columns[-1]))
+    names = names.filter(pc.not_equal(names, ""))
+    if pc.count_distinct(names).as_py() < len(names) or not mask(pc.not_equal(last, "")).any():
+        return False
+    counted = mask(pc.utf8_is_digit(names)).all()
+    return quoted or bool(counted and not re.search("(?i)(id|no|nr|index|row)$", header[0]))
 
 
 def _delimited(path: Path, expected: Collection[str]) -> list[Column]:
@@ -132,6 +150,15 @@ def _delimited(path: Path, expected: Collection[str]) -> list[Column]:
     if not ragged:
         return columns
     _check_width(path, max(map(len, ragged.values())))
+    for number, row in ragged.items():
+        quoted = any(line.startswith('"') for line in head[number + 1 : number + 2])
+        if (
+            number < HEAD
+            and _header_width([row], expected)
+            and _has_row_names(row, columns, quoted)
+        ):
+            row.insert(0, "")
+            break
     aside = np.zeros(len(body) + len(ragged), bool)
     aside[list(ragged)] = True
     order = np.where(aside, len(body) + np.cumsum(aside), np.cumsum(~aside)) - 1
@@ -179,6 +206,7 @@ def _sheet(path: Path, sheet: str | None, expected: Collection[str]) -> list[Col
             f"{path}: the sheets {listed(rivals)} could each be the table. "
             f"Name one after the file, as in {path.name}#{rivals[0]}"
         )
+    _check_width(path, max(map(len, sheets[best]), default=0))
     return _from_rows([_cell_text(cell) for cell in row] for row in sheets[best])
 
 
@@ -223,19 +251,31 @@ def named_as_table(path: Path) -> bool:
     return split_part(path)[0].suffix.lower() in TABLES
 
 
+def _parquet(path: Path, file: Path) -> Table:
+    stored = pyarrow.parquet.ParquetFile(file)
+    _check_width(path, stored.metadata.num_columns)
+    whole = stored.read()
+    columns = {name: whole[name].combine_chunks() for name in whole.column_names}
+    shapes, crs = parquet_geometry(stored.metadata.metadata)
+    if shapes in columns and GEOMETRY not in columns:
+        columns = {GEOMETRY if name == shapes else name: cells for name, cells in columns.items()}
+    return Table(path, columns, np.arange(1, len(whole) + 1), crs)
+
+
 def read_table(path: Path, expected: Collection[str]) -> Table:
-    """Read CSV, TSV, a workbook or Parquet. `expected` names columns that mark the header."""
+    """Read CSV, TSV, a workbook, Parquet or a layer. `expected` names columns of the header."""
     file, sheet = existing(path)
     suffix = file.suffix.lower()
     try:
         limit = LARGEST_WORKBOOK if suffix in WORKBOOKS else LARGEST_TABLE
         check_limit(file.stat().st_size, limit, f"{path} has {{}} bytes", "Split it into parts.")
         if suffix in PARQUET:
-            stored = pyarrow.parquet.ParquetFile(file)
-            _check_width(path, stored.metadata.num_columns)
-            whole = stored.read()
-            columns = {name: whole[name].combine_chunks() for name in whole.column_names}
-            return Table(path, columns, np.arange(1, len(whole) + 1))
+            return _parquet(path, file)
+        if suffix in LAYERS:
+            keys = set(map(name_key, expected))
+            layer = read_layer(file, sheet, lambda fields: len(keys & set(map(name_key, fields))))
+            _check_width(path, len(layer[0]))
+            return Table(path, *layer)
         cells = _sheet(file, sheet, expected) if suffix in WORKBOOKS else _delimited(file, expected)
     except (OSError, KeyError, csv.Error, pa.ArrowException, CalamineError) as error:
         raise InputError(f"{path} cannot be read as a table: {error}") from error

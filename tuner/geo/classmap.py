@@ -1,5 +1,6 @@
 """A raster of class codes, with the names and colours that it brings."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,21 @@ from tuner.limits import MOST_CLASSES
 
 NAME_TAG = "CLASS_"
 NO_CLASS = -1
+NO_DATA = ("nodata", "nodatavalue", "maskedpixels")  # at any code, without spaces or case
+BACKGROUND = "background"
+NO_LABEL = (  # only at code 0: elsewhere such a name may be a class of the map
+    *(BACKGROUND, "unclassified", "notclassified", "unlabelled", "unlabeled", "notlabelled"),
+    *("notlabeled", "nolabel", "noclass", "unassigned", "undefined", "none", "null", "fill"),
+)
+
+
+def _without_class(names: dict[int, str]) -> list[int]:
+    """The codes whose names say that they are no class."""
+    keys = {code: re.sub(r"[\W_]", "", name.casefold()) for code, name in names.items()}
+    codes = [code for code, key in keys.items() if key in NO_DATA]
+    # In a map of one thing, such as buildings, the background is the other class.
+    binary = keys.get(0) == BACKGROUND and len(keys) - len(codes) == 2
+    return codes + [0] * (keys.get(0) in NO_LABEL and not binary)
 
 
 class ClassMap:
@@ -24,10 +40,18 @@ class ClassMap:
             raise InputError(f"{path} has {self._raster.count} bands. A map of classes has one.")
         if grid and owner:
             self._raster.align(grid, owner)
-        self.grid, self.overview = grid or self._raster.grid, self._raster.overview
-        self._codes, self.counts = self._count()
-        self.codes: list[int] = self._codes.astype(np.int64).tolist()
+        self.grid = grid or self._raster.grid
         tags, names = self._raster.tags, self._raster.category_names()
+        found = self._count()
+        # A map of tuner's own has these tags, and all that they name are classes.
+        own_map = any(f"{NAME_TAG}{code:.0f}" in tags for code in found.index)
+        present = dict.fromkeys(found.index.astype(np.int64), "")
+        self._blank = [] if own_map else _without_class(present | names)
+        found = found[~found.index.isin(self._blank)]
+        if found.empty:
+            raise InputError(f"{self.path} has nothing but nodata within {self.grid.extent}.")
+        self._codes, self.counts = found.index, found.to_numpy(np.int64)
+        self.codes: list[int] = self._codes.astype(np.int64).tolist()
         names = {code: tags.get(f"{NAME_TAG}{code}", names.get(code, "")) for code in self.codes}
         self.names = {code: name.strip() or str(code) for code, name in names.items()}
         self.colours = {
@@ -35,6 +59,11 @@ class ClassMap:
             for code in self.codes
             if code in self._raster.colours
         }
+
+    def overview(self, shape: tuple[int, int]) -> Floats:
+        """Its codes at so many rows and columns, with NaN where there is no class."""
+        codes = self._raster.overview(shape)
+        return np.where(np.isin(codes, self._blank), np.nan, codes)
 
     @property
     def doubtful_zeros(self) -> float:
@@ -60,7 +89,7 @@ class ClassMap:
             "background, declare it as the file's nodata."
         ]
 
-    def _count(self) -> tuple[pd.Index, Ints]:
+    def _count(self) -> pd.Series:
         counts: pd.Series = pd.Series(dtype=np.int64)
         for strip in self.grid.strips():
             found = pd.Series(self._raster.read(strip).ravel()).value_counts()
@@ -70,10 +99,7 @@ class ClassMap:
                     f"{self.path} is not a map of classes: it holds {listed(counts.index, 3)}. "
                     f"A map has whole numbers, and at most {MOST_CLASSES} different ones."
                 )
-        if counts.empty:
-            raise InputError(f"{self.path} has nothing but nodata within {self.grid.extent}.")
-        counts = counts.sort_index()
-        return counts.index, counts.to_numpy(np.int64)
+        return counts.sort_index()
 
     def read(self, window: Window) -> Ints:
         """Each pixel's place in `codes`, or NO_CLASS."""

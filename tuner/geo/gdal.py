@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,15 @@ from tuner.files import split_part
 
 CACHE_BYTES = 256 * 2**20
 ALSO_VECTORS = ("GPKG", "KMLSUPEROVERLAY", "Rasterlite")  # by their files' names
+HDF4 = b"\x0e\x03\x13\x01"  # how such a file starts
 
 _filters = threading.RLock()
+
+
+def _is_hdf4(path: Path) -> bool:
+    with suppress(OSError), split_part(path)[0].open("rb") as file:
+        return file.read(len(HDF4)) == HDF4
+    return False
 
 
 @contextmanager
@@ -28,6 +35,12 @@ def reporting(path: Path, action: str = "read as a raster") -> Iterator[None]:
         with rasterio.Env(GDAL_VRT_WARP_USE_DATASET_RASTERIO=False):
             yield
     except (RasterioError, CPLE_BaseError, OSError) as error:
+        if _is_hdf4(path):
+            raise InputError(
+                f"{path} is HDF4, which rasterio's own GDAL cannot read. Convert it with a GDAL "
+                "that can, such as QGIS's or conda-forge's with libgdal-hdf4: "
+                f"`gdal_translate -sds {split_part(path)[0].name} bands.tif`."
+            ) from error
         cause = " ".join(str(error.__cause__ or error).split())
         raise InputError(f"{path} cannot be {action}: {cause}") from error
 
@@ -57,4 +70,4 @@ def is_raster(path: Path) -> bool:
             return bool(dataset.count or dataset.subdatasets)
     except InputError:
         driver = raster_driver_extensions().get(file.suffix.lower().lstrip("."))
-        return driver not in (None, *ALSO_VECTORS)
+        return driver not in (None, *ALSO_VECTORS) or _is_hdf4(file)

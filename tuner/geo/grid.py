@@ -103,6 +103,12 @@ class Grid:
         corners = other.corners_in(self)
         return bool(((corners >= -1) & (corners <= (self.width + 1, self.height + 1))).all())
 
+    def share_in(self, other: "Grid") -> float:
+        """The share of this grid's area that lies within `other`, to about a percent."""
+        places = other.to_pixels(self.place(self._lattice(NODES)), self.crs)
+        edge = np.array([other.width, other.height])
+        return float(((places >= -0.01) & (places <= edge + 0.01)).all(axis=1).mean())
+
     def covers_same(self, other: "Grid", pixels: float) -> bool:
         """Whether the corners of the two are within so many of `other`'s pixels."""
         return self.crs == other.crs and bool(

@@ -6,38 +6,43 @@ from pathlib import Path
 import numpy as np
 from rasterio.windows import Window
 
-from tuner.arrays import Ints, Mask
+from tuner.arrays import Floats, Mask
 from tuner.errors import InputError, listed
 from tuner.geo.dates import has_calendar
 from tuner.geo.grid import Grid
 from tuner.geo.layers import File, Layer, found_times
 from tuner.geo.raster import Raster
+from tuner.geo.roles import Clouds, known_clouds
 from tuner.geo.source import Gaps
 
 CLEAR = -1
 
 
 class Masks:
-    def __init__(self, paths: Sequence[Path], gaps: Gaps, grid: Grid, owner: Path) -> None:
-        self._rasters, self._gaps = [Raster(path) for path in paths], gaps
-        self.count = sum(raster.count for raster in self._rasters)
-        for raster in self._rasters:
+    def __init__(
+        self, paths: Sequence[Path], gaps: Gaps, grid: Grid, owner: Path, literal: bool = False
+    ) -> None:
+        self.rasters, self._gaps = [Raster(path, literal=literal) for path in paths], gaps
+        self.count = sum(raster.count for raster in self.rasters)
+        for raster in self.rasters:
             raster.align(grid, owner)
         self.notes = [
             f"{raster.path.name} covers only part of the scene. Check the clouds in the rest."
-            for raster in self._rasters
+            for raster in self.rasters
             if raster.warped and not raster.grid.holds(grid)
         ]
-        self._values = values = self._rasters[0].glance() if paths else np.zeros(0)
+        self._values = values = self.rasters[0].glance() if paths else np.zeros(0)
         if (values % 1).any():
             raise InputError(
                 f"{paths[0]} holds fractions, such as {values[values % 1 > 0][0]:.3g}. If they are "
                 "probabilities of cloud, save a mask of 0 and 1 at your threshold."
             )
         if not (gaps.mask_values or gaps.mask_bits or self._is_plain):
+            usual = known_clouds(f"{paths[0].name} {self.rasters[0].descriptions[0]}")
             raise InputError(
                 f"{paths[0]} holds {listed(map(int, values))}, not only 0 for clear and one "
                 "value for cloud. Say which hide a pixel: --mask-values or --mask-bits."
+                + (f" For such a band, {usual.option} is usual." if usual else "")
             )
 
     @property
@@ -47,9 +52,9 @@ class Masks:
     def check_inherited(self) -> None:
         """The values that named clouds in a model's mask may mean nothing in this one."""
         values = self._values.astype(np.int64)
-        if self._is_plain and len(values) > 1 and not self._hides(values).any():
+        if self._is_plain and len(values) > 1 and not self._hides(self._values).any():
             raise InputError(
-                f"{self._rasters[0].path} holds {listed(values.tolist())}, none of which was cloud "
+                f"{self.rasters[0].path} holds {listed(values.tolist())}, none of which was cloud "
                 "in the training scene's mask. Say which hide a pixel: --mask-values."
             )
 
@@ -63,8 +68,8 @@ class Masks:
             for time, place in zip(layer.times, layer.bands, strict=False)
         }
         dates = sorted(timeline, key=timeline.__getitem__)  # as the files have them
-        own = found_times([File(r.path.stem, r.descriptions) for r in self._rasters], 2)
-        name = self._rasters[0].path
+        own = found_times([File(r.path.stem, r.descriptions) for r in self.rasters], 2)
+        name = self.rasters[0].path
         if dates and all(own) and has_calendar(dates):
             known = {str(time)[:end]: m for end in (10, None) for m, time in enumerate(own)}
             masks = {date: known.get(date, known.get(date[:10], CLEAR)) for date in dates}
@@ -81,13 +86,12 @@ class Masks:
             )
         return [m for layer in layers for m in [masks[time] for time in layer.times] or [CLEAR]]
 
-    def _hides(self, codes: Ints) -> Mask:
+    def _hides(self, codes: Floats) -> Mask:
         if not (self._gaps.mask_values or self._gaps.mask_bits):
-            return np.asarray(codes != 0)
-        bits = sum(1 << bit for bit in set(self._gaps.mask_bits))
-        return np.asarray(np.isin(codes, self._gaps.mask_values) | (codes & bits != 0))
+            return np.asarray(codes.astype(np.int64) != 0)
+        return Clouds(tuple(self._gaps.mask_values), tuple(self._gaps.mask_bits)).hides(codes)
 
     def read(self, window: Window) -> list[Mask]:
         # A mask's nodata is a value like any other: programs declare it for clear or for cloud.
-        codes = (np.nan_to_num(raster.read(window), nan=raster.fill) for raster in self._rasters)
-        return [band for own in codes for band in self._hides(own.astype(np.int64))]
+        codes = (np.nan_to_num(raster.read(window), nan=raster.fill) for raster in self.rasters)
+        return [band for values in codes for band in self._hides(values)]

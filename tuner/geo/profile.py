@@ -25,6 +25,11 @@ class Profile(BaseModel):
     probes: list[int] = []
     fingerprint: str = ""
 
+    @property
+    def literal(self) -> bool:
+        """Whether it is of format 1, which took all of a scene's bands as they were stored."""
+        return bool(self.fingerprint) and not self.layers[0].among
+
     @cached_property
     def recipe(self) -> Recipe:
         return Recipe(self.layers, read_steps(self.features))

@@ -1,5 +1,6 @@
 """One raster file, read by window on any grid, with NaN wherever it has no value."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,39 +18,59 @@ from tuner.arrays import Floats
 from tuner.data.samples import usable
 from tuner.errors import InputError, listed, unknown
 from tuner.files import existing
+from tuner.geo.categories import category_names
+from tuner.geo.dates import DATE
 from tuner.geo.gdal import open_dataset, reporting
 from tuner.geo.grid import Grid, is_located
+from tuner.geo.truncation import check_whole
 
 GLANCE = 256  # rows and columns that show what kind of values a band holds
 OPAQUE_SHARE = 0.9
 USUAL_FILLS = (-9999.0, -32768.0)  # which programs write without declaring them
 
 
-def _dataset_name(path: Path) -> str:
-    """A NetCDF or HDF file holds several rasters, of which `file#name` picks one."""
-    file, part = existing(path)
+def _dataset_name(file: Path, part: str | None) -> tuple[str, str | None]:
+    """`file#name` picks one raster of a NetCDF or HDF5 file, or else a band, which is returned."""
     with open_dataset(file) as dataset:
-        if dataset.count and not part:
-            return str(file)
         parts = {name.rpartition(":")[2].strip('"/'): name for name in dataset.subdatasets}
+        if dataset.count and part not in parts:
+            return str(file), part
     if part is None:
-        raise InputError(f"{path} holds the rasters {listed(parts)}. Name each as {file.name}#name")
+        raise InputError(f"{file} holds the rasters {listed(parts)}. Name each as {file.name}#name")
     if part not in parts:
         raise InputError(f"{file}: {unknown('raster', part, parts)}")
-    return str(parts[part])
+    return str(parts[part]), None
+
+
+def _band_numbers(file: Path, dataset: Any, part: str) -> list[int]:
+    """The band of that number, or those of that name, which may stand at several dates."""
+    texts = [(text or "").strip() for text in dataset.descriptions]
+    for names in texts, [DATE.sub("", text).strip(" _-.") for text in texts]:
+        if found := [n for n, name in enumerate(names, 1) if name.casefold() == part.casefold()]:
+            return found
+    if part.isdecimal() and 1 <= int(part) <= dataset.count:
+        return [int(part)]
+    variables = {dataset.tags(number).get("NETCDF_VARNAME") for number in dataset.indexes}
+    if variables == {part}:
+        return list(dataset.indexes)
+    choices = [text or str(number) for number, text in enumerate(texts, 1)]
+    raise InputError(f"{file}: {unknown('band', part, choices)}")
 
 
 class Raster:
-    def __init__(self, path: Path, fills: Sequence[float] = ()) -> None:
-        """`fills` mean no value in a band that declares no nodata."""
+    def __init__(self, path: Path, fills: Sequence[float] = (), literal: bool = False) -> None:
+        """`fills` mean no value in a band that declares no nodata. `literal` is as for a Scene."""
         self.path = path
+        self.file, part = existing(path)
         with reporting(path):
-            self._name = _dataset_name(path)
+            self._name, part = _dataset_name(self.file, part)
             with open_dataset(self._name) as dataset:
                 self._describe(dataset, fills)
-                if self.alpha_tagged:
+                check_whole(self.file, dataset)
+                self._choose_bands(dataset, part, literal)
+                if self.tagged_alpha:
                     self._untag(dataset)
-        self._target = self.grid
+        self.target = self.grid
         self._idle: list[Any] = []
 
     def _describe(self, dataset: Any, fills: Sequence[float]) -> None:
@@ -63,30 +84,55 @@ class Raster:
         self.grid = Grid(dataset.crs, dataset.transform, dataset.width, dataset.height)
         self.block: tuple[int, int] = dataset.block_shapes[0]
         self.tags: dict[str, str] = dataset.tags()
-        colours = dataset.colorinterp
-        self.colours = dataset.colormap(1) if colours[0] == ColorInterp.palette else {}
-        self.alpha_tagged = colours[-1] == ColorInterp.alpha and dataset.count > 1
-        self.has_alpha = self.alpha_tagged and self._is_transparency()
-        self.count: int = dataset.count - self.has_alpha
-        self.descriptions = [(text or "").strip() for text in dataset.descriptions[: self.count]]
-        self._nodata = [fills if own is None else [own] for own in dataset.nodatavals]
-        self.declares_nodata = self.has_alpha or any(own is not None for own in dataset.nodatavals)
+        self._nodata = [fills if value is None else [value] for value in dataset.nodatavals]
         self.fill = dataset.nodata if abs(dataset.nodata or np.inf) < 2**32 else 0
         self._scaling = list(zip(dataset.scales, dataset.offsets, strict=True))
         self._dtypes = dataset.dtypes
         self._own_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        header = {key.lower(): value for key, value in dataset.tags(ns="ENVI").items()}
+        flags = re.findall(r"\d[\d.eE+-]*", header.get("bbl", ""))  # ENVI's bad band list
+        self._bad = {n for n, flag in enumerate(flags, 1) if re.fullmatch(r"[0.]+([eE].*)?", flag)}
+
+    def _choose_bands(self, dataset: Any, part: str | None, literal: bool) -> None:
+        """Bands are numbered from 1, as in the file."""
+        texts = {n: (text or "").strip() for n, text in enumerate(dataset.descriptions, 1)}
+        colours = dict(enumerate(dataset.colorinterp, 1))
+        chosen = _band_numbers(self.file, dataset, part) if part and not literal else []
+        others = [n for n in list(texts)[-1 if literal else 0 :] if len(texts) > 1]
+        self.tagged_alpha = [n for n in others if colours[n] == ColorInterp.alpha]
+        tagged = set(self.tagged_alpha) - set(chosen)
+        named = {n for n in others if texts[n].casefold() == "alpha" and not literal} - set(chosen)
+        self.alphas = [
+            number
+            for number in sorted(tagged | named)
+            if number in tagged & named or self._is_transparency(number, literal)
+        ]
+        # An alpha band that is not the last keeps its place, so that the rest keep their numbers.
+        self.numbers = chosen or list(texts)[: -1 if dataset.count in self.alphas else None]
+        self.count, first = len(self.numbers), self.numbers[0]
+        self.descriptions = [texts[number] for number in self.numbers]
+        self.dtype: str = self._dtypes[first - 1]
+        self.colours = dataset.colormap(first) if colours[first] == ColorInterp.palette else {}
+        self.declares_nodata = bool(self.alphas) or set(dataset.nodatavals) != {None}
+
+    def declares_scale(self, band: int) -> bool:
+        return bool(self._scaling[self.numbers[band] - 1] != (1, 0))
+
+    def is_bad(self, band: int) -> bool:
+        return self.numbers[band] in self._bad
 
     def _unreduced(self) -> Any:
         """Without its overviews, which may hold averages, or lie in any other file."""
         return open_dataset(self._name, OVERVIEW_LEVEL="NONE")
 
-    def _is_transparency(self) -> bool:
+    def _is_transparency(self, number: int, literal: bool) -> bool:
         """Programs tag any fourth band as alpha. A real one is opaque nearly wherever it is set."""
         with self._unreduced() as dataset:
-            values = dataset.read(dataset.count, out_shape=self._glance_shape)
-        return bool((values >= 255).any()) and bool(
-            (values == values.max()).sum() >= OPAQUE_SHARE * (values > 0).sum()
-        )
+            values = dataset.read(number, out_shape=self._glance_shape)
+        values = values[values > 0]
+        if not len(values) or (literal and values.max() < 255):
+            return False
+        return bool(np.mean(values == values.max()) >= OPAQUE_SHARE)
 
     def _untag(self, dataset: Any) -> None:
         """Read through a copy without the tag, or warping would mask by that band."""
@@ -100,27 +146,27 @@ class Raster:
     def _glance_shape(self) -> tuple[int, int]:
         return min(GLANCE, self.grid.height), min(GLANCE, self.grid.width)
 
-    def overview(self, shape: tuple[int, int]) -> Floats:
-        """The first band's own values at so many rows and columns, with NaN for nodata."""
+    def overview(self, shape: tuple[int, int], band: int = 0) -> Floats:
+        """A band's own values at so many rows and columns, with NaN for nodata."""
         with reporting(self.path), self._unreduced() as dataset:
-            values = dataset.read(1, out_shape=shape, masked=True)
+            values = dataset.read(self.numbers[band], out_shape=shape, masked=True)
         return np.asarray(values.astype(np.float64).filled(np.nan))
 
-    def glance(self) -> Floats:
-        """The distinct values among some pixels from all over the first band."""
-        values = self.overview(self._glance_shape)
+    def glance(self, band: int = 0) -> Floats:
+        """The distinct values among some pixels from all over a band."""
+        values = self.overview(self._glance_shape, band)
         return np.unique(values[np.isfinite(values)])
 
     def category_names(self) -> dict[int, str]:
         """rasterio has no call for these, but a virtual copy lists them."""
         with reporting(self.path), open_dataset(self._name) as dataset, MemoryFile() as copy:
             rasterio.shutil.copy(dataset, copy.name, driver="VRT")
-            entries = ElementTree.fromstring(copy.read()).findall("*/CategoryNames/Category")
-        return {code: entry.text for code, entry in enumerate(entries) if entry.text}
+            bands = ElementTree.fromstring(copy.read()).findall("VRTRasterBand")
+        return category_names(bands[self.numbers[0] - 1], self.file)
 
     @property
     def warped(self) -> bool:
-        return self._target is not self.grid
+        return self.target is not self.grid
 
     def align(self, grid: Grid, owner: Path) -> None:
         """Read on `grid` from now on, which is that of the file `owner`."""
@@ -141,7 +187,7 @@ class Raster:
                 f"{self.path} lies outside {owner.name}: it covers {own.extent}, and the other "
                 f"{grid.extent}. Give files of one area, and mosaic tiles first."
             )
-        self._target, self._idle = grid, []
+        self.target, self._idle = grid, []
 
     @contextmanager
     def _handle(self) -> Iterator[Any]:
@@ -152,24 +198,26 @@ class Raster:
             handle = open_dataset(self._name)
             if self.warped:
                 exact = np.result_type(np.float32, *self._dtypes).name
-                target = {k: getattr(self._target, k) for k in Grid.__dataclass_fields__}
+                target = {k: getattr(self.target, k) for k in Grid.__dataclass_fields__}
                 handle = WarpedVRT(handle, **target, dtype=exact, nodata=np.nan)
         yield handle
         self._idle.append(handle)
 
-    def read(self, window: Window, out: Floats | None = None) -> Floats:
+    def read(
+        self, window: Window, out: Floats | None = None, bands: Sequence[int] | None = None
+    ) -> Floats:
         """(band, row, column), with the file's own scale and offset applied."""
-        out = np.empty((self.count, window.height, window.width)) if out is None else out
+        numbers = self.numbers if bands is None else [self.numbers[band] for band in bands]
+        out = np.empty((len(numbers), window.height, window.width)) if out is None else out
         with reporting(self.path), self._handle() as handle:
             mixed = len(set(handle.dtypes)) > 1
-            raw = [handle.read(b, window=window) for b in handle.indexes] if mixed else None
-            raw = raw or handle.read(window=window)
-            hidden = raw[-1] == 0 if self.has_alpha else None
+            raw = [handle.read(number, window=window) for number in numbers] if mixed else None
+            raw = raw or handle.read(numbers, window=window)
+            shown = [handle.read(number, window=window) > 0 for number in self.alphas]
             if self._own_mask and not self.warped:
-                hidden = handle.read_masks(1, window=window) == 0
-        for band, values, nodata, (scale, offset) in zip(
-            out, raw, self._nodata, self._scaling, strict=False
-        ):
+                shown.append(handle.read_masks(1, window=window) > 0)
+        for band, values, number in zip(out, raw, numbers, strict=True):
+            nodata, (scale, offset) = self._nodata[number - 1], self._scaling[number - 1]
             band[:] = values
             if values.dtype.kind == "f":
                 band[~usable(values)] = np.nan
@@ -179,6 +227,6 @@ class Raster:
             if (scale, offset) != (1, 0):
                 band *= scale
                 band += offset
-        if hidden is not None:
-            out[:, hidden] = np.nan
+        for seen in shown:
+            out[:, ~seen] = np.nan
         return out

@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from tuner.arrays import Array, Floats, Ints
+from tuner.data.groups import with_copies_grouped
 from tuner.data.samples import Samples, feature_matrix, from_arrays, usable
 from tuner.errors import InputError, unknown
 from tuner.evaluation.evaluator import Evaluator
@@ -88,7 +89,7 @@ def cross_validate(
     `grid` is a job's `space` with lists; what it leaves out is the baseline's. `options` are
     a job's `model`, `metric`, `folds`, `seed`, `workers` and `memory`.
     """
-    task = _task(from_arrays(X, y, groups), grid, scale, options)
+    task = _task(with_copies_grouped(from_arrays(X, y, groups)), grid, scale, options)
     job, rows, members = task.job, np.arange(len(task.codes)), task.samples.group_codes()
     folds = make_folds(task.codes, members, job.fold_count, job.seed)
     left_out = members if job.folds == LEAVE_ONE_OUT else None

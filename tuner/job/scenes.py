@@ -43,7 +43,10 @@ def open_scene(
 
     `given` are keys of `Gaps`, where this scene's differ from the training scene's.
     """
-    profile, source = result.model().profile, job_source(result)
+    model, source = result.model(), job_source(result)
+    profile, typical = model.profile, model.profile.typical
+    if not any(typical) and model.novelty:  # a table whose columns were not standardised
+        typical = [float(model.novelty.references.mean())] * len(typical)
     files = expand(image) if image else source.image if source else []
     if not files:
         raise InputError("Give the table, or the files of the scene, to predict.")
@@ -52,13 +55,13 @@ def open_scene(
     gaps, inherited = _gaps(profile.gaps, given, mask)
 
     def opened(masks: Sequence[Path]) -> Scene:
-        scene = Scene(files, masks, gaps, dates, profile.layers)
+        scene = Scene(files, masks, gaps, dates, profile.layers, profile.literal)
         try:
-            scene.match(profile.layers, profile.named)
+            scene.match(profile.layers, profile.named, typical)
         except InputError:
             if not force:
                 raise
-            scene.match(profile.layers, by_name=False)
+            scene.match(profile.layers, False, typical)
         return scene
 
     scene = opened(expand(mask or ()))
@@ -66,8 +69,10 @@ def open_scene(
     if inherited and not (source and expand(mask or (), Path.cwd()) == source.mask):
         scene.masks.check_inherited()
     if profile.masked and not mask:
-        if same and source and all(path.exists() for path in source.mask):
+        if same and source and source.mask and all(split_part(m)[0].exists() for m in source.mask):
             return opened(source.mask), True
+        if scene.masked:  # by a quality band of its own
+            return scene, same
         if any(layer.times for layer in profile.layers) and not force:
             raise InputError(
                 f"The model was trained on a series with its clouds masked. Give the masks of "

@@ -1,21 +1,29 @@
 """The small jobs on tables: reading one, predicting one, and comparing the labels in one."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tuner.arrays import Array
-from tuner.data.columns import find_groups, group_names, named_reason
+from tuner.arrays import Array, Floats
+from tuner.data.columns import KEPT_BY_TOOLS, named_reasons
+from tuner.data.fills import marked_fills
+from tuner.data.ids import find_groups, read_ids
+from tuner.data.joined import Tables
 from tuner.data.labels import LabelCase, as_text, unify
-from tuner.data.source import Decimal, TableSource, read_features, read_samples
-from tuner.data.table import name_key, read_table
-from tuner.data.writing import check_format, write_table
+from tuner.data.layers import GEOMETRY
+from tuner.data.numbers import is_text
+from tuner.data.places import table_shapes
+from tuner.data.source import Decimal, TableSource, read_samples
+from tuner.data.table import PARQUET, Column, Table, mask, name_key, read_table
+from tuner.data.writing import DELIMITERS, check_format, write_tables
 from tuner.errors import InputError, listed
-from tuner.files import check_outputs
+from tuner.files import Paths, check_outputs, expand
 from tuner.result.findings import Findings
 from tuner.result.model import UNUSABLE, Model
 from tuner.validation import validated
@@ -23,14 +31,31 @@ from tuner.validation import validated
 logger = logging.getLogger(__name__)
 
 
-def read_labelled(path: str | Path, **options: Any) -> tuple[pd.DataFrame, Array, Array | None]:
+def read_labelled(path: Paths, **options: Any) -> tuple[pd.DataFrame, Array, Array | None]:
     """A table's features, labels and groups as a job reads them. `options` are keys of `data`."""
     for key in options.keys() & {"test", "broad"}:
         raise InputError(f"{key} is for a job. This reads one table as it is.")
-    samples = read_samples(validated(TableSource, {**options, "train": path}))[0]
+    samples = read_samples(validated(TableSource, {**options, "train": expand(path)}))[0]
     for note in samples.notes:
         logger.warning(note)
     return pd.DataFrame(samples.x, columns=samples.features), samples.labels, samples.groups
+
+
+def _copied(table: Table, values: dict[str, Floats], out: Path) -> dict[str, Column]:
+    """The table's columns for the file `out`. `values` are those that were read as numbers.
+
+    Text becomes numbers where the format has them, or lacks a decimal comma, and no cell is lost.
+    """
+    columns, suffix = dict(table.columns), out.suffix.lower()
+    for name, numbers in values.items():
+        if is_text(cells := columns[name]):
+            whole = (np.isfinite(numbers) | ~mask(pc.not_equal(cells, ""))).all()
+            if whole and (suffix not in DELIMITERS or mask(pc.match_substring(cells, ",")).any()):
+                columns[name] = pa.array(numbers, from_pandas=True)
+    if GEOMETRY in columns and not is_text(columns[GEOMETRY]) and suffix not in PARQUET:
+        shapes = table_shapes(table, None)[0]
+        columns[GEOMETRY] = pa.array([None if shape is None else shape.wkt for shape in shapes])
+    return columns
 
 
 def predict_table(
@@ -40,31 +65,34 @@ def predict_table(
     probabilities: Path | None = None,
     decimal: Decimal | None = None,
     workers: int | None = None,
+    inputs: Sequence[Path] = (),
 ) -> int:
-    """Write the table with one more column, `predicted`. Returns the number of rows."""
+    """Write the table with one more column, `predicted`. Returns the number of rows.
+
+    `inputs` are further files that no output may replace.
+    """
     outputs = list(filter(None, [out, probabilities]))
     for output in outputs:
         check_format(output)
-    check_outputs(outputs, [path])
+    check_outputs(outputs, [path, *inputs])
     table = read_table(path, model.inputs)
-    x = read_features(table, model.inputs, decimal)
-    features = model.columns(x)
+    x = Tables([table], decimal).features(model.inputs)
+    features = model.columns(marked_fills(x))
     codes = model.on_threads(model.block_codes, features, workers)
     if blank := int((codes == UNUSABLE).sum()):
         logger.warning(f"{blank:,} of {len(x):,} rows lack a value, so their prediction is blank.")
-    numbers = {
-        table.find(name): pa.array(x[:, f], from_pandas=True) for f, name in enumerate(model.inputs)
-    }
-    columns = {name: numbers.get(name, cells) for name, cells in table.columns.items()}
+    spelt = (table.require(name, "") for name in model.inputs)
+    columns = _copied(table, dict(zip(spelt, x.T, strict=True)), out)
     name = "predicted"
     while name in columns:
         name += "_new"
     columns[name] = pa.array(model.classes).take(pa.array(codes, mask=codes == UNUSABLE))
+    written = {out: columns}
     if probabilities:
         chances = model.on_threads(model.block_probabilities, features, workers).T
         by_class = zip(model.classes, chances, strict=True)
-        write_table({str(c): pa.array(p, from_pandas=True) for c, p in by_class}, probabilities)
-    write_table(columns, out)
+        written[probabilities] = {str(c): pa.array(p, from_pandas=True) for c, p in by_class}
+    write_tables(written)
     return len(x)
 
 
@@ -84,23 +112,24 @@ def compare_table(
     others = set(table.columns) - {reference, group, table.find("row"), table.find("group")}
     labels = {name: as_text(cells) for name, cells in table.columns.items() if name in others}
     known = set(map(name_key, set(truth))) - {""}
+    reasons = named_reasons(table.columns, measured_xy=False)
     foreign = [
         name
         for name, own in labels.items()
-        if named_reason(name) or not known & set(map(name_key, set(own)))
+        if reasons[name] not in (None, KEPT_BY_TOOLS) or not known & set(map(name_key, set(own)))
     ]
     labels = {name: own for name, own in labels.items() if name not in foreign}
     if not labels:
         raise InputError(f"{path} has no other column with labels like those of {reference!r}.")
     if foreign:
         logger.warning(f"Not compared, as they do not hold a model's labels: {listed(foreign)}.")
-    grouping = [group] if group else find_groups(table, reference, truth)
+    grouping = [group] if group else find_groups(Tables([table]), reference, truth)
     whole = np.all([own != "" for own in (truth, *labels.values())], axis=0)
     if not whole.any():
         raise InputError(f"{path} has no row with a label in every column.")
     if not whole.all():
         logger.warning(f"Left out {(~whole).sum():,} of {len(whole):,} rows for empty cells.")
-    groups = group_names(table, grouping)[whole] if grouping else None
+    groups = read_ids([Tables([table])], grouping, [truth])[0][whole] if grouping else None
     if groups is not None and any(groups):
         logger.warning(f"Rows with the same {listed(grouping)} are tested as one group.")
     truth, *predicted = unify([own[whole] for own in (truth, *labels.values())], label_case)

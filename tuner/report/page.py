@@ -32,7 +32,7 @@ def _templates() -> Environment:
 
 
 def _summary(result: Result) -> dict[str, Any]:
-    ends = (end for model in result.models.values() for end in model.test.interval)
+    ends = (end for model in result.models.values() for end in model.test.interval or ())
     strategies = dict.fromkeys(trial.strategy for trial in result.trials)
     return {
         "result": result,
@@ -65,7 +65,7 @@ def page_html(result: Result) -> str:
         .render(
             _summary(result),
             rival=rival,
-            pairs=sheets.mcnemar(pairs, result.best.test),
+            pairs=sheets.tests_of(result, pairs),
             f1=Axis.around("F1", (f1 for f1 in scores if f1 is not None)),
             confusions=confusions,
             landscapes=charts.landscapes(result),

@@ -8,8 +8,7 @@ from pydantic import Field
 from tuner.arrays import Floats
 from tuner.errors import InputError
 from tuner.geo.features.step import Band, Image, Images, Step
-
-BRIGHTEST_REFLECTANCE = 2.0
+from tuner.geo.roles import BRIGHTEST_REFLECTANCE
 
 
 def _quotient(above: Floats, below: Floats) -> Floats:
@@ -20,9 +19,28 @@ def _quotient(above: Floats, below: Floats) -> Floats:
 
 class _Index(Step):
     name: str | None = None
+    offset: float | None = Field(None, allow_inf_nan=False)  # added to both bands first
+
+    @property
+    def _roles(self) -> list[str]:
+        return [key for key, field in type(self).model_fields.items() if field.annotation == Band]
+
+    @property
+    def named_bands(self) -> list[Band]:
+        return [getattr(self, role) for role in self._roles]
+
+    def in_units_of(self, images: Images) -> Self:
+        layers = images.origins(self.named_bands)
+        if layers and all(layer.scaled for layer in layers):  # which must not be done twice
+            known = {"offset": None, "scale": 1.0}
+            return self.model_copy(update={k: known[k] for k in known.keys() & dict(self)})
+        doubt = next((layer.doubt for layer in layers if layer.doubt), "")
+        if doubt and (self.offset is None or any(layer.scaled for layer in layers)):
+            raise InputError(f"{self.kind} depends on the bands' offset. {doubt}")
+        return self
 
     def operands(self, images: Images) -> tuple[Image, Image]:
-        roles = [key for key, field in type(self).model_fields.items() if field.annotation == Band]
+        roles = self._roles
         example = ", ".join(f"{role}: BAND" for role in roles)
         remedy = f"Say which bands to use, as in {self.kind}: {{{example}}}."
         first, second = (images.find(getattr(self, role), remedy) for role in roles)
@@ -39,7 +57,8 @@ class _Index(Step):
     def apply(self, images: Images) -> list[Image]:
         a, b = self.operands(images)
         name = self.name or self.title(a.name, b.name)
-        return [Image(name, self.formula(a.values, b.values), a.times)]
+        values = (image.values + self.offset if self.offset else image.values for image in (a, b))
+        return [Image(name, self.formula(*values), a.times)]
 
 
 class _Difference(_Index):

@@ -90,7 +90,25 @@ def _split(layers: Sequence[Layer], patches: Floats) -> Images:
     """The patches stand one below the other; their margins keep them apart."""
     stack = patches.reshape(len(patches), -1, patches.shape[-1])
     parts = np.split(stack, np.cumsum([len(layer.bands) for layer in layers])[:-1])
-    return Images([Image(own.name, v, own.times) for own, v in zip(layers, parts, strict=True)])
+    pairs = zip(layers, parts, strict=True)
+    return Images([Image(layer.name, values, layer.times) for layer, values in pairs], layers)
+
+
+def _blank(layers: Sequence[Layer]) -> Images:
+    return _split(layers, np.ones((sum(len(layer.bands) for layer in layers), 1, 1, 1)))
+
+
+def _steps_on(images: Images, written: Sequence[Any]) -> list[Step]:
+    """A band that is named ndvi is meant by that word."""
+    return read_steps([{BANDS: w} if isinstance(w, str) and images.get(w) else w for w in written])
+
+
+def named_layers(layers: Sequence[Layer], written: Sequence[Any]) -> list[Layer]:
+    """The layers that the features ask for, by name or by number."""
+    images = _blank(layers)
+    bands = (band for step in _steps_on(images, written) for band in step.named_bands)
+    names = {image.name for band in bands if (image := images.get(band))}
+    return [layer for layer in layers if layer.name in names]
 
 
 def _apply(step: Step, images: Images) -> list[Image]:
@@ -140,16 +158,13 @@ class Recipe:
         cls, layers: Sequence[Layer], written: Sequence[Any], sample: Callable[[int], Floats]
     ) -> "Recipe":
         """`sample` gives patches of the scene with a margin. It is called only if need be."""
-        own = _split(layers, np.ones((sum(len(layer.bands) for layer in layers), 1, 1, 1)))
-        # A band that is named ndvi is meant by that word.
-        steps = read_steps(
-            [{BANDS: w} if isinstance(w, str) and own.get(w) else w for w in written]
-        )
+        blank = _blank(layers)
+        steps = [step.in_units_of(blank) for step in _steps_on(blank, written)]
         margin = sum(step.margin for step in steps)
         images = cache(lambda: _split(layers, sample(margin)))
         for number, step in enumerate(steps):
             if step.needs_sample:
-                sampled = Images(images().bands)
+                sampled = Images(images().bands, layers)
                 for earlier in steps[:number]:
                     _apply(earlier, sampled)
                 steps[number] = step.settled(sampled)

@@ -11,7 +11,7 @@ from tuner.arrays import Floats
 from tuner.errors import InputError, unknown
 from tuner.geo.dates import day_numbers
 from tuner.geo.features.smoothing import interpolate
-from tuner.geo.layers import band_key, column_names
+from tuner.geo.layers import Layer, band_key, column_names
 
 Band = int | str  # a name, or a number from 1
 
@@ -44,8 +44,11 @@ class Image:
 class Images:
     """The scene's own layers, and those that earlier steps made of them."""
 
-    def __init__(self, bands: list[Image]) -> None:
-        self.bands = bands
+    def __init__(self, bands: list[Image], layers: Sequence[Layer] = ()) -> None:
+        """`layers` are those of the `bands`."""
+        self.bands, self.layers = bands, layers
+        numbers = [layer.number for layer in layers if layer.number] or range(1, len(bands) + 1)
+        self._numbered = dict(zip(numbers, bands, strict=True))
         self.made: list[Image] = []
 
     def get(self, band: Band) -> Image | None:
@@ -53,9 +56,20 @@ class Images:
         found = [i for i in known if i.name == band] or [
             i for i in known if band_key(i.name) == key
         ]
-        if not found and isinstance(band, int) and 1 <= band <= len(self.bands):
-            return self.bands[band - 1]
+        if not found and isinstance(band, int):
+            return self._numbered.get(band)
         return found[0] if found else None
+
+    def origins(self, bands: Sequence[Band] | None) -> list[Layer]:
+        """The layers that these are, or that they were smoothed or pooled from."""
+        if bands is None:
+            return list(self.layers)
+        names = [image.name if (image := self.get(band)) else str(band) for band in bands]
+        return [
+            layer
+            for layer in self.layers
+            if any(f"{name} ".startswith(f"{layer.name} ") for name in names)
+        ]
 
     def find(self, band: Band, remedy: str = "") -> Image:
         if image := self.get(band):
@@ -78,6 +92,14 @@ class Step(BaseModel):
     @property
     def margin(self) -> int:
         return 0
+
+    @property
+    def named_bands(self) -> list[Band]:
+        return getattr(self, "bands", None) or []
+
+    def in_units_of(self, images: Images) -> Self:
+        """The step as it suits what is known of the bands' scale and offset."""
+        return self
 
     @property
     def needs_sample(self) -> bool:

@@ -13,6 +13,7 @@ Measure = Literal["contrast", "correlation", "asm", "homogeneity", "entropy"]
 Angle = Literal[0, 45, 90, 135]
 MEASURES = get_args(Measure)
 WIDEST = 101
+LARGEST_SCALED = 400  # no reflectance, and no temperature in kelvin, is above it
 TAILS = 1, 99  # percentiles of the scene, between which the grey levels are spread
 
 
@@ -62,6 +63,15 @@ class Glcm(Step):
     @property
     def margin(self) -> int:
         return self.window // 2
+
+    def in_units_of(self, images: Images) -> Self:
+        scaled = [layer.name for layer in images.origins(self.bands) if layer.scaled]
+        if scaled and self.range and np.reshape(self.range, (-1, 2))[:, 1].min() > LARGEST_SCALED:
+            raise InputError(
+                f"glcm: {scaled[0]} is scaled by its product's metadata, and lies far below the "
+                "top of this range. Give the range as reflectance, or leave it out."
+            )
+        return self
 
     @property
     def needs_sample(self) -> bool:

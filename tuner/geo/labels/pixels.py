@@ -1,6 +1,6 @@
 """Labelled pixels, and a seeded choice among them when there are too many."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -49,7 +49,7 @@ class Labels(Protocol):
     def settle(self, pixels: Pixels) -> tuple[Pixels, Array]:
         """After the last strip: the pixels with their final units, and each one's group."""
 
-    def shapes(self, pixels: Pixels) -> tuple[Ints, Array]:
+    def shapes(self, pixels: Pixels) -> tuple[Array, Array]:
         """The id and the outline of each distinct unit, in the units' order."""
 
     @property
@@ -103,10 +103,10 @@ def labelled_pixels(
     most: int,
     seed: int,
     watch: Watch,
-    avoid: Labels | None = None,
+    avoid: Callable[[Window], Ints] | None = None,
     floor: bool = False,
 ) -> Drawn:
-    """At most `most` of the labels' pixels that `avoid` does not cover."""
+    """At most `most` of the labels' pixels but for the positions that `avoid` gives for a strip."""
     shared, strips, name = 0, grid.strips(), labels.path.name
 
     def parts() -> Iterator[Pixels]:
@@ -114,7 +114,7 @@ def labelled_pixels(
         for strip in watched(strips, len(strips), "placing labels", watch):
             part = labels.pixels(strip)
             if avoid and len(part.codes):
-                taken = np.isin(part.positions, avoid.covered(strip))
+                taken = np.isin(part.positions, avoid(strip))
                 shared, part = shared + int(taken.sum()), part.take(~taken)
             yield part
 

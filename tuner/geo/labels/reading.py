@@ -1,7 +1,7 @@
-"""A file of labels, of whichever kind, with its classes named as the job asks."""
+"""Files of labels, of whichever kind, with their classes named as the job asks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +12,17 @@ from tuner.data.columns import group_names
 from tuner.data.labels import WHOLE, LabelCase, as_text, unify
 from tuner.data.legend import Legend
 from tuner.errors import InputError, unknown
+from tuner.files import Paths, expand
 from tuner.geo.classmap import ClassMap
 from tuner.geo.grid import Grid
 from tuner.geo.labels.fields import FieldLabels
+from tuner.geo.labels.joined import JoinedLabels
 from tuner.geo.labels.pixels import Labels
 from tuner.geo.labels.shapes import ShapeLabels
-from tuner.geo.vectors import holds_vectors, read_vectors
+from tuner.geo.vectors import Vectors, holds_vectors, joined, read_vectors
 
 NONE = "none"  # to ignore, which says that a raster's 0 is a class
+SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx", ".qmd", ".qpj")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Reading:
     legend: Legend | None = None
     label_case: LabelCase | None = None
     decimal: str | None = None
+    crs_only_if_lacking: bool = False  # since another of the job's files is in want of `crs`
+    join_touching: bool = False  # as splits need
     codes: dict[str, int] = field(default_factory=dict)
     colours: dict[str, str] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)
@@ -91,22 +96,58 @@ def _open_raster(path: Path, grid: Grid, owner: Path, reading: Reading, strict: 
     return FieldLabels(source, classes, reading.shrink)
 
 
-def open_labels(
-    path: Path, grid: Grid, owner: Path, reading: Reading, strict: bool = True
-) -> Labels:
-    """Labels on the grid of the file `owner`. If `strict`, the legend must list them all."""
-    if not holds_vectors(path):
+def _label_files(paths: Paths) -> list[Path]:
+    """Without a Shapefile's other files, which a pattern such as `labels/*` matches too."""
+    files = expand(paths)
+    return [file for file in files if file.suffix.lower() not in SHAPEFILE_PARTS] or files
+
+
+def any_lacks_crs(paths: Paths, label: str, decimal: str | None) -> bool:
+    files = filter(holds_vectors, _label_files(paths))
+    return any(read_vectors(file, label, None, decimal).lacks_crs for file in files)
+
+
+def _read_vectors(files: Sequence[Path], grid: Grid, reading: Reading) -> Vectors:
+    members = [read_vectors(file, reading.label, None, reading.decimal) for file in files]
+    keep = reading.crs_only_if_lacking or any(member.lacks_crs for member in members)
+    for place, member in enumerate(members):
+        member.table.require(reading.label, "Name the labels' field with --label.")
         if reading.group:
-            raise InputError(f"{path} is a raster, whose groups are its fields. Leave out --group.")
-        return _open_raster(path, grid, owner, reading, strict)
-    vectors = read_vectors(path, reading.label, reading.crs, reading.decimal)
+            member.table.require(reading.group, "Name it with --group.")
+        if reading.crs and (member.lacks_crs or not keep):
+            members[place] = member.in_crs(reading.crs)
+    if len(members) == 1:
+        return members[0]
+    members = [replace(member, crs=member.crs_on(grid)) for member in members]
+    names = [file.name for file in files]
+    return joined(members, names if len(set(names)) == len(names) else files, grid.crs)
+
+
+def _open_vectors(files: Sequence[Path], grid: Grid, reading: Reading, strict: bool) -> Labels:
+    vectors = _read_vectors(files, grid, reading)
     table = vectors.table
-    field_name = table.require(reading.label, "Name the labels' field with --label.")
-    places, distinct = pd.factorize(as_text(table.columns[field_name]))
-    labels = reading.classes(list(distinct), path, strict)[places]
+    places, distinct = pd.factorize(as_text(table.columns[table.require(reading.label, "")]))
+    labels = reading.classes(list(distinct), table.path, strict)[places]
     if (given := labels != "").any():  # before overlaps are judged
         labels[given] = unify([labels[given]], reading.label_case)[0].astype(str)
-    groups = None
-    if reading.group:
-        groups = group_names(table, [table.require(reading.group, "Name it with --group.")])
-    return ShapeLabels(vectors, labels, groups, grid, reading.shrink)
+    groups = group_names(table, [table.require(reading.group, "")]) if reading.group else None
+    return ShapeLabels(vectors, labels, groups, grid, reading.shrink, reading.join_touching)
+
+
+def open_labels(
+    paths: Paths, grid: Grid, owner: Path, reading: Reading, strict: bool = True
+) -> Labels:
+    """Labels on the grid of the file `owner`. If `strict`, the legend must list them all."""
+    files = _label_files(paths)
+    shaped = list(filter(holds_vectors, files))
+    if reading.group and not shaped:
+        raise InputError(f"{files[0]} is a raster, whose groups are its fields. Leave out --group.")
+    members = [_open_vectors(shaped, grid, reading, strict)] if shaped else []
+    members += [_open_raster(f, grid, owner, reading, strict) for f in files if f not in shaped]
+    coded = {all(map(WHOLE.fullmatch, filter(None, member.texts))): member for member in members}
+    if len(coded) > 1:
+        raise InputError(
+            f"{coded[True].path} labels by codes, and {coded[False].path} by names. Say which "
+            "name each code has with --legend."
+        )
+    return members[0] if len(members) == 1 else JoinedLabels(members, grid)

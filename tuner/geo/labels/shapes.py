@@ -14,7 +14,8 @@ from rasterio.windows import Window
 from tuner.arrays import Array, Floats, Ints, Mask
 from tuner.errors import InputError
 from tuner.geo.gdal import anywhere
-from tuner.geo.grid import Grid, extent_text, is_located
+from tuner.geo.grid import Grid, extent_text
+from tuner.geo.labels.neighbours import Neighbours, near_parts, single_parts
 from tuner.geo.labels.pixels import NO_PIXELS, Pixels, linked
 from tuner.geo.vectors import AS_THE_SCENE, Vectors
 
@@ -71,75 +72,108 @@ class _Burner:
         return positions, last[rows, cols].astype(np.int64), first[rows, cols].astype(np.int64)
 
 
+def _in_pixels(shapes: Array, crs: Any, grid: Grid) -> Array:
+    """Valid shapes in the grid's columns and rows; None for one that has no place there."""
+    xy, owner = shapely.get_coordinates(shapes, return_index=True)
+    xy = grid.to_pixels(xy, crs)
+    placed: Array = shapely.set_coordinates(shapely.force_2d(shapes), np.nan_to_num(xy))
+    placed[owner[~np.isfinite(xy).all(axis=1)]] = None
+    broken = ~shapely.is_valid(placed)
+    placed[broken] = shapely.make_valid(placed[broken], method="structure")
+    return placed
+
+
+def _within(placed: Array, units: Ints, grid: Grid) -> tuple[Array, Ints]:
+    """The single parts of the shapes, cut to the grid, and their units."""
+    frame = shapely.box(0, 0, grid.width - 1e-9, grid.height - 1e-9)
+    crossing, inside = ~shapely.covers(frame, placed), placed.copy()
+    inside[crossing] = shapely.intersection(placed[crossing], frame)
+    inside[shapely.get_dimensions(inside) < shapely.get_dimensions(placed)] = None  # only touching
+    parts, owner = single_parts(inside)
+    return parts, units[owner]
+
+
+def _separated(vectors: Vectors, crs: Any, grid: Grid) -> tuple[Vectors, Ints]:
+    """With a row for each of a feature's far-apart parts; and the row that each came from."""
+    rows = np.arange(len(vectors.shapes))
+    parts, owners = single_parts(vectors.shapes)
+    several = np.bincount(owners)[owners] > 1
+    if not several.any():
+        return vectors, rows
+    parts, owners = parts[several], owners[several]
+    pieces = near_parts(_in_pixels(parts, crs, grid), owners)
+    order, first = np.argsort(pieces, kind="stable"), np.unique(pieces, return_index=True)[1]
+    shapes = shapely.geometrycollections(parts[order], indices=pieces[order])
+    for dimension, collect in (POINT, shapely.multipoints), (POLYGON, shapely.multipolygons):
+        alike = np.bincount(pieces, shapely.get_dimensions(parts) != dimension) == 0
+        if len(members := order[alike[pieces[order]]]):
+            collect(parts[members], indices=pieces[members], out=shapes)
+    counts = np.bincount(owners[first], minlength=len(rows))
+    rows = np.repeat(rows, np.maximum(counts, 1))
+    separate = vectors.take(rows)
+    separate.shapes[counts[rows] > 1] = shapes[counts[owners[first]] > 1]
+    return separate, rows
+
+
 class ShapeLabels:
     def __init__(
-        self, vectors: Vectors, labels: Array, groups: Array | None, grid: Grid, shrink: str | None
+        self,
+        vectors: Vectors,
+        labels: Array,
+        groups: Array | None,
+        grid: Grid,
+        shrink: str | None,
+        join_touching: bool = False,
     ) -> None:
-        """`labels` has "" for a feature to leave out."""
-        self.path, self.vectors, self._grid, self._groups = (
-            vectors.table.path,
-            vectors,
-            grid,
-            groups,
-        )
-        self.crs = self._crs(vectors.crs)
+        """`labels` has "" for a feature to leave out.
+
+        With `join_touching`, units of one class on neighbouring pixels are one group.
+        """
+        self.path, self._grid, self.crs = vectors.table.path, grid, vectors.crs_on(grid)
         self._counts: Counter[str] = Counter()
         shapeless = shapely.is_missing(vectors.shapes) | shapely.is_empty(vectors.shapes)
         self._counts["features without a geometry are left out"] = int(shapeless.sum())
         self._counts["features without a class are left out"] = int(
             (labels[~shapeless] == "").sum()
         )
-        used = np.flatnonzero(~shapeless & (labels != ""))
+        self.vectors, self._features = _separated(vectors, self.crs, grid)
+        labels = labels[self._features]
+        self._groups = None if groups is None else groups[self._features]
+        used = np.flatnonzero(~shapeless[self._features] & (labels != ""))
         if len(used) == 0:
             raise InputError(f"{self.path} has no feature with both a geometry and a label.")
         self._codes, texts = pd.factorize(labels)
         self.texts: list[str] = list(texts)
 
-        parts, units = self._on_grid(vectors.shapes[used], used)
+        parts, units = self._on_grid(self.vectors.shapes[used], used)
         kinds = shapely.get_dimensions(parts)
         self.noun = "point" if (kinds == POINT).all() else "polygon"
         outside = len(used) - len(np.unique(units))
         self._counts[f"{self.noun}s outside the scene are left out"] = outside
         self._points = self._as_pixels(parts[kinds == POINT], units[kinds == POINT])
+        self._parts, self._units = parts, units
         self._whole = _Burner(parts[kinds != POINT], units[kinds != POINT], self._codes)
         self._links: list[Ints] = []
         self._burner = self._prepare(parts[kinds != POINT], units[kinds != POINT], shrink)
-
-    def _crs(self, own: Any) -> Any:
-        if own is None and is_located(self._grid.crs):
-            raise InputError(
-                f"{self.path} has no CRS, so it cannot be placed on the scene. Say which it is "
-                "with --crs, such as --crs EPSG:4326 (data.crs in a job file)."
-            )
-        return self._grid.crs if isinstance(own, str | None) or not self._grid.crs else own
+        self._neighbours = Neighbours(grid.width, len(texts)) if join_touching else None
+        self._shrinks = bool(shrink)
 
     def _on_grid(self, shapes: Array, units: Ints) -> tuple[Array, Ints]:
         """The single parts of the shapes, in columns and rows and cut to the grid; their units."""
-        grid, bounds = self._grid, shapely.total_bounds(shapes)
-        xy, owner = shapely.get_coordinates(shapes, return_index=True)
-        xy = grid.to_pixels(xy, self.crs)
-        placed = shapely.set_coordinates(shapely.force_2d(shapes), np.nan_to_num(xy))
-        placed[owner[~np.isfinite(xy).all(axis=1)]] = None
-        frame = shapely.box(0, 0, grid.width - 1e-9, grid.height - 1e-9)
-        broken = ~shapely.is_valid(placed)
-        placed[broken] = shapely.make_valid(placed[broken], method="structure")
-        crossing = ~shapely.covers(frame, placed)
-        dimensions = shapely.get_dimensions(placed)
-        placed[crossing] = shapely.intersection(placed[crossing], frame)
-        placed[shapely.get_dimensions(placed) < dimensions] = None  # it only touches the edge
-        parts, owner = shapely.get_parts(placed, return_index=True)
-        while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
-            parts, inner = shapely.get_parts(parts, return_index=True)
-            owner = owner[inner]
-        solid = ~shapely.is_empty(parts)
-        if not solid.any():
-            assumed = self.vectors.crs is AS_THE_SCENE
+        parts, units = _within(_in_pixels(shapes, self.crs, self._grid), units, self._grid)
+        if len(parts) == 0:
+            crs = None if self.vectors.crs is AS_THE_SCENE else self.crs
             raise InputError(
                 f"{self.path} lies outside the scene: it covers "
-                f"{extent_text(bounds, None if assumed else self.crs)}, and the scene "
-                f"{grid.extent}. Check the files; if the labels' CRS is wrong, give --crs."
+                f"{extent_text(shapely.total_bounds(shapes), crs)}, and the scene "
+                f"{self._grid.extent}. Check the files; if the labels' CRS is wrong, give --crs."
             )
-        return parts[solid], units[owner[solid]]
+        return parts, units
+
+    def covering(self, grid: Grid, other: Grid) -> _Burner:
+        """What of the shapes lies on their own `grid`, burnt on the `other` one."""
+        placed = _in_pixels(shapely.transform(self._parts, grid.place), grid.crs, other)
+        return _Burner(*_within(placed, self._units, other), self._codes)
 
     def _as_pixels(self, points: Array, units: Ints) -> Pixels:
         cols, rows = np.floor(shapely.get_coordinates(points)).astype(np.int64).T
@@ -180,11 +214,18 @@ class ShapeLabels:
             both = Pixels.join([burnt.take(np.isin(burnt.positions, points.positions)), points])
             _, first, same = np.unique(both.positions, return_index=True, return_inverse=True)
             self._links.append(np.stack([both.units, both.units[first[same]]]))
-        return Pixels.join([burnt, points])
+        found = [burnt, points]
+        if self._neighbours:  # polygons that touch are one field, however far they shrink
+            whole, units, _ = self._whole(strip) if self._shrinks else NO_PIXELS
+            unshrunk = Pixels(whole, self._codes[units], units)
+            self._links.append(self._neighbours(Pixels.join([*found, unshrunk])))
+        return Pixels.join(found)
 
     def settle(self, pixels: Pixels) -> tuple[Pixels, Array]:
         ids = self.vectors.table.lines
         names, links = ids.astype(str).astype(object), [*self._links]
+        part = np.arange(len(ids)) - np.searchsorted(self._features, self._features)
+        names[part > 0] += "." + (part[part > 0] + 1).astype(str).astype(object)
         if self._groups is not None:
             named = np.flatnonzero(pd.notna(self._groups))
             names = np.where(pd.notna(self._groups), self._groups, "#" + names)
@@ -192,7 +233,7 @@ class ShapeLabels:
             links.append(np.stack([named, named[first[same]]]))
         return pixels, names[linked(len(ids), links)][pixels.units]
 
-    def shapes(self, pixels: Pixels) -> tuple[Ints, Array]:
+    def shapes(self, pixels: Pixels) -> tuple[Array, Array]:
         units = np.unique(pixels.units)
         return self.vectors.table.lines[units], self.vectors.shapes[units]
 

@@ -1,0 +1,39 @@
+"""The numbers that programs write where they have no value."""
+
+import numpy as np
+
+from tuner.arrays import Floats
+
+LARGEST_VALUE = 1e30  # anything larger is a nodata marker, such as float32's −3.4e38
+SURE_FILLS = (-9999, -9999.9, -9999.99, -99999, -999999, -9999999, -32768, -(2**31), 1 - 2**31)
+LIKELY_FILLS = (-999, -999.9, -32767, 9999, 32767, 65535, 99999, 2**31 - 1, 2**32 - 1, 1e20)
+FILLS = np.array([*SURE_FILLS, *LIKELY_FILLS], np.float32)  # as rasters hold them
+FAR = 3  # times the largest other value
+
+
+def _is_fill(number: float, others: Floats) -> bool:
+    """A number among its column's other values is one of them, as −999 may be for a depth."""
+    if len(others) == 0:
+        return True
+    if number in FILLS[: len(SURE_FILLS)]:
+        return bool(number < others.min())
+    return bool(number < 0 <= others.min() or abs(number) > FAR * np.abs(others).max())
+
+
+def marked_fills(x: Floats) -> Floats:
+    """(sample, feature) with −9999 and the like replaced by a marker that is no measurement."""
+    if x.size == 0:
+        return x
+    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+    marked = x
+    for column in np.flatnonzero(
+        (low <= FILLS[FILLS < 0].max()) | (high >= FILLS[FILLS > 0].min())
+    ):
+        values = x[:, column]
+        singles = values.clip(-LARGEST_VALUE, LARGEST_VALUE).astype(np.float32)
+        if (suspect := np.isin(singles, FILLS)).any():
+            others = values[~suspect & (np.abs(values) < LARGEST_VALUE)]
+            fills = [number for number in np.unique(singles[suspect]) if _is_fill(number, others)]
+            marked = x.copy() if marked is x else marked
+            marked[np.isin(singles, fills), column] = -LARGEST_VALUE
+    return marked

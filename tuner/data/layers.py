@@ -1,0 +1,78 @@
+"""The fields and geometry of a vector layer, and the CRS that a GeoParquet file declares."""
+
+import json
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tuner.arrays import Ints
+from tuner.errors import InputError, listed, unknown
+
+LAYERS = (".gpkg", ".shp", ".dbf", ".geojson", ".fgb", ".sqlite", ".gdb")
+GEOMETRY = "geometry"  # the column that holds a file's own shapes, as WKB
+
+
+def _chosen(file: Path, named: str | None, fit: Callable[[Iterable[str]], int]) -> str:
+    """The named layer, else the one whose fields `fit` best."""
+    import pyogrio
+
+    layers = [str(name) for name, _ in pyogrio.list_layers(file)]
+    if named is not None:
+        if named not in layers:
+            raise InputError(f"{file}: {unknown('layer', named, layers)}")
+        return named
+    if not layers:
+        raise InputError(f"{file} holds no layer of samples.")
+    fits = {name: fit(pyogrio.read_info(file, layer=name)["fields"]) for name in layers}
+    best = [name for name in layers if fits[name] == max(fits.values())]
+    if len(best) > 1:
+        raise InputError(
+            f"{file}: the layers {listed(best)} could each be the table. "
+            f"Name one after the file, as in {file.name}#{best[0]}"
+        )
+    return best[0]
+
+
+def read_layer(
+    file: Path, named: str | None, fit: Callable[[Iterable[str]], int]
+) -> tuple[dict[str, Any], Ints, str | None]:
+    """A layer's columns, its features' ids and its CRS."""
+    import pyogrio  # which loads GDAL
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of Z and M values and a missing CRS
+            layer = _chosen(file, named, fit)
+            meta, content = pyogrio.read_arrow(
+                file, layer=layer, return_fids=True, read_geometry=False
+            )
+            # Unlike the Arrow reader, this one turns curves into lines.
+            shapes = pyogrio.raw.read(file, layer=layer, columns=[], return_fids=True)[2]
+        content.validate(full=True)
+        columns = {name: content[name].combine_chunks() for name in meta["fields"]}
+    except (DataSourceError, DataLayerError) as error:
+        cause = str(error).split("; It might help")[0]
+        raise InputError(f"{file} cannot be read as a table: {cause}") from error
+    except (pa.ArrowInvalid, UnicodeError, KeyError):
+        raise InputError(
+            f"{file} does not say rightly how its text is encoded. Save it as UTF-8, or for a "
+            f"Shapefile let {file.stem}.cpg beside it hold just the code page, such as 1252."
+        ) from None
+    if shapes is not None:
+        columns[GEOMETRY] = pa.array(shapes, pa.binary())
+    return columns, np.asarray(content.column(0)), meta["crs"]
+
+
+def parquet_geometry(metadata: Mapping[bytes, bytes] | None) -> tuple[str | None, str | None]:
+    """The main geometry column of a GeoParquet file and its CRS, as far as it declares them."""
+    try:
+        declared = json.loads((metadata or {})[b"geo"])
+        name = declared["primary_column"]
+        crs = declared["columns"][name].get("crs", "OGC:CRS84")  # null means unknown
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return None, None
+    return name, json.dumps(crs) if isinstance(crs, dict) else crs
