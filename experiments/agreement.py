@@ -154,9 +154,10 @@ def _assess(study: Study, parts: dict[str, pd.DataFrame], models: list[str]) -> 
     for (part, own), model in ((item, model) for item in parts.items() for model in models):
         found = tuner.assess(own["reference"], own[model], interval="normal")
         test = tuner.mcnemar(own["reference"], own[OURS], own[model], method="corrected")
+        low, high = found.interval or (np.nan, np.nan)
         rows.append(
             {"part": part, "model": model, "n": found.n, "accuracy": found.overall_accuracy}
-            | {"low": found.interval[0], "high": found.interval[1], "kappa": found.kappa}
+            | {"low": low, "high": high, "kappa": found.kappa}
             | {
                 "lssvm_gain %": 100
                 * (test.only_a - test.only_b)

@@ -103,7 +103,9 @@ def test_a_jobs_files_are_its_data_and_its_folders_even_without_its_plug_in():
 def test_the_parts_of_a_file_are_found():
     raster("scene.img", bands(), driver="ENVI")
     source = '<SrcDataSource relativeToVRT="1">points.csv</SrcDataSource>'
-    Path("p.vrt").write_text(f"<OGRVRTDataSource><OGRVRTLayer>{source}</OGRVRTLayer></OGRVRTDataSource>")
+    Path("p.vrt").write_text(
+        f"<OGRVRTDataSource><OGRVRTLayer>{source}</OGRVRTLayer></OGRVRTDataSource>"
+    )
     Path("a.shp").touch()
     found = {path.name for path in with_parts(map(Path, ["scene.img", "p.vrt", "a.shp#layer"]))}
     assert found >= {"scene.hdr", "points.csv", "a.dbf", "a.prj"}

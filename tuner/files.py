@@ -69,7 +69,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     def refusal(path: Path, clash: str) -> InputError:
         return InputError(f"{path} is {clash}. Choose another name for the output.")
 
-    places, replaced = set(), {}
+    places: set[Path] = set()
+    replaced: dict[tuple[int, int] | None, Path] = {}
     for path in outputs:
         place = Path(os.path.realpath(path))
         if os.path.isdir(place) or place in places:  # noqa: PTH112  which takes any name
@@ -93,7 +94,7 @@ def unwritable(path: Path, error: Exception) -> Exception:
 def incomplete(path: Path, error: BaseException | None = None) -> Outage:
     """For GDAL, which often hides why a write failed, and sometimes that it did."""
     failure = f"{path} cannot be written"
-    return (error and outage_of(error, failure)) or Outage(
+    return (outage_of(error, failure) if error else None) or Outage(
         f"{failure}: it came out incomplete, most likely as there is no space left on the disk. "
         "Make room, and try again."
     )

@@ -145,9 +145,9 @@ def copies_among(train: Floats, classes: Ints, test: Floats) -> Mask:
     if copies.any():
         repeated = np.mean(np.bincount(trained)[trained] > 1)
         chance = _chance_of_a_copy(train[first_rows(trained)])[trained].mean() if repeated else 0
-        copies &= bool(copies.mean() > 2 * min(repeated, 2 * chance) + USUAL_COPIES)
+        copies &= bool(copies.mean() > 2 * np.minimum(repeated, 2 * chance) + USUAL_COPIES)
     # The test labels may be of another legend, so its rows count as a class of their own.
     pairs = _rounded_copies(both, np.append(classes, np.full(len(test), classes.max() + 1)))
     pairs = np.sort(pairs, axis=0) - len(train)
     copies[pairs[1, (pairs[0] < 0) & (pairs[1] >= 0)]] = True
-    return copies
+    return np.asarray(copies)

@@ -119,7 +119,9 @@ def table_shapes(table: Table, decimal: str | None) -> tuple[Array, bool]:
     found, degrees = _located(table, decimal, MAP_PAIRS)
     if found.ndim == 1:
         return found, degrees
-    return np.where(np.isnan(found[:, 0]), None, shapely.points(found)), degrees
+    points = np.asarray(shapely.points(found))
+    points[np.isnan(found[:, 0])] = None
+    return points, degrees
 
 
 def table_places(table: Table, decimal: str | None, pairs: Pairs) -> tuple[Floats, bool]:

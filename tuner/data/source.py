@@ -189,7 +189,7 @@ def read_samples(source: TableSource, seed: int = 0) -> tuple[Samples, Samples |
         places = np.split(everywhere, [count])[: len(parts)]
         if source.test:
             both = [kept(number, at) for number, at in enumerate(places)]
-            parts[1] = without_neighbours(*parts, both, _in_one_legend(source, parts))
+            parts[1] = without_neighbours(parts[0], parts[1], both, _in_one_legend(source, parts))
         for number, part in enumerate(parts):
             fields[number] = fields_of(
                 part.groups, kept(number, places[number]), part.labels, part.x

@@ -36,7 +36,8 @@ class Part:
     @property
     def places(self) -> Floats:
         """(sample, column and row)"""
-        return np.column_stack(np.divmod(self.pixels.positions, self.grid.width)[::-1]) + 0.5
+        rows, columns = np.divmod(self.pixels.positions, self.grid.width)
+        return np.column_stack([columns + 0.5, rows + 0.5])
 
 
 def blocks_of(part: Part, length: str, whole: bool) -> Array:
@@ -53,7 +54,8 @@ def blocks_of(part: Part, length: str, whole: bool) -> Array:
 def _side(part: Part, chosen: Array) -> int:
     """In pixels, of the blocks that would cut up the chosen samples' groups."""
     places = pd.DataFrame(part.places[chosen]).groupby(part.natural[chosen])
-    return math.ceil((places.max() - places.min() + 1).max(axis=1).median() / BLOCKS_ACROSS)
+    across = float((places.max() - places.min() + 1).max(axis=1).median())
+    return math.ceil(across / BLOCKS_ACROSS)
 
 
 def _sizes(part: Part) -> pd.Series:

@@ -123,7 +123,7 @@ class _Surveyor:
         def part(grid: Grid | None) -> Part:
             """`grid` is the scene's as it lies on the training scene, if it does."""
             labels = open_labels(files, scene.grid, scene.path, reading, strict=False)
-            avoid = grid and TrainedGround(train.labels, train.grid, grid)
+            avoid = TrainedGround(train.labels, train.grid, grid) if grid else None
             return self._part(scene, labels, MOST_TEST_PIXELS, avoid, floor=False)
 
         if scene is self.scene or (is_placed(scene.grid) and is_placed(train.grid)):

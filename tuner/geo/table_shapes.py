@@ -34,7 +34,8 @@ def _from_geoarrow(cells: Column, kind: str) -> Array:
     shapes = shapely.from_ragged_array(
         shapely.GeometryType[kind.upper()], xy, offsets[::-1] or None
     )
-    return np.where(missing, None, shapes)
+    shapes[missing] = None
+    return np.asarray(shapes)
 
 
 def _geoparquet(table: Table, description: bytes) -> tuple[Array, Any]:

@@ -1,5 +1,6 @@
 """The result of a job. Its fields, less the excluded ones, are the content of result.json."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -122,7 +123,7 @@ class Result(BaseModel):
     folder: Path | None = Field(None, exclude=True)
     trials: SkipValidation[list[Entry]] = Field(exclude=True)
     predictions: pd.DataFrame = Field(exclude=True)
-    fitted: SkipValidation[dict[str, Model]] = Field(exclude=True)
+    fitted: SkipValidation[Mapping[str, Model]] = Field(exclude=True)
 
     @property
     def best(self) -> Finalist:

@@ -97,7 +97,7 @@ def _same_picture(train: Scene, test: Scene, place: Array, offset: Array) -> boo
     That holds for a copy on another scale too, but not for two pictures of like ground.
     """
     sizes = [np.array([scene.grid.width, scene.grid.height]) for scene in (train, test)]
-    start = np.max([place - PATCH // 2, -offset, (0, 0)], axis=0)
+    start = np.maximum(np.maximum(place - PATCH // 2, -offset), 0)
     end = np.min([start + PATCH, sizes[0] - offset, sizes[1]], axis=0)
     if (end <= start).any():
         return False
