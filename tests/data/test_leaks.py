@@ -32,11 +32,14 @@ def noise(rows=200, seed=0):
 
 
 def pixels(side=4, count=60, seed=0):
-    """Square fields with values of their own and a class that is not in them."""
+    """Square fields with values of their own and a class that is not in them.
+
+    The pixels differ too much to pass for copies, so only their places or ids can join them.
+    """
     rng = np.random.default_rng(seed)
     field, pixel = np.divmod(np.arange(count * side**2), side**2)
     corners = 3 * side * np.array(np.divmod(rng.permutation(900)[:count], 30)).T
-    values = rng.uniform(300, 3000, (count, 4))[field] + rng.normal(0, 15, (len(field), 4))
+    values = rng.uniform(300, 3000, (count, 4))[field] + rng.normal(0, 120, (len(field), 4))
     table = pd.DataFrame(values).add_prefix("v").assign(**{"class": field % 3})
     return table, field, corners[field, 0] + pixel % side, corners[field, 1] + pixel // side
 
@@ -97,6 +100,14 @@ PLACES = {
     "modis": lambda c, r: {"POINT_X": 463.3 * c, "POINT_Y": 463.3 * r},
     "drone": lambda c, r: {"easting": 5e5 + 0.05 * c, "northing": 5e6 + 0.05 * r},
     "degrees": lambda c, r: {"lon": (25 + 9e-5 * c).round(6), "lat": (62 + 9e-5 * r).round(6)},
+    "arctic": lambda c, r: {"lon_dd": 25 + 9e-5 * c, "lat_dd": 78 + 9e-5 * r},
+    "arctic metres": lambda c, r: {
+        "decimalLongitude": 4.3e-4 * c,
+        "decimalLatitude": 78 + 9e-5 * r,
+    },
+    "units": lambda c, r: {"X (m)": 10 * c, "Y (m)": 10 * r},
+    "utm": lambda c, r: {"UTM Easting": 5e5 + 10 * c, "UTM Northing": 5e6 + 10 * r},
+    "rows": lambda c, r: {"row": r + 1000 * (c // 12), "col": c},
     "turned": lambda c, r: {"X": 8 * c + 6 * r, "Y": 6 * c - 8 * r},
     "numbers": lambda c, r: {"PIXEL_X": c, "PIXEL_Y": r},
     "wkt": lambda c, r: {"WKT": [f"POINT ({30 * x} {30 * y})" for x, y in zip(c, r, strict=True)]},
@@ -215,7 +226,7 @@ def test_ids_that_restart_in_each_file_are_different_groups():
     "name",
     [
         "landsat8_sr_samples/samples.csv",
-        "modis_mato_grosso/samples_4bands.csv",
+        "modis_mato_grosso/samples_ndvi.csv",
         "shuttle/shuttle.csv",
         "statlog_landsat/train.csv",
         "uci_covertype_sample/covertype_15120.csv",
@@ -229,3 +240,20 @@ def test_public_tables_are_taken_as_they_are(name):
     x, _, groups = tuner.read_labelled(public(name))
     pd.testing.assert_frame_equal(x, pd.read_csv(public(name)).drop(columns="class").astype(float))
     assert groups is None
+
+
+def test_only_the_true_repeats_of_a_public_table_are_grouped():
+    path = public("modis_mato_grosso/samples_4bands.csv")
+    table, samples = pd.read_csv(path), read_samples(TableSource(train=path))[0]
+    assert samples.features == list(table.drop(columns="class"))
+    assert undivided(samples, table.groupby(list(table)).ngroup()) == 1
+    assert len(set(samples.group_codes())) == len(table.drop_duplicates()) == len(table) - 15
+
+
+@pytest.mark.parametrize("name", ["ndvi", "4bands"])
+def test_a_class_in_one_cluster_of_points_can_still_be_assessed(name):
+    table = pd.read_csv(public(f"modis_mato_grosso/samples_{name}.csv"))
+    places = pd.read_csv(public(f"modis_mato_grosso/samples_{name}_locations.csv"))
+    samples = read(table.assign(lon=places["longitude"], lat=places["latitude"]))[0]
+    assert undivided(samples, places.groupby(["longitude", "latitude"]).ngroup()) == 1
+    assert pd.Series(samples.group_codes()).groupby(samples.labels).nunique().min() > 1

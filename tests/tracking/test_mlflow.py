@@ -157,13 +157,13 @@ def test_telemetry_is_off_unless_the_user_turned_it_on(given, expected):
 def test_a_run_written_to_the_tables_is_as_the_client_would_make_it():
     from tuner.tracking.embedded import EndedRun
     from tuner.tracking.ledger import Ledger, tags_of
-    from tuner.tracking.location import resolve_uri
+    from tuner.tracking.location import destination_in, resolve_uri
     from tuner.tracking.store import open_store
 
-    client, experiment = open_store(resolve_uri(None), None)
+    client = open_store(uri := resolve_uri(None))
     tags = tags_of("trial", "ga-1", "0" * 32, error="it's; --")
     ended = EndedRun("ga-1", "FAILED", tags, {"C": 0.5, "class_weight": None}, {"cv_score": 0.9})
-    ledger = Ledger(client, experiment)
+    ledger = Ledger(client, destination_in(uri, None))
     (direct,) = ledger.add_ended([ended])
     ledger._database = None
     (usual,) = ledger.add_ended([ended])

@@ -30,7 +30,7 @@ BOOKKEEPING = re.compile(
     r"|subset|partition|(is|in)?(train|training|test|testing|val|valid|validation|holdout)(set)?"
     r"|traintest|sampleweights?"
 )
-KEPT_BY_TOOLS = "bookkeeping"
+KEPT_BY_TOOLS, COORDINATE = "bookkeeping", "a coordinate"
 # Bookkeeping only in each other's company: terra's weights, and the edges of QGIS's cells.
 COMPANIES = (("id", "weight"), ("id", "fraction"), ("left", "top", "right", "bottom"))
 # A coarse band or a terrain model may have one value in each polygon, and still be a feature.
@@ -40,7 +40,20 @@ MEASUREMENT = re.compile(
 )
 
 Pairs = Sequence[tuple[str, str]]  # the names that two columns of coordinates may have
-DEGREES = (("longitude", "latitude"), ("lon", "lat"), ("long", "lat"), ("lng", "lat"))
+# What may stand before or after the name of an axis, as in POINT_X, X (m) or decimalLatitude.
+QUALIFIERS = (
+    "coord coords coordinate point centroid center centre pos gps map geo utm proj inside near "
+    "wgs84 decimal dd deg m"
+)
+
+
+def _qualified(*axes: tuple[str, str]) -> Pairs:
+    words = QUALIFIERS.split()
+    forms = ["{}", *(f"{{}}{word}" for word in words), *(f"{word}{{}}" for word in words)]
+    return [(form.format(x), form.format(y)) for form in forms for x, y in axes]
+
+
+DEGREES = _qualified(("longitude", "latitude"), ("lon", "lat"), ("long", "lat"), ("lng", "lat"))
 PIXEL_NUMBERS = (
     ("col", "row"),
     ("column", "row"),
@@ -53,17 +66,16 @@ PIXEL_NUMBERS = (
 PLAIN_PAIR = ("x", "y")
 PAIRS = (
     *DEGREES,
-    PLAIN_PAIR,
-    *((f"x{word}", f"y{word}") for word in ("coord", "coordinate", "utm", "centroid", "proj")),
-    *((f"{word}x", f"{word}y") for word in ("point", "coord", "utm", "centroid", "map", "geo")),
-    *((f"{word}x", f"{word}y") for word in ("center", "centre", "pos", "inside", "near")),
+    *_qualified(PLAIN_PAIR, ("easting", "northing"), ("east", "north")),
     ("coordsx1", "coordsx2"),
-    ("easting", "northing"),
     ("utme", "utmn"),
+    ("rechtswert", "hochwert"),
     *PIXEL_NUMBERS,
 )
 GEOMETRIES = ("geometry", "geom", "thegeom", "wkt", "wktgeom", "wkbgeometry", "geo")
-NEED_A_PARTNER = ("x", "y", "long", "column")  # alone, these may well be measurements
+# Alone, these may well be measurements.
+NEED_A_PARTNER = {"x", "y", "xm", "ym", "mx", "my", "long", "longm", "column", "east", "north"}
+PLACE_NAMES = {*GEOMETRIES, *(bare for pair in PAIRS for bare in pair)}
 
 
 def bare_name(name: str) -> str:
@@ -77,8 +89,7 @@ def named_reason(name: str) -> str | None:
         return "an id"
     if ID_ENDING.search(name) or ID_START.match(name):
         return "an id"
-    placed = bare in GEOMETRIES or any(bare in pair for pair in PAIRS)
-    return "a coordinate" if placed and bare not in NEED_A_PARTNER else None
+    return COORDINATE if bare in PLACE_NAMES and bare not in NEED_A_PARTNER else None
 
 
 def place_pairs(measured_xy: bool) -> Pairs:
@@ -94,7 +105,7 @@ def named_reasons(names: Iterable[str], measured_xy: bool) -> dict[str, str | No
 
     def reason(name: str, bare: str) -> str | None:
         if bare in paired:
-            return "a coordinate"
+            return COORDINATE
         kept_by_tools = bare in accompanied or BOOKKEEPING.fullmatch(bare)
         return named_reason(name) or (KEPT_BY_TOOLS if kept_by_tools else None)
 

@@ -1,11 +1,12 @@
 """The choice of a table's features, when the job does not name them."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Array, Floats
+from tuner.arrays import Array, Floats, Ints
 from tuner.data import columns
 from tuner.data.copies import first_rows, richest, row_codes
 from tuner.data.fills import marked_fills
@@ -58,16 +59,20 @@ def _evidence(
     a place. So these count once.
     """
     rows = first_rows(row_codes(x))
-    areas = None if groups is None else group_codes(groups, len(labels))
-    if places is not None and np.isfinite(places).all():
-        if 2 * len(pd.unique(labels)) < len(spots := first_rows(row_codes(places))) < len(rows):
-            rows = spots
-        if not names_areas(groups, places).any():
-            fields = fields_of(groups, places, labels, np.nan_to_num(x))
-            areas = None if fields is None else class_codes(fields.numbers)
+    places = places if places is not None and np.isfinite(places).all() else None
+    if places is not None:
+        spots = first_rows(row_codes(places))
+        rows = spots if 2 * len(pd.unique(labels)) < len(spots) < len(rows) else rows
+
+    @cache
+    def areas() -> Ints | None:
+        if places is None or names_areas(groups, places).any():
+            return None if groups is None else group_codes(groups, len(labels))[rows]
+        fields = fields_of(groups, places, labels, np.nan_to_num(x))
+        return None if fields is None else class_codes(fields.numbers)[rows]
+
     measurements = np.nan_to_num(richest(x, COMPARED_COLUMNS)[rows])
-    classes = class_codes(labels[rows])
-    return rows, Evidence(classes, None if areas is None else areas[rows], measurements)
+    return rows, Evidence(class_codes(labels[rows]), areas, measurements)
 
 
 def choose_features(
@@ -97,7 +102,8 @@ def choose_features(
             measured = bool(columns.MEASUREMENT.fullmatch(columns.bare_name(name)))
             counter = len(rows) < len(labels) and not measured and counts_rows(column[rows])
             reasons[name] = COUNTER if counter else evidence.reason(column[rows], measured)
-        suspects = [name for name in reasons if reasons[name] not in (None, "empty", COUNTER)]
+        no_ids = None, "empty", COUNTER, columns.COORDINATE
+        suspects = [name for name in reasons if reasons[name] not in no_ids]
         if groups is None:
             area_id = _area_id(tables, suspects, rows, evidence)
         # If most features are those of the polygon, the table describes polygons.
@@ -122,8 +128,7 @@ def _area_id(tables: Tables, suspects: list[str], rows: Array, evidence: Evidenc
     """Of the columns that have one value for each polygon, the one that tells most apart."""
     counts = {}
     for name in suspects:
-        if columns.named_reason(name) != "a coordinate" and columns.bare_name(name) not in "xy":
-            codes = class_codes(tables.text(name)[rows])
-            if evidence.marks_areas(codes):
-                counts[name] = int(codes.max())
+        codes = class_codes(tables.text(name)[rows])
+        if evidence.marks_areas(codes):
+            counts[name] = int(codes.max())
     return max(counts, key=counts.__getitem__, default=None)

@@ -1,5 +1,6 @@
 """Columns whose values show them to be no features: counters, and those that tell the label."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,7 +56,7 @@ class Evidence:
     """Distinct rows in the table's order, and what is known of them apart from one column."""
 
     classes: Ints
-    areas: Ints | None  # each row's polygon, if the table tells
+    areas: Callable[[], Ints | None]  # each row's polygon, if the table tells. It is slow to find.
     measurements: Floats  # a few columns that vary the most
 
     @property
@@ -86,28 +87,29 @@ class Evidence:
     def reason(self, values: Floats, measured: bool) -> str | None:
         """Why a column is no feature. `measured` says that it has the name of a measurement."""
         given = np.isfinite(values)
-        codes, distinct = pd.factorize(values[given], sort=True)
+        distinct = np.unique(values[given])
         if len(distinct) == 1:  # a tick in some rows, and nothing in the others
             return LABEL if _settles(self.classes, given.astype(np.int64), 0.05) else None
         classes = self.classes[given]
-        if len(distinct) == 0 or 2 * len(distinct) > len(codes):
+        if len(distinct) == 0 or 2 * len(distinct) > len(classes):
             return None
+        codes = pd.factorize(values[given], sort=True)[0]
         few = len(distinct) <= self.class_count + SPARE_CODES
         if _settles(classes, codes, 0.1) or (few and _settles(codes, classes, 0.1)):
             return LABEL
         if measured or FEWEST_ROWS * len(distinct) > len(codes):
             return None
-        known = Evidence(classes, None, self.measurements[given])
         if not _settles(codes, classes, 0.05):
             return None
         if len(distinct) <= MOST_SUBCLASSES * self.class_count:
             return FINER
-        if self.areas is not None and _settles(self.areas[given], codes, 0.02):
+        if (areas := self.areas()) is not None and _settles(areas[given], codes, 0.02):
             return PER_AREA
         # A band that separates the classes gives each one range of values, in no order of rows.
         ranges = np.count_nonzero(np.diff(pd.Series(classes).groupby(codes).first())) + 1
-        scattered = self.areas is None and ranges > max(2 * self.class_count, len(distinct) / 4)
+        scattered = areas is None and ranges > max(2 * self.class_count, len(distinct) / 4)
         coded = scattered or _in_runs(codes) or _starts_with_label(distinct[codes], classes)
+        known = Evidence(classes, self.areas, self.measurements[given])
         return PER_AREA if coded or known._share_more_than_the_value(values[given]) else None
 
 

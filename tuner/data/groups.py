@@ -27,7 +27,8 @@ def _joined(samples: Samples, pairs: Array, word: str) -> Samples:
     grown = (np.bincount(unions) > 1)[unions][codes]
     groups = np.full(len(samples), None, object)
     if samples.groups is not None:
-        groups[:] = [None if pd.isna(name) else str(name) for name in samples.groups]
+        kept = ~grown & ~pd.isna(samples.groups)
+        groups[kept] = list(map(str, samples.groups[kept]))
     numbers, distinct = pd.factorize(unions[codes[grown]])
     groups[grown] = np.array([f"{word} {n + 1}" for n in range(len(distinct))], object)[numbers]
     return replace(samples, groups=groups)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tuner.arrays import Array
-from tuner.data.table import Column
+from tuner.data.table import Column, mask
 from tuner.errors import InputError, listed
 from tuner.limits import MOST_CLASSES
 
@@ -51,11 +51,11 @@ def as_text(cells: Column) -> Array:
         coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
     except pa.ArrowException:  # binary or nested values, such as geometries
         coded = pa.array([str(cell) for cell in cells.to_pylist()]).dictionary_encode()
-    names = [_tidy(name) for name in coded.dictionary.to_pylist()]
+    names = pa.array(map(_tidy, coded.dictionary.to_pylist()), pa.string())
     # One empty cell makes many programs save all the codes of a column as 1.0, 2.0 …
-    if all(re.fullmatch(r"(-?\d+[.,]0+)?", name) for name in names):
-        names = [re.sub(r"[.,]0+$", "", name) for name in names]
-    return np.array(names, object).take(np.asarray(coded.indices))
+    if mask(pc.match_substring_regex(names, r"^(-?\d+[.,]0+)?$")).all():
+        names = pc.replace_substring_regex(names, "[.,]0+$", "")
+    return np.asarray(names, object).take(np.asarray(coded.indices))
 
 
 def unify(columns: Sequence[Array], case: LabelCase | None) -> list[Array]:

@@ -7,6 +7,7 @@ pixel's nearest neighbour has its class, and they lie on a grid, in clusters, or
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from tuner.arrays import Array, Floats, Ints, Mask
 from tuner.data.copies import GLANCE, class_scaled, first_rows, richest, row_codes
@@ -103,8 +104,8 @@ def _too_large(points: _Points, fields: Ints, bordering: Ints) -> Mask:
     shares = sizes / np.bincount(points.classes)[points.classes]
     # A field that borders on other classes is part of a map, not a polygon that someone drew.
     mapped = np.isin(fields, fields[bordering])
-    large = np.where(mapped, (shares > 0.5) | (5 * sizes > total), shares > 0.9)
-    return np.asarray(large & (BLOCKS * sizes > total))
+    large = mapped & ((shares > 0.5) | (5 * sizes > total)) & (BLOCKS * sizes > total)
+    return np.asarray(large | (shares > 0.9))
 
 
 def find_fields(places: Floats, classes: Ints, x: Floats) -> Fields | None:
@@ -133,14 +134,15 @@ def find_fields(places: Floats, classes: Ints, x: Floats) -> Fields | None:
         inner = pairs[:, cut[pairs[0]]]
         differences = points.differences(*inner)
         parcels = components(len(rows), inner[:, differences <= 2 * np.median(differences)])
-        side = spacing * max(4, np.sqrt(len(rows) / BLOCKS))
-        corner = points.places[cut].min(axis=0)
+        # The points of one cluster may lie much closer than the table's do.
+        steps = pd.Series(distances[cut, 0]).groupby(fields[cut]).transform("median").to_numpy()
+        side = np.minimum(steps, spacing)[:, None] * max(4, np.sqrt(len(rows) / BLOCKS))
+        corner = pd.DataFrame(points.places[cut]).groupby(fields[cut]).transform("min").to_numpy()
         cells = block_cells((points.places[cut] - corner) / side, parcels[cut], whole=False)
         blocks = row_codes(np.column_stack([cells, fields[cut]]).astype(float))
-        if blocks.max() >= len(np.unique(fields[cut])):
-            fields[cut] = len(rows) + blocks
-        else:  # they all fit in a block
-            cut[:] = False
+        divided = pd.Series(blocks).groupby(fields[cut]).transform("nunique").to_numpy() > 1
+        fields[cut] = len(rows) + blocks
+        cut[cut] = divided
 
     numbers, in_blocks = 2 * len(rows) + np.arange(len(places)), np.zeros(len(places), bool)
     numbers[placed], in_blocks[placed] = fields[spots], cut[spots]

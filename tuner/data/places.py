@@ -143,7 +143,8 @@ def rough_places(tables: Sequence[Table], decimal: str | None, pairs: Pairs) -> 
         places = np.where(np.abs(places) < LARGEST_VALUE, places, np.nan)
         if degrees and np.isfinite(places).any():
             latitude = np.nanmedian(places[:, 1]) if latitude is None else latitude
-            places = places * METRES_PER_DEGREE * [np.cos(np.radians(latitude)), 1]
+            # Pixels may be square in metres or in degrees. The root suits both, even in the Arctic.
+            places = places * METRES_PER_DEGREE * [abs(np.cos(np.radians(latitude))) ** 0.5, 1]
         parts.append(places)
     places = np.concatenate(parts)
     return places if np.isfinite(places).any() else None
