@@ -268,7 +268,10 @@ def test_a_test_set_on_another_scene_at_a_broad_legend():
 def test_only_the_windows_with_labels_are_read():
     values = np.pad(bands(), ((0, 0), (0, 964), (0, 964)), "wrap")
     raster("cut.tif", values, tiled=True, compress="deflate")
-    Path("cut.tif").write_bytes(Path("cut.tif").read_bytes()[:-20_000])
+    content = bytearray(Path("cut.tif").read_bytes())
+    tile = len(content) // 16
+    content[5 * tile : 7 * tile] = bytes(2 * tile)  # in tiles that hold no label
+    Path("cut.tif").write_bytes(content)
     train(image="cut.tif")
     done = cli("predict", "out", "cut.tif", "--out", "maps/map.tif")
     assert done.exit_code == 2

@@ -22,7 +22,8 @@ class Masks:
     def __init__(
         self, paths: Sequence[Path], gaps: Gaps, grid: Grid, owner: Path, literal: bool = False
     ) -> None:
-        self.rasters, self._gaps = [Raster(path, literal=literal) for path in paths], gaps
+        self.rasters = [Raster(path, literal=literal, is_mask=True) for path in paths]
+        self._gaps = gaps
         self.count = sum(raster.count for raster in self.rasters)
         for raster in self.rasters:
             raster.align(grid, owner)

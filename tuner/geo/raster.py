@@ -58,9 +58,11 @@ def _band_numbers(file: Path, dataset: Any, part: str) -> list[int]:
 
 
 class Raster:
-    def __init__(self, path: Path, fills: Sequence[float] = (), literal: bool = False) -> None:
+    def __init__(
+        self, path: Path, fills: Sequence[float] = (), literal: bool = False, is_mask: bool = False
+    ) -> None:
         """`fills` mean no value in a band that declares no nodata. `literal` is as for a Scene."""
-        self.path = path
+        self.path, self._is_mask = path, is_mask
         self.file, part = existing(path)
         with reporting(path):
             self._name, part = _dataset_name(self.file, part)
@@ -127,6 +129,8 @@ class Raster:
 
     def _is_transparency(self, number: int, literal: bool) -> bool:
         """Programs tag any fourth band as alpha. A real one is opaque nearly wherever it is set."""
+        if self._is_mask and number == 4:  # the clouds of a fourth date look just like one
+            return False
         with self._unreduced() as dataset:
             values = dataset.read(number, out_shape=self._glance_shape)
         values = values[values > 0]

@@ -10,7 +10,6 @@ from tuner.data.legend import read_legend
 from tuner.data.samples import Samples, losses, usable
 from tuner.errors import InputError, listed
 from tuner.geo.extraction import extract
-from tuner.geo.features.recipe import Recipe
 from tuner.geo.gdal import bounded_cache
 from tuner.geo.grid import Grid
 from tuner.geo.labels.ground import TrainedGround, is_placed, placed_by_values
@@ -71,7 +70,7 @@ class _Surveyor:
     def __init__(self, source: SceneSource, seed: int, workers: Workers, watch: Watch) -> None:
         self._source, self._seed, self._workers, self._watch = source, seed, workers, watch
         self.scene = Scene(source.image, source.mask, source.gaps, source.dates)
-        self.recipe = Recipe.settle(self.scene.layers, source.features, self.scene.sample)
+        self.recipe = self.scene.recipe(source.features)
         keys = {"label", "group", "crs", "ignore", "shrink", "label_case", "decimal"}
         legend = read_legend(source.legend) if source.legend else None
         self.reading = Reading(legend=legend, **source.model_dump(include=keys))

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,11 @@ from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from tuner.errors import InputError
+from tuner.geo.gdal import open_dataset
 
 CLASSIC_NETCDF = (b"CDF\x01", b"CDF\x02")
+# A VRT may have thousands of these as sources, and GDAL fails by itself where one is short.
+NOT_OPENED = (".tif", ".tiff", ".jp2")
 
 
 def _envi_is_whole(file: Path, dataset: Any) -> bool:
@@ -27,7 +31,7 @@ def _envi_is_whole(file: Path, dataset: Any) -> bool:
         return bool(int.from_bytes(content.read(), "little") == size % 2**32)
 
 
-def _netcdf_is_whole(file: Path) -> bool:
+def _netcdf_is_whole(file: Path, dataset: Any) -> bool:
     from scipy.io import netcdf_file
 
     with file.open("rb") as content, warnings.catch_warnings(action="ignore"):
@@ -41,27 +45,29 @@ def _netcdf_is_whole(file: Path) -> bool:
     return True
 
 
-def _ends_are_readable(dataset: Any) -> bool:
+def _ends_are_readable(file: Path, dataset: Any) -> bool:
     """Some formats store the top row last. Read line by line, GDAL misses no missing byte."""
     try:
         with rasterio.Env(GDAL_ONE_BIG_READ="NO"):
             for row in 0, dataset.height - 1:
                 dataset.read(dataset.count, window=Window(dataset.width - 1, row, 1, 1))
-    except RasterioIOError as error:
-        if dataset.driver == "VRT":  # whose message names the file at fault
-            raise error
+    except RasterioIOError:
         return False
     return True
 
 
+CHECKS = {"ENVI": _envi_is_whole, "netCDF": _netcdf_is_whole}
+
+
 def check_whole(file: Path, dataset: Any) -> None:
-    if dataset.driver == "ENVI":
-        whole = _envi_is_whole(file, dataset)
-    else:
-        whole = (
-            _netcdf_is_whole(file) if dataset.driver == "netCDF" else _ends_are_readable(dataset)
-        )
-    if not whole:
+    if dataset.driver == "VRT":
+        for source in map(Path, dataset.files):
+            if source.suffix.lower() not in NOT_OPENED and source != file:
+                # Headers are listed too, and are no rasters.
+                with suppress(RasterioIOError), open_dataset(source) as member:
+                    if member.count and member.driver != "VRT":
+                        check_whole(source, member)
+    elif not CHECKS.get(dataset.driver, _ends_are_readable)(file, dataset):
         raise InputError(
             f"{file} cannot be read to its end: it is shorter than its header says, or damaged. "
             "Download or copy it again."

@@ -83,7 +83,7 @@ def write_features(
         else:
             source = _read(job, options)[1]
             scene = Scene(source.image, source.mask, source.gaps, source.dates)
-            recipe = Recipe.settle(scene.layers, source.features, scene.sample)
+            recipe = scene.recipe(source.features)
             projection, inputs = _scene_components(scene, recipe), source.files
         names = recipe.components.names(recipe.columns) if recipe.components else recipe.columns
         outputs = [Output(Path(out), names)]
