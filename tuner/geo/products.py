@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -74,6 +74,14 @@ def _landsat_id(text: str) -> str:
     return found[0].upper() if (found := LANDSAT_ID.search(text)) else ""
 
 
+def sentinel_id(file: Path) -> re.Match[str] | None:
+    """The product in the file's name or its folders', with the baseline if any of them has it."""
+    names = file.name, *(folder.name for folder in _folders(file))
+    found = [match for name in names if (match := SENTINEL_ID.search(name))]
+    with_baseline = [match for match in found if match[2] and match[1] == found[0][1]]
+    return next(iter(with_baseline + found), None)
+
+
 def metadata_files(path: Path) -> list[Path]:
     """Every metadata file that may be read for a raster. It goes by names, and opens no file."""
     file = split_part(path)[0]
@@ -142,10 +150,9 @@ class Product:
         self._largest = 255 if dtype == "uint8" else 2**16 - 1
         self.files = metadata_files(path)
         self._landsat = _landsat_id(self._file.name)
-        names = self._file.name, *(folder.name for folder in _folders(self._file))
-        found = [match for name in names if (match := SENTINEL_ID.search(name))]
-        self._day = found[0][1] if found else ""
-        self._baseline = next((int(m[2]) for m in found if m[2] and m[1] == self._day), None)
+        found = sentinel_id(self._file)
+        self._day = found[1] if found else ""
+        self._baseline = int(found[2]) if found and found[2] else None
 
     def scaling(self, description: str) -> Scaling | Doubt | None:
         """None for a band that nothing shows to be a product's measurement."""
@@ -171,11 +178,13 @@ class Product:
         found = self._of_landsat(landsat) if bare else None
         return found if isinstance(found, Scaling) else None
 
-    def _first(self, pattern: re.Pattern[str], read: Any) -> Scaling | None:
+    def _first(
+        self, pattern: re.Pattern[str], read: Callable[[Path], Scaling | None]
+    ) -> Scaling | None:
         for file in (file for file in self.files if pattern.fullmatch(file.name)):
             try:
                 if scaling := read(file):
-                    return Scaling(*scaling)
+                    return scaling
             except (OSError, ValueError, LookupError, ArithmeticError, AttributeError, TypeError,
                     ElementTree.ParseError) as error:  # fmt: skip
                 raise InputError(

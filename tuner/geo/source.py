@@ -11,6 +11,7 @@ from tuner.data.source import Files, Source
 from tuner.errors import InputError
 from tuner.geo.dates import are_files
 from tuner.geo.features.recipe import BANDS, read_steps, written_steps
+from tuner.geo.products import metadata_files
 from tuner.validation import split_commas
 
 
@@ -72,6 +73,12 @@ class SceneSource(Gaps, Source):
     def _masks(self) -> Self:
         self.check_masked(self.mask or self.test_mask)
         return self
+
+    @property
+    def files(self) -> list[Path]:
+        """With the metadata of the scenes' products."""
+        images = *self.image, *self.test_image
+        return [*super().files, *{file for path in images for file in metadata_files(path)}]
 
     @property
     def gaps(self) -> Gaps:

@@ -11,31 +11,36 @@ from typing import Any
 import yaml
 
 from tuner.errors import InputError
-from tuner.files import existing, replacing
+from tuner.files import existing, replacing, split_part
+from tuner.geo.products import metadata_files, sentinel_id
 from tuner.job.schema import Job, job_yaml
 from tuner.result.folder import JOB, RESULT, load
 from tuner.result.record import Result
 from tuner.service.client import Client
 
+IMAGES = ("image", "test_image")  # keys of a job's data
 WORLD_FILES = (".tfw", ".pgw", ".jgw", ".j2w", ".wld")
-COMPANIONS = (".shx", ".dbf", ".prj", ".cpg", ".hdr", ".aux.xml", ".msk", *WORLD_FILES)
+SIDECARS = (".hdr", ".aux.xml", ".aux", ".msk", ".vat.dbf", ".vat.cpg")
+COMPANIONS = (".shx", ".dbf", ".prj", ".cpg", *SIDECARS, *WORLD_FILES)
 
 
-def _upload(client: Client, path: Path) -> str:
-    """With what GDAL reads beside it, into a folder that is named for their content."""
+def _upload(client: Client, path: Path, is_image: bool) -> str:
+    """With what is read beside it, into a folder that is named for their content."""
     file, part = existing(path)
     if (pending := file.with_name(f"{file.name}-wal")).exists() and pending.stat().st_size:
         raise InputError(f"{file} is open in a program that holds changes to it. Close it there.")
     names = {f"{base}{end}".casefold() for base in (file.stem, file.name) for end in COMPANIONS}
-    files = [*sorted(own for own in file.parent.iterdir() if own.name.casefold() in names), file]
+    files = sorted(other for other in file.parent.iterdir() if other.name.casefold() in names)
+    files += [*metadata_files(path), file] if is_image else [file]
+    # A folder's name may be all that says which product a band is of.
+    product = f"_{found[0]}" if is_image and (found := sentinel_id(file)) else ""
     digest = hashlib.sha256()
     try:
-        for own in files:
-            with own.open("rb") as content:
-                digest.update(
-                    os.fsencode(own.name) + hashlib.file_digest(content, "sha256").digest()
-                )
-        uploaded = [client.upload(own, digest.hexdigest()[:32]) for own in files]
+        for member in files:
+            with member.open("rb") as content:
+                digest.update(os.fsencode(member.name))
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+        uploaded = [client.upload(member, digest.hexdigest()[:32] + product) for member in files]
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from error
     return uploaded[-1] + (f"#{part}" if part else "")
@@ -44,9 +49,11 @@ def _upload(client: Client, path: Path) -> str:
 def send(client: Client, job: Job) -> tuple[dict[str, Any], dict[str, str]]:
     """The job as the service takes it, and the local path of each file that it names."""
     content, local = json.loads(job.model_dump_json(exclude={"out"})), {}
+    # A stack that is also the mask must arrive as one file.
+    images = {split_part(p)[0] for key in IMAGES for p in getattr(job.source, key, ())}
 
     def moved(path: Path) -> str:
-        local[remote := _upload(client, path)] = str(path)
+        local[remote := _upload(client, path, split_part(path)[0] in images)] = str(path)
         return remote
 
     for key, value in job.source:
@@ -68,7 +75,7 @@ def _localise(path: Path, local: dict[str, str]) -> None:
     def here(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(here, value))
-        return next((own for remote, own in local.items() if str(value).endswith(remote)), value)
+        return next((local[remote] for remote in local if str(value).endswith(remote)), value)
 
     heading, _, text = path.read_text("utf-8").partition("\n")
     content = yaml.safe_load(text)
