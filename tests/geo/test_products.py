@@ -72,11 +72,32 @@ def test_without_the_metadata_an_index_asks_and_takes_the_answer(make, offset):
         ("export.tif", ["SR_B2", "SR_B3", "SR_B4", "SR_B5"]),
         ("LC08_L2SP_190027_20200101_20200113_02_T1_stack.tif", None),
         ("S2B_MSIL2A_20230612T100601_N0509_R022_T33TUL.tif", SENTINEL_BANDS),
+        ("S2_L2A_june.tif", ["blue", "green", "red", "nir"]),
+        ("20230612T100601_20230612T101012_T33TUL.tif", SENTINEL_BANDS),
+        ("landsat_L2SP.tif", None),
     ],
 )
 def test_a_stack_that_is_named_as_a_product_asks_too(name, names):
     with pytest.raises(tuner.InputError, match="ndvi depends on the bands' offset"):
         features(raster(name, np.uint16(REFLECTANCE * 10_000 + 1000), names))
+
+
+@pytest.mark.parametrize("make", [lambda: sentinel(safe=False), landsat])
+def test_so_does_a_nameless_stack_beside_the_metadata(make):
+    files, metadata = make()
+    with pytest.raises(tuner.InputError, match="does not say which of a product's bands"):
+        features(stacked(metadata.with_name("stack.tif"), files, None))
+    assert np.allclose(features(raster(metadata.with_name("a.tif"), REFLECTANCE))[4], NDVI)
+
+
+def test_a_folders_name_shows_the_product_of_renamed_bands():
+    files, metadata = landsat()
+    (folder := Path(metadata.name.removesuffix("_MTL.txt"))).mkdir()
+    files = [Path(file).rename(folder / f"clip_{file[-6:]}") for file in files]
+    with pytest.raises(tuner.InputError, match="no MTL file beside it"):
+        features(files)
+    metadata.rename(folder / metadata.name)
+    assert np.allclose(features(files)[4], NDVI, atol=1e-3)
 
 
 def test_an_old_baseline_in_the_name_needs_no_metadata():

@@ -13,12 +13,17 @@ from tuner.files import split_part
 from tuner.geo.roles import is_quality, spectral_words
 
 LANDSAT_ID = re.compile(r"L[COTEM]0\d_(?:L[12][A-Z]{2}|CU|AK|HI)_\d{6}_\d{8}_\d{8}_0\d", re.I)
+LANDSAT_HINT = re.compile(r"(?<![a-z])L2S[PR](?![a-z])", re.I)  # what is left in a shortened name
 LANDSAT_FILE = re.compile(r"(.*_)?MTL\.(txt|xml|json)", re.I)
 LANDSAT_BAND = re.compile(r"(?<![a-z\d])(?:(S[RT])_)?B0?(\d+(?:_VCID_\d)?)(?![a-z\d])", re.I)
 LEVEL1 = "LEVEL1_RADIOMETRIC_RESCALING"
 LEVEL2 = ("LEVEL2_SURFACE_REFLECTANCE_PARAMETERS", "LEVEL2_SURFACE_TEMPERATURE_PARAMETERS")
 
 SENTINEL_ID = re.compile(r"(?:T\d\d[A-Z]{3}|S2[A-D]_MSIL(?:1C|2A))_(\d{8})T\d{6}(?:_N(\d{4}))?")
+SENTINEL_HINT = re.compile(
+    r"(MSI|(?<![a-z\d])(S|Sentinel.?)2[A-D]?[-_ ](.*[-_ ])?)L(1C|2A)|\d{8}T\d{6}_T\d\d[A-Z]{3}",
+    re.I,
+)
 SENTINEL_FILE = re.compile(r"(.*_)?MTD_MSIL(1C|2A)\.xml", re.I)
 SENTINEL_BAND = re.compile(r"(?<![a-z\d])B0?(8A|1[0-2]|[1-9])(?![a-z\d])", re.I)
 SENTINEL_BANDS = ("1", "2", "3", "4", "5", "6", "7", "8", "8A", "9", "10", "11", "12")  # by band_id
@@ -74,23 +79,24 @@ def _landsat_id(text: str) -> str:
     return found[0].upper() if (found := LANDSAT_ID.search(text)) else ""
 
 
-def sentinel_id(file: Path) -> re.Match[str] | None:
-    """The product in the file's name or its folders', with the baseline if any of them has it."""
+def product_name(file: Path) -> str:
+    """As the file's name or its folders' give it, with Sentinel-2's baseline if any has that."""
     names = file.name, *(folder.name for folder in _folders(file))
-    found = [match for name in names if (match := SENTINEL_ID.search(name))]
-    with_baseline = [match for match in found if match[2] and match[1] == found[0][1]]
-    return next(iter(with_baseline + found), None)
+    if found := [match for name in names if (match := SENTINEL_ID.search(name))]:
+        with_baseline = [match for match in found if match[2] and match[1] == found[0][1]]
+        return _landsat_id(file.name) or (with_baseline + found)[0][0]
+    return _landsat_id(" ".join(names))
 
 
 def metadata_files(path: Path) -> list[Path]:
     """Every metadata file that may be read for a raster. It goes by names, and opens no file."""
     file = split_part(path)[0]
-    folders, product = list(_folders(file)), _landsat_id(file.name)
+    folders, product = list(_folders(file)), product_name(file)
     landsat = _named(folders[0], LANDSAT_FILE)
-    if product:
+    if _landsat_id(product):
         return [other for other in landsat if _landsat_id(other.name) in (product, "")]
     sentinel = (_named(folder, SENTINEL_FILE) for folder in folders)
-    return next(filter(None, sentinel), []) + ([] if SENTINEL_ID.search(file.name) else landsat)
+    return next(filter(None, sentinel), []) + ([] if product else landsat)
 
 
 def _landsat_groups(file: Path) -> dict[str, Any]:
@@ -149,8 +155,8 @@ class Product:
         self._file, self._count = split_part(path)[0], count
         self._largest = 255 if dtype == "uint8" else 2**16 - 1
         self.files = metadata_files(path)
-        self._landsat = _landsat_id(self._file.name)
-        found = sentinel_id(self._file)
+        product = product_name(self._file)
+        self._landsat, found = _landsat_id(product), SENTINEL_ID.search(product)
         self._day = found[1] if found else ""
         self._baseline = int(found[2]) if found and found[2] else None
 
@@ -168,15 +174,16 @@ class Product:
             return None
         if self._landsat:
             return self._of_landsat(landsat) if self._landsat.endswith("02") else None
-        if landsat and landsat[1]:
+        if (landsat and landsat[1]) or LANDSAT_HINT.search(self._file.name):
             return self._of_landsat(landsat)
-        if self._largest > 255 and (
-            self._day or (sentinel and any(SENTINEL_FILE.fullmatch(f.name) for f in self.files))
-        ):
+        clues = [file.name for file in (self._file, *self.files) if self._largest > 255]
+        if clues and (self._day or any(map(SENTINEL_HINT.search, clues))):
             return self._of_sentinel(sentinel)
         bare = landsat and landsat[0] == self._file.stem
-        found = self._of_landsat(landsat) if bare else None
-        return found if isinstance(found, Scaling) else None
+        if bare and isinstance(found := self._of_landsat(landsat), Scaling):
+            return found
+        # A file of the user's making beside a product's metadata may or may not be of it.
+        return self._of_landsat(None) if any(map(LANDSAT_HINT.search, clues)) else None
 
     def _first(
         self, pattern: re.Pattern[str], read: Callable[[Path], Scaling | None]
@@ -196,7 +203,7 @@ class Product:
     def _doubt(self, band: object, sensor: str, metadata: str, answer: str) -> Doubt:
         cause = f"no {metadata} beside it gives its offset. Put the product's there"
         if not band:
-            cause = "does not say which band is which. Give the product's own files"
+            cause = "does not say which of a product's bands it has. Give the product's own files"
         return Doubt(f"{self._file.name} seems to hold {sensor}'s numbers, and {cause}", answer)
 
     def _of_landsat(self, band: re.Match[str] | None) -> Scaling | Doubt:

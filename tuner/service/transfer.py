@@ -12,7 +12,7 @@ import yaml
 
 from tuner.errors import InputError
 from tuner.files import existing, replacing, split_part
-from tuner.geo.products import metadata_files, sentinel_id
+from tuner.geo.products import metadata_files, product_name
 from tuner.job.schema import Job, job_yaml
 from tuner.result.folder import JOB, RESULT, load
 from tuner.result.record import Result
@@ -33,7 +33,7 @@ def _upload(client: Client, path: Path, is_image: bool) -> str:
     files = sorted(other for other in file.parent.iterdir() if other.name.casefold() in names)
     files += [*metadata_files(path), file] if is_image else [file]
     # A folder's name may be all that says which product a band is of.
-    product = f"_{found[0]}" if is_image and (found := sentinel_id(file)) else ""
+    product = f"_{name}" if is_image and (name := product_name(file)) else ""
     digest = hashlib.sha256()
     try:
         for member in files:
