@@ -56,6 +56,12 @@ def test_names_are_taken_and_one_that_is_no_class_is_unlabelled(form, zero):
     assert pixels["class"].value_counts().to_dict() == dict.fromkeys(NAMES, 432)
 
 
+def test_a_legend_that_leaves_every_code_out_is_refused():
+    Path("legend.csv").write_text("code,class\n0,\n1,\n2,\n3,\n")
+    with pytest.raises(tuner.InputError, match=r"roi\.tif leaves no labelled pixel"):
+        tuner.extract(job(labels=raster("roi.tif", CODES), legend="legend.csv"))
+
+
 def test_the_map_keeps_the_codes_of_the_names():
     result = train(labels=envi(["Unclassified", "c", "a", "b"]))
     tuner.predict_map(result, None, "map.tif")

@@ -270,7 +270,7 @@ def test_only_the_windows_with_labels_are_read():
     raster("cut.tif", values, tiled=True, compress="deflate")
     content = bytearray(Path("cut.tif").read_bytes())
     tile = len(content) // 16
-    content[5 * tile : 7 * tile] = bytes(2 * tile)  # in tiles that hold no label
+    content[13 * tile : 14 * tile] = bytes(tile)  # in tiles that hold no label
     Path("cut.tif").write_bytes(content)
     train(image="cut.tif")
     done = cli("predict", "out", "cut.tif", "--out", "maps/map.tif")

@@ -41,7 +41,8 @@ def cross_tabulate(
     )
     numbers = {name: number for number, name in enumerate(classes)}
     tables = [
-        np.array([numbers.get(n, NO_CLASS) for n in (*own.classes, "")], np.int32) for own in layers
+        np.array([numbers.get(n, NO_CLASS) for n in (*layer.classes, "")], np.int32)
+        for layer in layers
     ]
     grid, pairs = layers[0].source.grid, list(combinations(range(len(layers)), 2))
     matrices = [np.zeros((len(classes), len(classes)), np.int64) for _ in pairs]
@@ -50,7 +51,7 @@ def cross_tabulate(
     with writing(grid, outputs) as drafts:
         for strip in watched(grid.strips(), len(grid.strips()), "comparing", watch):
             maps = np.stack(
-                [t[own.source.read(strip)] for t, own in zip(tables, layers, strict=True)]
+                [t[layer.source.read(strip)] for t, layer in zip(tables, layers, strict=True)]
             )
             votes, given = np.ones(maps.shape, np.uint8), maps != NO_CLASS
             for matrix, (a, b) in zip(matrices, pairs, strict=True):

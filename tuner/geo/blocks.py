@@ -29,8 +29,8 @@ def block_majority(codes: Any, size: int = 5) -> Blocks:
     classes, area = np.unique(fine.compressed()), size**2
     counts = np.empty((rows, cols, len(classes)), np.min_scalar_type(area))
     for place, code in enumerate(classes):
-        own = np.ma.filled(fine[: rows * size, : cols * size] == code, False)
-        strips = own.reshape(rows, size, -1).sum(axis=1, dtype=counts.dtype)
+        members = np.ma.filled(fine[: rows * size, : cols * size] == code, False)
+        strips = members.reshape(rows, size, -1).sum(axis=1, dtype=counts.dtype)
         counts[..., place] = strips.reshape(rows, cols, size).sum(axis=2)
     most = counts.max(axis=2)
     decided = ((counts == most[..., None]).sum(axis=2) == 1) & (counts.sum(axis=2) == area)

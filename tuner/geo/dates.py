@@ -60,7 +60,10 @@ def read_dates(given: str | Path | Sequence[Any]) -> list[str]:
         times += _times(read_text(existing(file)[0]).splitlines(), f"{file}, line")
     if len(times) < 2:
         source = files[0] if files else "dates"
-        raise InputError(f"{source}: a series needs two dates, such as 2021-06-30.")
+        raise InputError(
+            f"{source}: a series needs two dates, and {len(times)} could be read. Write each as "
+            "2021-06-30."
+        )
     return times
 
 

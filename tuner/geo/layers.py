@@ -90,8 +90,8 @@ def _short_stems(stems: dict[int, str], main: set[int]) -> dict[int, str]:
     telling = [set(words[file]) for file in (main if len(main) > 1 else words)]
     common = set.intersection(*telling) if len(telling) > 1 else set()
     short = {
-        file: "_".join(w for w in own if w not in common and not re.fullmatch(r"\d+m|", w))
-        for file, own in words.items()
+        file: "_".join(w for w in parts if w not in common and not re.fullmatch(r"\d+m|", w))
+        for file, parts in words.items()
     }
     return {file: short[file] or stem for file, stem in stems.items()}
 
@@ -176,7 +176,7 @@ def find_layers(
         replace(layer, name=name, number=number, among=len(layers))
         for number, (layer, name) in enumerate(zip(layers, names, strict=True), 1)
     ]
-    return layers, named and all(own for _, own in dated.values())
+    return layers, named and all(trusted for _, trusted in dated.values())
 
 
 def match_layers(
@@ -188,7 +188,7 @@ def match_layers(
     """
     found = {band_key(layer.name): layer for layer in given}
     missing = [layer.name for layer in wanted if band_key(layer.name) not in found]
-    ours, theirs = (listed((layer.name for layer in own), 16) for own in (wanted, given))
+    ours, theirs = (listed((layer.name for layer in side), 16) for side in (wanted, given))
     if by_name and not missing:
         given = [found[band_key(layer.name)] for layer in wanted]
     elif by_name and len(missing) < len(wanted):

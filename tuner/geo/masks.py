@@ -69,10 +69,10 @@ class Masks:
             for time, place in zip(layer.times, layer.bands, strict=False)
         }
         dates = sorted(timeline, key=timeline.__getitem__)  # as the files have them
-        own = found_times([File(r.path.stem, r.descriptions) for r in self.rasters], 2)
+        times = found_times([File(r.path.stem, r.descriptions) for r in self.rasters], 2)
         name = self.rasters[0].path
-        if dates and all(own) and has_calendar(dates):
-            known = {str(time)[:end]: m for end in (10, None) for m, time in enumerate(own)}
+        if dates and all(times) and has_calendar(dates):
+            known = {str(time)[:end]: m for end in (10, None) for m, time in enumerate(times)}
             masks = {date: known.get(date, known.get(date[:10], CLEAR)) for date in dates}
             if missing := [date for date in dates if masks[date] == CLEAR]:
                 raise InputError(

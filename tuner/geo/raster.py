@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -174,21 +175,22 @@ class Raster:
 
     def align(self, grid: Grid, owner: Path) -> None:
         """Read on `grid` from now on, which is that of the file `owner`."""
-        own, located = self.grid, is_located(self.grid.crs) and is_located(grid.crs)
-        same_size = (own.width, own.height) == (grid.width, grid.height)
-        placeless = any(not g.crs and g.transform.is_identity for g in (own, grid))
-        unchecked = own if located else Grid(grid.crs, own.transform, own.width, own.height)
+        stored, located = self.grid, is_located(self.grid.crs) and is_located(grid.crs)
+        same_size = (stored.width, stored.height) == (grid.width, grid.height)
+        placeless = any(not g.crs and g.transform.is_identity for g in (stored, grid))
+        unchecked = stored if located else replace(stored, crs=grid.crs)
         if same_size and (placeless or unchecked.covers_same(grid, 0.01)):
             return
         if not located:
             raise InputError(
                 f"{self.path} is not on the grid of {owner.name}, and cannot be warped to it, "
-                f"as {(owner if is_located(own.crs) else self.path).name} has no CRS. "
-                f"They have {own.width} × {own.height} and {grid.width} × {grid.height} pixels."
+                f"as {(owner if is_located(stored.crs) else self.path).name} has no CRS. "
+                f"They have {stored.width} × {stored.height} and {grid.width} × {grid.height} "
+                "pixels."
             )
-        if not own.overlaps(grid):
+        if not stored.overlaps(grid):
             raise InputError(
-                f"{self.path} lies outside {owner.name}: it covers {own.extent}, and the other "
+                f"{self.path} lies outside {owner.name}: it covers {stored.extent}, and the other "
                 f"{grid.extent}. Give files of one area, and mosaic tiles first."
             )
         self.target, self._idle = grid, []

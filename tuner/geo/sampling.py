@@ -41,10 +41,11 @@ def _random(source: ClassMap, quotas: Ints, rng: np.random.Generator) -> Iterato
     ]
     for strip in source.grid.strips():
         codes = source.read(strip).ravel().astype(np.int16)
-        for code, own in enumerate(ranks):
+        for code, wanted in enumerate(ranks):
             members = np.flatnonzero(codes == code)
-            yield members[own[(own >= 0) & (own < len(members))]] + strip.row_off * strip.width
-            own -= len(members)
+            here = wanted[(wanted >= 0) & (wanted < len(members))]
+            yield members[here] + strip.row_off * strip.width
+            wanted -= len(members)
 
 
 def _systematic(source: ClassMap, steps: Floats, rng: np.random.Generator) -> Iterator[Ints]:
@@ -52,8 +53,8 @@ def _systematic(source: ClassMap, steps: Floats, rng: np.random.Generator) -> It
     grid, origin = source.grid, rng.random(2)
     for step in np.unique(steps.clip(min=1), axis=0):
         cols, rows = (
-            np.arange(start * own, size, own).astype(np.int64)
-            for start, own, size in zip(origin, step, (grid.width, grid.height), strict=True)
+            np.arange(start * stride, size, stride).astype(np.int64)
+            for start, stride, size in zip(origin, step, (grid.width, grid.height), strict=True)
         )
         if len(cols) * len(rows) > 4 * MOST_POINTS:
             raise InputError(f"That spacing gives over {MOST_POINTS:,} points. Widen it.")

@@ -49,7 +49,7 @@ def stream_scene(
 
     def work(window: Window) -> tuple[Window, list[Array]]:
         found = compute(scene.read(window, recipe.margin))
-        return window, [own.T.reshape(-1, window.height, window.width) for own in found]
+        return window, [values.T.reshape(-1, window.height, window.width) for values in found]
 
     windows = scene.windows(max(depth, len(recipe.columns)), recipe.margin, workers.count, part)
     return watched(workers.stream(work, windows), len(windows), "windows", watch)

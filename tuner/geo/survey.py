@@ -157,8 +157,8 @@ def survey(source: SceneSource, seed: int, threads: int | None, watch: Watch = u
         surveyor.reading.check_ignored()
         labels = source.unified([part.samples.labels for part in parts])
         train, *tests = (
-            replace(part, samples=replace(part.samples, labels=own))
-            for part, own in zip(parts, labels, strict=True)
+            replace(part, samples=replace(part.samples, labels=unified))
+            for part, unified in zip(parts, labels, strict=True)
         )
         groups, notes, caveat = split(train, source)
         notes = [*surveyor.scene.notes, *train.samples.notes, *notes]

@@ -45,11 +45,11 @@ def quick_look(survey: Survey, result: Result, workers: int | None) -> Picture:
     places = np.empty((part.height, part.width), np.int64)
     with bounded_cache(), Workers(workers) as pool:
         functions = [model.block_codes]
-        for at, (own,) in stream_scene(
+        for at, (found,) in stream_scene(
             scene, model.profile.recipe, functions, 1, pool, unwatched, part
         ):
             top, left = at.row_off - part.row_off, at.col_off - part.col_off
-            places[top : top + at.height, left : left + at.width] = own[0]
+            places[top : top + at.height, left : left + at.width] = found[0]
     codes = np.array([*(entry.code for entry in palette), np.nan])[places]
     caption = f"{scene.name}, as {result.best_name} maps it."
     if places.shape != (grid.height, grid.width):

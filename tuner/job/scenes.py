@@ -24,10 +24,10 @@ def job_source(result: Result) -> SceneSource | None:
 
 def _gaps(trained: Gaps, given: Mapping[str, Any], masks: Paths | None) -> tuple[Gaps, bool]:
     """The model's gaps with those that are given, and whether the clouds are still the model's."""
-    own = validated(Gaps, {key: value for key, value in given.items() if value is not None})
-    own.check_masked(masks)
-    nodata = trained.nodata if own.nodata is None else own.nodata
-    clouds = own if own.mask_values or own.mask_bits else trained
+    asked = validated(Gaps, {key: value for key, value in given.items() if value is not None})
+    asked.check_masked(masks)
+    nodata = trained.nodata if asked.nodata is None else asked.nodata
+    clouds = asked if asked.mask_values or asked.mask_bits else trained
     return clouds.model_copy(update={"nodata": nodata}), clouds is trained
 
 

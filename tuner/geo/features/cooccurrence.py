@@ -71,7 +71,7 @@ def measure_texture(grey: Array, levels: int, window: int, angles: Sequence[int]
     near = np.rint(ONE / (1 + np.arange(levels) ** 2)).astype(np.int64)
     counts = np.zeros(256 * levels, np.int16)
     out = np.zeros((len(grey), 5, *grey.shape[1:]))
-    for plane, own in zip(grey, out, strict=True):
+    for plane, measures in zip(grey, out, strict=True):
         padded = np.pad(plane, window // 2, constant_values=-1).astype(np.int32)
         rows, cols = padded.shape
         for down, across in map(OFFSETS.__getitem__, angles):
@@ -79,7 +79,7 @@ def measure_texture(grey: Array, levels: int, window: int, angles: Sequence[int]
             b = padded[down:, max(0, across) : cols - max(0, -across)]
             low = np.minimum(a, b)
             pairs = np.where(low < 0, np.int32(NO_PAIR), low << 8 | np.maximum(a, b))
-            _slide(pairs, window - down, window - abs(across), counts, near, spread, own)
+            _slide(pairs, window - down, window - abs(across), counts, near, spread, measures)
     out /= len(angles)
     out = out.swapaxes(0, 1)
     out[:, grey < 0] = np.nan

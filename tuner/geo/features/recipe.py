@@ -115,7 +115,7 @@ def _apply(step: Step, images: Images) -> list[Image]:
     made = step.apply(images)
     if not isinstance(step, Raw):
         for number, image in enumerate(made):
-            name, taken = image.name, {own.name for own in (*images.bands, *images.made)}
+            name, taken = image.name, {other.name for other in (*images.bands, *images.made)}
             while name in taken:
                 name += "'"
             made[number] = replace(image, name=name)
@@ -132,7 +132,7 @@ class Recipe:
         self.bands = sum(len(layer.bands) for layer in layers)
         with announced_compiling("the texture measures"):
             made = self._run(np.ones((self.bands, 1, 1, 1)))
-        images = {image.name: image for own in made for image in own}
+        images = {image.name: image for group in made for image in group}
         self.columns = [column for image in images.values() for column in image.columns]
         if not self.columns:
             raise InputError("data.features leaves no feature. Take `use: false` off one.")
@@ -140,8 +140,8 @@ class Recipe:
         places = {column: place for place, column in enumerate(self.columns)}
         kept, inputs, count = set(), [], 0
         self.kinds: dict[str, list[str]] = {}  # the model's features from each kind of step
-        for step, own in zip(steps, made, strict=True):
-            columns = [places[column] for image in own for column in image.columns]
+        for step, group in zip(steps, made, strict=True):
+            columns = [places[column] for image in group for column in image.columns]
             if isinstance(step, Pca) and step.use:
                 inputs, count = sorted(set(columns)), step.components
             elif columns:
@@ -173,7 +173,9 @@ class Recipe:
     def for_layers(self, layers: Sequence[Layer], source: str) -> "Recipe":
         """The same for another scene, whose series may have other dates."""
         other = Recipe(layers, self.steps)
-        ours, theirs = ([DATED.sub("", name) for name in own.columns] for own in (self, other))
+        ours, theirs = (
+            [DATED.sub("", name) for name in recipe.columns] for recipe in (self, other)
+        )
         if ours != theirs:
             raise InputError(
                 f"{source} does not fit the model: its dates give {len(theirs)} features "
@@ -188,11 +190,11 @@ class Recipe:
     def _run(self, patches: Floats) -> list[list[Image]]:
         images = _split(self.layers, patches)
         made = [_apply(step, images) for step in self.steps]
-        return [own if step.use else [] for step, own in zip(self.steps, made, strict=True)]
+        return [group if step.use else [] for step, group in zip(self.steps, made, strict=True)]
 
     def __call__(self, patches: Floats) -> Floats:
         """(pixel, column) for the pixels inside the margins of (band, patch, row, column)."""
-        images = {image.name: image for own in self._run(patches) for image in own}
+        images = {image.name: image for group in self._run(patches) for image in group}
         (_, count, rows, cols), m = patches.shape, self.margin
         parts = (image.filled.reshape(-1, count, rows, cols) for image in images.values())
         columns = np.concatenate([part[..., m : rows - m, m : cols - m] for part in parts])

@@ -93,7 +93,7 @@ class Periods(_SeriesStep):
                 if (unseen := np.isnan(values).all(axis=0)).any():
                     values = np.where(unseen, image.filled[members], values)
                 made += [
-                    Image(f"{image.name} {period} {name}", own[None])
-                    for name, own in _statistics(values, self.statistics).items()
+                    Image(f"{image.name} {period} {name}", statistic[None])
+                    for name, statistic in _statistics(values, self.statistics).items()
                 ]
         return made

@@ -43,8 +43,8 @@ class Gaussian(Step):
         for image in images.select(self.bands):
             seen = ~np.isnan(image.values)
             total, weight = (
-                gaussian_filter(own, sigma, mode="constant", radius=self.margin, axes=(1, 2))
-                for own in (np.where(seen, image.values, 0), seen.astype(np.float64))
+                gaussian_filter(plane, sigma, mode="constant", radius=self.margin, axes=(1, 2))
+                for plane in (np.where(seen, image.values, 0), seen.astype(np.float64))
             )
             values = np.divide(total, weight, out=np.full(seen.shape, np.nan), where=seen)
             made.append(Image(f"{image.name} gaussian{2 * self.margin + 1}", values, image.times))

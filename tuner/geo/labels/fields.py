@@ -42,9 +42,9 @@ class FieldLabels:
         units = np.zeros(codes.shape, np.int64)
         for code, box in enumerate(ndimage.find_objects(codes + 1)):
             if box:
-                own = codes[box] == code
-                numbers, count = ndimage.label(own, np.ones((3, 3)))
-                np.add(numbers, self._count - 1, out=units[box], where=own)
+                members = codes[box] == code
+                numbers, count = ndimage.label(members, np.ones((3, 3)))
+                np.add(numbers, self._count - 1, out=units[box], where=members)
                 self._count += count
         if self._above:
             left, right, middle = slice(None, -1), slice(1, None), slice(None)
@@ -57,14 +57,14 @@ class FieldLabels:
     def pixels(self, strip: Window) -> Pixels:
         top = max(0, strip.row_off - self._reach[0])
         bottom = min(self.source.grid.height, strip.row_off + strip.height + self._reach[0])
-        wide, own = self._read(top, bottom), slice(strip.row_off - top, None)
-        codes = wide[own][: strip.height]
+        wide, asked = self._read(top, bottom), slice(strip.row_off - top, None)
+        codes = wide[asked][: strip.height]
         units, keep = self._number(codes), codes != NO_CLASS
         if any(self._reach):
             size = [2 * reach + 1 for reach in self._reach]
             inner = ndimage.minimum_filter(wide, size) == ndimage.maximum_filter(wide, size)
-            self._shrunk += int((keep & ~inner[own][: strip.height]).sum())
-            keep &= inner[own][: strip.height]
+            self._shrunk += int((keep & ~inner[asked][: strip.height]).sum())
+            keep &= inner[asked][: strip.height]
         positions = np.flatnonzero(keep) + strip.row_off * strip.width
         return Pixels(positions, codes[keep].astype(np.int64), units[keep])
 
@@ -79,7 +79,7 @@ class FieldLabels:
         ids, starts = np.unique(pixels.units[order], return_index=True)
         boxes = np.split(shapely.box(cols, rows, cols + 1, rows + 1), starts[1:])
         parts, owner = shapely.get_parts(
-            [shapely.union_all(own) for own in boxes], return_index=True
+            [shapely.union_all(field) for field in boxes], return_index=True
         )
         outlines = shapely.multipolygons(shapely.simplify(parts, 0), indices=owner)
         return ids, shapely.transform(outlines, self.source.grid.place)

@@ -73,7 +73,7 @@ def choose(
     Every pixel draws a key, and the lowest win. Only those that still can win are kept.
     """
     rng, counts = np.random.default_rng(seed), np.zeros(classes, np.int64)
-    least = max(1, min(int(RARE_SHARE * most), most // classes)) if floor else 0
+    least = max(1, min(int(RARE_SHARE * most), most // max(1, classes))) if floor else 0
     kept, keys = NO_PIXELS, np.zeros(0)
     for part in parts:
         counts += np.bincount(part.codes, minlength=classes)

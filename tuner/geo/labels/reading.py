@@ -71,7 +71,7 @@ def map_labels(source: ClassMap, legend: Legend | None) -> list[str]:
     codes = [str(code) for code in source.codes]
     if legend is None:
         return names
-    by_name, by_code = (sum(legend.find(x) is None for x in own) for own in (names, codes))
+    by_name, by_code = (sum(legend.find(x) is None for x in keys) for keys in (names, codes))
     return names if by_name <= by_code else codes
 
 

@@ -64,8 +64,8 @@ class _Burner:
         where = Affine.translation(left, top)
         with anywhere():
             last, first = (
-                rasterize(own, size, fill=NOBODY, transform=where, dtype="int32")
-                for own in (pairs, pairs[::-1])
+                rasterize(ordered, size, fill=NOBODY, transform=where, dtype="int32")
+                for ordered in (pairs, pairs[::-1])
             )
         rows, cols = np.nonzero(last != NOBODY)
         positions = (rows + top) * strip.width + cols + left
@@ -200,8 +200,8 @@ class ShapeLabels:
         return self._points.take((rows >= 0) & (rows < strip.height))
 
     def covered(self, strip: Window) -> Ints:
-        own = self._whole(strip)[0], self._burner(strip)[0], self._points_in(strip).positions
-        return np.concatenate(own)
+        found = self._whole(strip)[0], self._burner(strip)[0], self._points_in(strip).positions
+        return np.concatenate(found)
 
     def pixels(self, strip: Window) -> Pixels:
         positions, last, first = self._burner(strip)
