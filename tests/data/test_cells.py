@@ -1,5 +1,6 @@
 """Cells, labels and files that are easily misread."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ def test_utf8_is_never_taken_for_a_code_page(label):
     assert set(read(save(frame(names=(label, "b", "c")))).labels) == {label, "b", "c"}
 
 
-@pytest.mark.parametrize("fill", [-9999, -32768, -999, -99999, 65535, -3.4e38])
+@pytest.mark.parametrize("fill", [-9999, -32768, -999, -8888, -99999, 65535, -3.4e38])
 def test_a_fill_is_no_value(fill):
     table = frame()
     table.loc[[3, 40], "nir"] = fill
@@ -38,6 +39,17 @@ def test_a_fill_is_no_value(fill):
     assert sorted(set(range(90)) - set(samples.rows)) == [3, 40]
     assert "nodata values" in samples.notes[0]
     assert tune(table[FEATURES], table["class"]).n_train == 88
+
+
+def test_a_fill_is_no_class_and_a_column_of_fills_no_feature():
+    table = frame(names=(1, 2, -9999)).assign(thermal=-9999)
+    samples = read(save(table))
+    assert (samples.features, samples.labels.tolist()) == (FEATURES, [1] * 30 + [2] * 30)
+
+
+def test_a_dark_pixel_below_zero_is_a_value():
+    values = np.r_[-99, np.random.default_rng(0).integers(0, 3000, 89)]
+    assert read(save(frame().assign(blue=values))).x[:, 3].tolist() == values.tolist()
 
 
 def test_a_number_among_its_like_is_a_value():
@@ -70,8 +82,9 @@ def test_predict_copies_every_cell_and_writes_both_outputs_or_neither():
 
 @pytest.mark.parametrize("mark", [" ", "\t", ","])
 @pytest.mark.parametrize("quoting", [2, 3])
-def test_rs_row_names(mark, quoting):
-    table = frame().sample(frac=0.5, random_state=0).rename(index=str)
+@pytest.mark.parametrize("name", ["{}", "plot_{}"])
+def test_rs_row_names(mark, quoting, name):
+    table = frame().sample(frac=0.5, random_state=0).rename(index=name.format)
     table.to_csv("r.txt", sep=mark, index_label=False, quoting=quoting)
     samples = read("r.txt")
     assert (samples.features, samples.labels.tolist()) == (FEATURES, table["class"].tolist())
@@ -80,7 +93,18 @@ def test_rs_row_names(mark, quoting):
 
 @pytest.mark.parametrize(
     "other",
-    ["forest.", "forest,", "'forest'", "forest?", "_forest", "forest-", "forést", "for\u200best"],
+    [
+        "forest.",
+        "forest,",
+        "'forest'",
+        "forest?",
+        "_forest",
+        "forest-",
+        "forést",
+        "for\u200best",
+        "(forest)",
+        "forest…",
+    ],
 )
 def test_a_label_with_a_slip_is_asked_about(other):
     labels = [np.array(["forest", "forest", other], object)]
@@ -124,6 +148,24 @@ def test_a_point_layer_is_a_table(name):
     copied = pd.read_csv("out.csv")
     assert copied["predicted"].tolist() == result.predictions[result.best_name].tolist()
     assert shapely.equals_exact(shapely.from_wkt(copied["geometry"]), shapes, 1e-9).all()
+
+
+def test_a_zipped_shapefile_is_a_table_and_other_archives_say_what_to_do():
+    table, points = frame(), shapely.points(np.random.default_rng(0).uniform(10, 11, (90, 2)))
+    Path("packed/survey").mkdir(parents=True)
+    fields = [table[column].to_numpy() for column in table]
+    pyogrio.raw.write(
+        "packed/survey/points.shp",
+        shapely.to_wkb(points),
+        fields,
+        list(table),
+        crs="EPSG:4326",
+        geometry_type="Point",
+    )
+    assert np.array_equal(read(shutil.make_archive("points", "zip", "packed")).x, table[FEATURES])
+    for name in "table.zip", "table.csv.gz":
+        with pytest.raises(tuner.InputError, match="Unpack it"):
+            read(save(table, name))
 
 
 def test_geoparquet_in_degrees_has_blocks_in_metres():

@@ -36,6 +36,7 @@ GIVEAWAYS = {
     "edited": {"a": changed(LABEL, LABEL % 3 + 1)},
     "gaps": {"a": changed(LABEL, np.nan), "b": changed(LABEL, -9999), "c": changed(LABEL, 0)},
     "composed": {"a": 100 * LABEL + POLYGON, "b": 100 * LABEL + POLYGON % 10},
+    "blurred": {"a": LABEL + draws().normal(0, 0.05, 480), "b": LABEL + draws().random(480) / 9},
     "polygon": {"a": POLYGON},
     "constant": {"hectares": draws().uniform(1, 9, 30)[POLYGON]},
     "colour": {"RED": np.array([0, 255, 0, 0])[LABEL], "GREEN": np.array([0, 9, 128, 9])[LABEL]},
@@ -55,9 +56,15 @@ def test_a_polygon_id_of_any_name_gives_the_groups(ids):
     assert read({"subclass": 10 * LABEL + POLYGON % 3}).groups is None
 
 
+def test_a_serial_number_that_follows_the_classes_is_no_feature():
+    entered = 1.6e9 + np.cumsum(draws().integers(1, 9000, 480))
+    assert read({"entered": entered}).features == BANDS
+
+
 def test_bookkeeping_is_no_feature():
     names = "originfid cell Shape_Area Shape_Leng TARGET_FID Join_Count FID_fields pointid random"
     names += " random_1 fold kfold split is_train level_0 coverage_fraction system:time_start ...1"
+    names += " fold_1 ID1 record_no predicted classification"
     assert read({name: draws().random(480) for name in names.split()}).features == BANDS
 
 
@@ -67,6 +74,8 @@ REAL = {
     "xyz": dict(zip("xyz", draws().normal(40, 9, (3, 480)), strict=True)),
     "shape": {"Area": draws().integers(9, 900, 480), "Length": draws().random(480)},
     "separating": {"a": (100 * LABEL + draws().normal(0, 4, 480)).round()},
+    "clean": {"a": np.array([0, 120, 2600, 3600])[LABEL] + draws().normal(0, 5, 480)},
+    "index": {"index": draws().random(480), "site_index": draws(5).uniform(10, 40, 480)},
     "flat": {"a": 100 * LABEL + draws().integers(0, 20, 480)},
     "binary": {"a": draws().random(480) < 0.2 * LABEL, "b": (LABEL == 1) & (POLYGON % 4 == 0)},
     "rare": {"a": np.arange(480) < 3},

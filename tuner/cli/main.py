@@ -38,7 +38,7 @@ class _Notes(logging.Handler):
 @contextmanager
 def _signals_interrupt() -> Iterator[None]:
     """`kill` and a lost terminal end a command as Ctrl-C does, unless they are being ignored."""
-    known = (own for own in signal.Signals if own.name in ("SIGTERM", "SIGHUP"))
+    known = (kind for kind in signal.Signals if kind.name in ("SIGTERM", "SIGHUP"))
     numbers = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
     for number in numbers:
         signal.signal(number, signal.default_int_handler)

@@ -17,8 +17,8 @@ FEATURE_IDS = ("originfid", "origfid", "id", "fid", "objectid", "oid", "gid", "f
 EARTH_ENGINE_INDEX = "systemindex"
 OTHER_IDS = re.compile(
     r"(index|level|indexlevel|unnamed)\d+|index(right|left)?|row(names?|num|number)?|rn|cid"
-    r"|(row|u|uu|gu|sample|point|pixel|cell|obj|tile|class)(id|no|nr|num|number|idx|index)|idx|uid"
-    r"|uuid|guid|cells?|(ogc|target|join|near|in|src|input)fid|(fid|objectid)\d+|systemindex"
+    r"|(row|u|uu|gu|sample|point|pixel|cell|obj|tile|class|record)(id|no|nr|num|number|idx|index)"
+    r"|idx|cells?|(ogc|target|join|near|in|src|input)fid|(f|object)?id\d+|systemindex"
 )
 ID_ENDING = re.compile(r"(?i:[ _.]id)$|[a-z]I[dD]$")
 ID_START = re.compile(r"(?i)(f?id|objectid)[ _.]|\.\.\.\d+$")  # readr names a nameless column ...1
@@ -26,16 +26,19 @@ BOOKKEEPING = re.compile(
     r"(shape|geom)(st)?(area|len|leng|length|le)\d*|st(area|length)(shape|geom)|joincount|neardist"
     r"|vertex(index|part|partindex|partring)|coverage(fraction|area)|systemtime(start|end)"
     r"|(rand|rnd|random)(col|column|num|number|val|value|split|uniform)?\d*|seed"
-    r"|(k|cv|spatial|test)?folds?(no|nr|num|number|id|index)?|(data|traintest|trainval)?(split|set)"
+    r"|(k|cv|spatial|test)?folds?(no|nr|num|number|id|index|\d+)?|(data|traintest|trainval)?(split|set)"
     r"|subset|partition|(is|in)?(train|training|test|testing|val|valid|validation|holdout)(set)?"
-    r"|traintest|sampleweights?"
+    r"|traintest|sampleweights?|pred|predicted|prediction|classification|classified|remapped"
 )
 KEPT_BY_TOOLS, COORDINATE = "bookkeeping", "a coordinate"
 # Bookkeeping only in each other's company: terra's weights, and the edges of QGIS's cells.
 COMPANIES = (("id", "weight"), ("id", "fraction"), ("left", "top", "right", "bottom"))
+# Ids or bookkeeping only if their numbers are whole. A site index is a height of trees.
+WHOLE_IF_KEPT = ("index", "siteindex", "val")
 # A coarse band or a terrain model may have one value in each polygon, and still be a feature.
 MEASUREMENT = re.compile(
-    r"(sr|st|toa)?(b|band)\d+a?|blue|green|red|nir|swir\d*|tir\d*|thermal|ndvi|evi|vv|vh|bio\d+"
+    r"(sr|st|toa)?(b|band)\d+a?|blue|green|red|nir|swir\d*|tir\d*|thermal|vv|vh|bio\d+"
+    r"|[gm]?nd[a-z]i|ndre|evi2?|[mo]?savi|nbr2?|lai|lst"
     r"|(elev|altitude|dem|dtm|dsm|srtm|slope|aspect|temp|precip|rain).*"
 )
 

@@ -9,7 +9,7 @@ import pandas as pd
 from tuner.arrays import Array, Floats, Ints
 from tuner.data import columns
 from tuner.data.copies import first_rows, richest, row_codes
-from tuner.data.fills import marked_fills
+from tuner.data.fills import SURE_FILLS, marked_fills
 from tuner.data.giveaways import COUNTER, PER_AREA, Evidence, counts_rows
 from tuner.data.groups import class_codes, fields_of, names_areas
 from tuner.data.joined import Tables
@@ -84,11 +84,13 @@ def choose_features(
 ) -> Choice:
     """`reasons` has the columns to choose from, each with what its name says against it."""
     reasons = dict(reasons)
+    doubtful = [name for name in reasons if columns.bare_name(name) in columns.WHOLE_IF_KEPT]
+    reasons |= {name: None for name, v in tables.numbers(doubtful).items() if (v % 1 > 0).any()}
     values = tables.numbers([name for name in reasons if not reasons[name]])
     for name in (name for name in reasons if not reasons[name]):
         if name not in values:
             reasons[name] = "text"
-        elif np.isnan(values[name]).all():
+        elif (np.isnan(values[name]) | np.isin(values[name], SURE_FILLS)).all():
             reasons[name] = "empty"
         elif counts_rows(values[name]):
             reasons[name] = COUNTER

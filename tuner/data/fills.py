@@ -6,7 +6,10 @@ from tuner.arrays import Floats
 
 LARGEST_VALUE = 1e30  # anything larger is a nodata marker, such as float32's −3.4e38
 SURE_FILLS = (-9999, -9999.9, -9999.99, -99999, -999999, -9999999, -32768, -(2**31), 1 - 2**31)
-LIKELY_FILLS = (-999, -999.9, -32767, 9999, 32767, 65535, 99999, 2**31 - 1, 2**32 - 1, 1e20)
+LIKELY_FILLS = (
+    *(-99, -99.9, -99.99, -999, -999.9, -999.99, -8888, -32767, -1e10, -1e20),
+    *(9999, 32767, 65535, 99999, 2**31 - 1, 2**32 - 1, 1e20),
+)
 FILLS = np.array([*SURE_FILLS, *LIKELY_FILLS], np.float32)  # as rasters hold them
 FAR = 3  # times the largest other value
 
@@ -17,7 +20,8 @@ def _is_fill(number: float, others: Floats) -> bool:
         return True
     if number in FILLS[: len(SURE_FILLS)]:
         return bool(number < others.min())
-    return bool(number < 0 <= others.min() or abs(number) > FAR * np.abs(others).max())
+    # A small one may be a dark pixel's reflectance, which a correction has left below 0.
+    return bool((number < -100 and others.min() >= 0) or abs(number) > FAR * np.abs(others).max())
 
 
 def marked_fills(x: Floats) -> Floats:

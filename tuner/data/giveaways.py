@@ -17,6 +17,7 @@ COUNTER, LABEL, FINER, PER_AREA = (
 )
 FEWEST_ROWS = 3  # of each value of a code, on average
 MOST_SUBCLASSES = 4  # of each class, on average. More values stand for polygons.
+FEWEST_TO_BLUR = 30  # rows, under which a measurement may look like a code by chance
 SPARE_CODES = 2  # of a recoded label, for "unknown" and the like
 
 
@@ -91,6 +92,8 @@ class Evidence:
         if len(distinct) == 1:  # a tick in some rows, and nothing in the others
             return LABEL if _settles(self.classes, given.astype(np.int64), 0.05) else None
         classes = self.classes[given]
+        if not measured and _blurs_label(values[given], classes):
+            return LABEL
         if len(distinct) == 0 or 2 * len(distinct) > len(classes):
             return None
         codes = pd.factorize(values[given], sort=True)[0]
@@ -111,6 +114,24 @@ class Evidence:
         coded = scattered or _in_runs(codes) or _starts_with_label(distinct[codes], classes)
         known = Evidence(classes, self.areas, self.measurements[given])
         return PER_AREA if coded or known._share_more_than_the_value(values[given]) else None
+
+
+def _blurs_label(values: Floats, classes: Ints) -> bool:
+    """Whether each class has a range of its own, in a way that no measurement has.
+
+    A code with a little noise rounds to the classes' numbers, and a serial number or a time of
+    entry rises from row to row.
+    """
+    by_class = pd.Series(values).groupby(classes)
+    ranges = by_class.agg(["min", "max"]).sort_values("min").to_numpy()
+    gaps = ranges[1:, 0] - ranges[:-1, 1]
+    if len(values) < FEWEST_TO_BLUR or len(gaps) == 0 or gaps.min() <= 0:
+        return False
+    codes = max(0, np.round(ranges[0, 0])) + np.arange(len(ranges))
+    # The two classes of an index or a fraction may well round to 0 and 1.
+    rounded = np.abs(ranges.T - codes).max() < (0.5 if len(ranges) > 2 else 0.1)
+    serial = not (values % 1).any() and by_class.is_monotonic_increasing.all()
+    return bool(rounded or serial)
 
 
 def _in_runs(codes: Ints) -> bool:

@@ -25,7 +25,9 @@ STRAY = re.compile(
     r"""(?x)
     [\u00ad\u200b-\u200f\ufeff"'`\u2018\u2019\u201c\u201d]  # unseen marks, and quotes
     | (?<=[a-z])[\u0300-\u036f]+  # accents
-    | ^[\s.,;:!?*_/\\-]+(?=[^\W\d_]) | [\s.,;:!?*_/\\]+$ | (?<=[^\W\d]{3})\s*-+$  # at the ends
+    | ^[\s.,;:!?*_/\\-]+(?=[^\W\d_]) | [\s.,;:!?*_/\\\u2026\u3002]+$  # at the ends
+    | (?<=[^\W\d]{3})\s*-+$
+    | [(\[](?=[^\W\d_]) | (?<=[^\W\d_])[)\]]  # brackets round words
     | (?<=[^\W\d_])[\s.,;:_/\u2013-]+(?=[^\W\d_])  # between words
     | (?<=\D)[\s_]+ | [\s_]+(?=\D)  # spaces, unless they part two numbers
     """

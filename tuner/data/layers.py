@@ -2,6 +2,7 @@
 
 import json
 import warnings
+import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,29 +13,44 @@ import pyarrow as pa
 from tuner.arrays import Ints
 from tuner.errors import InputError, listed, unknown
 
-LAYERS = (".gpkg", ".shp", ".dbf", ".geojson", ".fgb", ".sqlite", ".gdb")
+LAYERS = (".gpkg", ".shp", ".dbf", ".geojson", ".fgb", ".sqlite", ".gdb", ".zip")
 GEOMETRY = "geometry"  # the column that holds a file's own shapes, as WKB
 
 
-def _chosen(file: Path, named: str | None, fit: Callable[[Iterable[str]], int]) -> str:
-    """The named layer, else the one whose fields `fit` best."""
+def zipped_shapefiles(file: Path) -> list[Path]:
+    """GDAL's paths for the Shapefiles in a zip, since it does not look into the folders there."""
+    if file.suffix.lower() != ".zip" or not zipfile.is_zipfile(file):
+        return []
+    with zipfile.ZipFile(file) as archive:
+        members = [name for name in archive.namelist() if name.lower().endswith(".shp")]
+    return [
+        Path(f"/vsizip/{{{file.resolve()}}}/{member}")
+        for member in members
+        if not Path(member).name.startswith("._")  # macOS adds these
+    ]
+
+
+def _chosen(file: Path, named: str | None, fit: Callable[[Iterable[str]], int]) -> tuple[str, Path]:
+    """The named layer, else the one whose fields `fit` best, and the path that opens it."""
     import pyogrio
 
-    layers = [str(name) for name, _ in pyogrio.list_layers(file)]
+    paths = zipped_shapefiles(file) if file.suffix.lower() == ".zip" else [file]
+    layers = {str(name): path for path in paths for name, _ in pyogrio.list_layers(path)}
     if named is not None:
         if named not in layers:
             raise InputError(f"{file}: {unknown('layer', named, layers)}")
-        return named
+        return named, layers[named]
     if not layers:
-        raise InputError(f"{file} holds no layer of samples.")
-    fits = {name: fit(pyogrio.read_info(file, layer=name)["fields"]) for name in layers}
+        unpack = " Unpack it, and name the table inside." * (not paths)
+        raise InputError(f"{file} holds no layer of samples.{unpack}")
+    fits = {name: fit(pyogrio.read_info(layers[name], layer=name)["fields"]) for name in layers}
     best = [name for name in layers if fits[name] == max(fits.values())]
     if len(best) > 1:
         raise InputError(
             f"{file}: the layers {listed(best)} could each be the table. "
             f"Name one after the file, as in {file.name}#{best[0]}"
         )
-    return best[0]
+    return best[0], layers[best[0]]
 
 
 def read_layer(
@@ -46,12 +62,12 @@ def read_layer(
 
     try:
         with warnings.catch_warnings(action="ignore"):  # of Z and M values and a missing CRS
-            layer = _chosen(file, named, fit)
+            layer, path = _chosen(file, named, fit)
             meta, content = pyogrio.read_arrow(
-                file, layer=layer, return_fids=True, read_geometry=False
+                path, layer=layer, return_fids=True, read_geometry=False
             )
             # Unlike the Arrow reader, this one turns curves into lines.
-            shapes = pyogrio.raw.read(file, layer=layer, columns=[], return_fids=True)[2]
+            shapes = pyogrio.raw.read(path, layer=layer, columns=[], return_fids=True)[2]
         content.validate(full=True)
         columns = {name: content[name].combine_chunks() for name in meta["fields"]}
     except (DataSourceError, DataLayerError) as error:

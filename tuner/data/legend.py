@@ -28,7 +28,7 @@ class Legend:
         if str(label) in self.classes:
             return self.classes[str(label)]
         rows = (*self.classes.items(), *((name, name) for name in self.classes.values()))
-        return next((name for own, name in rows if name_key(own) == name_key(str(label))), None)
+        return next((name for key, name in rows if name_key(key) == name_key(str(label))), None)
 
     def rename(self, labels: Iterable[object], source: object) -> list[str]:
         """Each label's class. `source` is what has the labels."""
@@ -112,7 +112,7 @@ def _read_rows(
             )
     if all(channels := [table.find(name) for name in CHANNELS]) and not any(colours):
         cells = zip(*(as_text(table.columns[str(name)]) for name in channels), strict=True)
-        colours = [_from_channels(own) for own in cells]
+        colours = [_from_channels(row) for row in cells]
     painted |= {t: _colour(c, path) for t, c in zip(targets, colours, strict=True) if c}
     return [name for name in targets if name]
 

@@ -134,10 +134,13 @@ def find_fields(places: Floats, classes: Ints, x: Floats) -> Fields | None:
         inner = pairs[:, cut[pairs[0]]]
         differences = points.differences(*inner)
         parcels = components(len(rows), inner[:, differences <= 2 * np.median(differences)])
-        # The points of one cluster may lie much closer than the table's do.
+        by_field = pd.DataFrame(points.places[cut]).groupby(fields[cut])
+        corner, far = (by_field.transform(end).to_numpy() for end in ("min", "max"))
+        across = max(4, np.sqrt(len(rows) / BLOCKS))
+        # A cluster that fits in a block may have points far closer than the table's are.
         steps = pd.Series(distances[cut, 0]).groupby(fields[cut]).transform("median").to_numpy()
-        side = np.minimum(steps, spacing)[:, None] * max(4, np.sqrt(len(rows) / BLOCKS))
-        corner = pd.DataFrame(points.places[cut]).groupby(fields[cut]).transform("min").to_numpy()
+        fits = (far - corner).max(axis=1) < across * spacing
+        side = across * np.where(fits, np.minimum(steps, spacing), spacing)[:, None]
         cells = block_cells((points.places[cut] - corner) / side, parcels[cut], whole=False)
         blocks = row_codes(np.column_stack([cells, fields[cut]]).astype(float))
         divided = pd.Series(blocks).groupby(fields[cut]).transform("nunique").to_numpy() > 1

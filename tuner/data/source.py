@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from tuner.arrays import Array, Floats
 from tuner.data.columns import Pairs, named_reasons, place_pairs
 from tuner.data.features import choose_features, measured_xy
-from tuner.data.fills import marked_fills
+from tuner.data.fills import SURE_FILLS, marked_fills
 from tuner.data.groups import (
     TEST,
     fields_of,
@@ -58,8 +58,8 @@ class Source(BaseModel):
 
     def unified(self, labels: list[Array]) -> list[Array]:
         """The training and test labels, of one kind unless the latter have a broader legend."""
-        sets = [[own] for own in labels] if self.broad else [labels]
-        return [own for alike in sets for own in unify(alike, self.label_case)]
+        sets = [[side] for side in labels] if self.broad else [labels]
+        return [side for alike in sets for side in unify(alike, self.label_case)]
 
 
 class TableSource(Source):
@@ -82,6 +82,7 @@ def _labelled(source: TableSource, files: Files) -> tuple[Tables, Samples]:
     """The rows that have a label, and their samples as yet without features or groups."""
     tables = read_tables(files, [source.label], source.decimal)
     labels = tables.text(tables.require(source.label, "Name the label's column with --label."))
+    labels[pd.Series(labels).isin(map(str, SURE_FILLS))] = ""  # a label raster's nodata
     rows, name = np.flatnonzero(labels != ""), tables.name
     if len(rows) == 0:
         raise InputError(

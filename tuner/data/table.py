@@ -26,7 +26,9 @@ from tuner.limits import LARGEST_TABLE, LARGEST_WORKBOOK, MOST_COLUMNS, check_li
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS, *PARQUET)
+ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".7z", ".rar", ".tar")
 DELIMITERS = "\t;,| "
+ID_HEADER = re.compile(r"(?i)(id|no|nr|index|row|name|sample|site|plot|point|field|file)$")
 HEAD = 100  # rows in which the header is looked for
 
 Column = Any  # a pyarrow array: trimmed text, or the file's own type in Parquet
@@ -52,7 +54,7 @@ class Table:
         """The column's name as this table spells it."""
         if name in self.columns:
             return name
-        matches = [own for own in self.columns if name_key(own) == name_key(name)]
+        matches = [spelt for spelt in self.columns if name_key(spelt) == name_key(name)]
         if len(matches) > 1:
             raise InputError(f"{self.path}: {name!r} could be {listed(matches)}. Spell it exactly.")
         return matches[0] if matches else None
@@ -116,8 +118,9 @@ def _has_row_names(header: list[str], columns: list[Column], quoted: bool) -> bo
     names = names.filter(pc.not_equal(names, ""))
     if pc.count_distinct(names).as_py() < len(names) or not mask(pc.not_equal(last, "")).any():
         return False
-    counted = mask(pc.utf8_is_digit(names)).all()
-    return quoted or bool(counted and not re.search("(?i)(id|no|nr|index|row)$", header[0]))
+    # Otherwise it may be the last column that lacks a name, and the first one that holds ids.
+    worded = mask(pc.match_substring_regex(names, r"^\d+$|^\pL[\w.-]*$")).all()
+    return quoted or bool(worded and not ID_HEADER.search(header[0]))
 
 
 def _delimited(path: Path, expected: Collection[str]) -> list[Column]:
@@ -269,6 +272,8 @@ def read_table(path: Path, expected: Collection[str]) -> Table:
     try:
         limit = LARGEST_WORKBOOK if suffix in WORKBOOKS else LARGEST_TABLE
         check_limit(file.stat().st_size, limit, f"{path} has {{}} bytes", "Split it into parts.")
+        if suffix in ARCHIVES:
+            raise InputError(f"{path} is compressed. Unpack it, and name the table inside.")
         if suffix in PARQUET:
             return _parquet(path, file)
         if suffix in LAYERS:
