@@ -1,9 +1,10 @@
-"""Whatever our own parsers are given, they answer or raise InputError."""
+"""Our parsers read sound input rightly, and whatever else they get, answer or raise InputError."""
 
 import csv
 import io
 import logging
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -27,18 +28,15 @@ from tuner.job.schema import Job
 from tuner.models.registry import FAMILIES
 
 fuzzed = settings(max_examples=250, suppress_health_check=list(HealthCheck))
-TABLE = "lon;lat;field_id;red;nir;class\n" + "".join(
-    f"9,{n};51,5;{n // 2};{n % 5},25;1.2{n}0,5;{'ab'[n // 5]}\n" for n in range(10)
-)
-LEGEND = "map,code,class,colour\nold,1,forest,#1b6e2d\nold,2,,\nnew,1,water,steelblue\n"
+LEGEND = "map,code,class,colour\nold,{code},forest,#{colour}\nold,0,,\nnew,1,water,steelblue\n"
 JOB = """name: pit
-data: {train: a.csv, label: class, blocks: 2km}
+data: {{train: a.csv, label: class, blocks: 2km}}
 model: [svm, cart]
 space:
   kernel: [rbf, poly]
-  C: {low: 2^-3, high: 1e2, log: true}
-strategies: {grid: {}, ga: {population: 4}}
-timeout: 10m
+  C: {{low: 2^-{power}, high: 1e2, log: true}}
+strategies: {{grid: {{}}, ga: {{population: 4}}}}
+timeout: {minutes}m
 """
 MARKS = [
     *"\n\r\t ,;|\"'.-+%e0179:{}[]&*!#<>?^\\\0\ufeff\u00a0\u2212\u0663é",
@@ -102,9 +100,30 @@ def plan(job):
     return make_plan(job.model_copy(update={"data": None}), from_arrays(*blobs((6, 6))), None)
 
 
+def ends(space, name):
+    """The parameter's values at the lowest and the highest corner of the space."""
+    return [space.decode([share] * len(space.dimensions))[name] for share in (0, 1)]
+
+
+def table_text(reds):
+    return "lon;lat;field_id;red;nir;class\n" + "".join(
+        f"9,{n};51,5;{n // 2};{red},25;1.2{n}0,5;{'ab'[n // 6]}\n" for n, red in enumerate(reds)
+    )
+
+
 @fuzzed
-@given(damaged(TABLE) | st.binary(max_size=40), st.sampled_from([None, "2km"]))
-def test_tables(content, blocks):
+@given(st.data(), st.permutations(range(10)), st.sampled_from([None, "2km"]))
+def test_tables(data, reds, blocks):
+    sound = table_text(reds)
+    samples = read_samples(TableSource(train=saved(sound), blocks=blocks))[0]
+    assert samples.features == ["red", "nir"]
+    assert samples.x.tolist() == [[red + 0.25, 1200.5 + 10 * n] for n, red in enumerate(reds)]
+    assert samples.labels.tolist() == list("aaaaaabbbb")
+    assert samples.group_codes().tolist() == [n // 2 for n in range(10)]
+    points = read_vectors(saved(sound), "class", None, None).shapes
+    assert [(point.x, point.y) for point in points] == [(float(f"9.{n}"), 51.5) for n in range(10)]
+
+    content = data.draw(damaged(sound) | st.binary(max_size=40))
     with suppress(InputError):
         samples = read_samples(TableSource(train=saved(content), blocks=blocks))[0]
         assert np.isfinite(samples.x).all() and len(samples.x) == len(samples.labels) > 0
@@ -124,7 +143,7 @@ def test_tables(content, blocks):
 def test_a_saved_table_reads_back(numbers, marks, encoding, label, quoting):
     text, labels = io.StringIO(), [label, "water"] * 2
     rows = [
-        [f"{x:.4f}".replace(".", marks[1]), own] for x, own in zip(numbers, labels, strict=True)
+        [f"{x:.4f}".replace(".", marks[1]), name] for x, name in zip(numbers, labels, strict=True)
     ]
     csv.writer(text, delimiter=marks[0], quoting=quoting).writerows([["red", "class"], *rows])
     source = TableSource(train=saved(text.getvalue().encode(encoding)), features=["red"])
@@ -134,52 +153,90 @@ def test_a_saved_table_reads_back(numbers, marks, encoding, label, quoting):
 
 
 @fuzzed
-@given(damaged(LEGEND))
-def test_legends(content):
+@given(st.data(), st.integers(1, 255), st.binary(min_size=3, max_size=3).map(bytes.hex))
+def test_legends(data, code, colour):
+    sound = LEGEND.format(code=code, colour=colour)
+    legend = read_legend(saved(sound), ["old"])
+    assert legend.rename([code, 0], "the map") == ["forest", ""]
+    assert legend.colours == {"forest": f"#{colour}", "water": "#4682b4"}
+
     with suppress(InputError):
-        legend = read_legend(saved(content), ["old"])
+        legend = read_legend(saved(data.draw(damaged(sound))), ["old"])
         assert all(len(colour) == 7 for colour in legend.colours.values())
 
 
 @fuzzed
-@given(damaged(JOB))
-def test_job_files(content):
+@given(st.data(), st.integers(1, 9), st.integers(1, 99))
+def test_job_files(data, power, minutes):
+    sound = JOB.format(power=power, minutes=minutes)
+    job = read_job(saved(sound, "job.yaml"))
+    assert (job.name, job.timeout, job.data.blocks) == ("pit", 60 * minutes, "2km")
+    spaces = plan(job).spaces
+    assert list(spaces) == ["svm", "cart"]
+    assert ends(spaces["svm"], "C") == pytest.approx([2.0**-power, 100])
+
     with suppress(InputError):
-        assert plan(read_job(saved(content, "job.yaml"))).budget > 0
+        assert plan(read_job(saved(data.draw(damaged(sound)), "job.yaml"))).budget > 0
 
 
 @fuzzed
 @given(
     st.sampled_from([*Job.model_fields, "kernel"]),
     values([*PARAMETERS, *DATA_KEYS, *FAMILIES, "low", "high", "log", "model", "example", "ga"]),
+    st.integers(1, 500),
+    st.integers(2, 4),
 )
-def test_a_jobs_keys(key, value):
+def test_a_jobs_keys(key, value, budget, folds):
+    sound = plan(read_job({}, budget=budget, folds=folds, strategies="random"))
+    assert (sound.budget, len(sound.stages[-1].folds)) == (budget, folds)
+
     with suppress(InputError):
         assert plan(read_job({}, **{key: value})).budget > 0
 
 
 @fuzzed
-@given(st.sampled_from([*FAMILIES]), st.sampled_from(PARAMETERS), values(["low", "high", "log"]))
-def test_spaces(model, name, value):
+@given(
+    st.sampled_from([*FAMILIES]),
+    st.sampled_from(PARAMETERS),
+    values(["low", "high", "log"]),
+    st.floats(1e-3, 1),
+    st.floats(2, 1e3),
+)
+def test_spaces(model, name, value, low, high):
+    sound = plan(read_job({"space": {"C": {"low": low, "high": high}}, "strategies": "grid"}))
+    assert ends(sound.spaces["svm"], "C") == pytest.approx([low, high])
+
     with suppress(InputError):
         assert plan(read_job({"model": model, "space": {name: value}, "strategies": "grid"})).spaces
 
 
 @fuzzed
-@given(st.sampled_from([*KINDS]), values(STEP_KEYS))
-def test_features(kind, options):
+@given(st.sampled_from([*KINDS]), values(STEP_KEYS), st.permutations(["red", "nir"]))
+def test_features(kind, options, pair):
     layers = [
         Layer(name, (n, n + 2), ("2021-01-01", "2021-06-01"))
         for n, name in enumerate(["red", "nir"])
     ]
+    patches = np.random.default_rng(0).random((4, 1, 120, 120))
+    sound = Recipe.settle(layers, written_steps([{"ratio": pair}]), lambda _: patches)
+    bands = {"red": patches[[0, 1]], "nir": patches[[2, 3]]}
+    ratios = (bands[pair[0]] / bands[pair[1]]).reshape(2, -1).T
+    np.testing.assert_allclose(sound(patches), ratios, rtol=1e-6)
+
     with suppress(InputError):
-        patches = np.random.default_rng(0).random((4, 1, 120, 120))
         assert Recipe.settle(layers, written_steps([{kind: options}]), lambda _: patches).columns
 
 
 @fuzzed
-@given(damaged("date\n2021-06-30\n2021-07-16T10:20:30\n"), damaged("0.5 km"))
-def test_dates_and_sizes(dates, size):
+@given(st.data(), st.dates(date(1972, 1, 1), date(2021, 7, 15)), st.integers(1, 999))
+def test_dates_and_sizes(data, day, number):
+    sound = f"date\n{day}\n2021-07-16T10:20:30\n"
+    first, last = day_numbers(read_dates(saved(sound)))
+    assert last - first == (date(2021, 7, 16) - day).days
+    assert measure(f"{number}.5 km", LENGTHS) == (1000 * number + 500, False)
+    assert measure(f"{number}ha", AREAS) == (10_000 * number, False)
+
+    dates, size = data.draw(damaged(sound)), data.draw(damaged(f"{number}.5 km"))
     with suppress(InputError):
         assert len(day_numbers(read_dates(saved(dates)))) >= 2
     for units in LENGTHS, AREAS:
