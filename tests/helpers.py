@@ -52,7 +52,8 @@ def statlog(part):
 
 def public(name):
     if "TUNER_DATA" not in os.environ:
-        pytest.skip("TUNER_DATA does not point at the public data sets")
+        missing = pytest.fail if "CI" in os.environ else pytest.skip
+        missing("TUNER_DATA does not point at the public data sets")
     return Path(os.environ["TUNER_DATA"], name)
 
 

@@ -27,6 +27,7 @@ from tests.scenes import (
 )  # fmt: skip
 from tests.stats.test_areas import AREAS, COUNTS, PIXELS
 from tuner.geo import grid
+from tuner.job import maps
 
 
 def _map(name="map.tif", **profile):
@@ -224,3 +225,41 @@ def test_maps_are_tested_on_their_area_and_not_on_an_equal_sample():
     assert "plain is better" in cli("compare", *maps, "--labels", "points.csv").stdout.replace(
         "\n", " "
     )
+
+
+@pytest.mark.parametrize("kind", ["raster", "tiles", "polygons"])
+def test_a_complete_reference_is_counted_whole_and_has_no_interval(kind, monkeypatch):
+    monkeypatch.setattr(maps, "MOST_PIXELS", 500)
+    monkeypatch.setattr(grid, "STRIP_PIXELS", 420)
+    codes = np.uint8(truth() + 1)
+    mapped = np.where(np.random.default_rng(0).random((60, 60)) < 0.2, 1, codes)
+    mapped[0, :7] = 0
+    if kind == "polygons":
+        places = [(row, col) for row in range(0, 60, 10) for col in range(0, 60, 10)]
+        labels = [vectors("all.geojson", [(box(c, r, 10), int(codes[r, c])) for r, c in places])]
+    elif kind == "tiles":
+        south = ORIGIN @ Affine.translation(0, 25)
+        labels = [raster("ref_n.tif", codes[:25]), raster("ref_s.tif", codes[25:], transform=south)]
+    else:
+        labels = [raster("all.tif", codes)]
+    found = tuner.compare_maps(raster("map.tif", mapped, nodata=0), labels)
+    expected = pd.crosstab(mapped[mapped > 0], codes[mapped > 0]).to_numpy().tolist()
+    assert (found.n, found.models["map"].error_matrix) == (3593, expected)
+    assert found.models["map"].interval is None
+    assert "no sampling interval" in cli("compare", "map.tif", "--labels", *labels).stdout
+
+
+def test_a_comparison_says_what_its_accuracy_is_of():
+    drawn = tuner.compare_maps(_map(), vectors("labels.geojson", squares((1, 2, 3))))
+    assert drawn.models["map"].interval
+    assert "not the map's" in drawn.estimates
+    tuner.sample_map("map.tif", out="points.csv")
+    sampled = tuner.compare_maps("map.tif", "points.csv", label="stratum")
+    assert "figures are the map's" in sampled.estimates
+
+
+def test_an_agreement_raster_replaces_no_input():
+    labels = raster("labels.tif", np.uint8(truth() + 1))
+    for name in _map(), labels:
+        with pytest.raises(tuner.InputError, match="the input"):
+            tuner.compare_maps("map.tif", labels, agreement=name)

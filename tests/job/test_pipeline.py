@@ -81,6 +81,8 @@ def test_groups_keep_copies_from_flattering_the_accuracy():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(20), 25)
     x, y = rng.normal(size=(20, 5))[groups], rng.permutation(np.arange(20) % 2)[groups]
+    assert tune(x, y).best.test.overall_accuracy < 0.75
+    x += rng.normal(0, 0.05, x.shape)  # which only the groups can tell from new samples
     assert tune(x, y).best.test.overall_accuracy > 0.95
     honest = tune(x, y, groups=groups).best.test
     assert honest.overall_accuracy < 0.75

@@ -87,7 +87,7 @@ def test_a_tampered_model_is_refused_and_runs_no_code(damage):
 def test_a_newer_format_asks_for_an_upgrade(name):
     tune(*blobs(), out="out")
     path = Path("out", name)
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     with pytest.raises(tuner.InputError, match="Upgrade"):
         tuner.load("out")
 

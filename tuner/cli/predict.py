@@ -51,12 +51,14 @@ def predict(
 
     found, inputs = load(result), expand(inputs or ())
     if inputs and options.is_table(inputs[0]):
+        from tuner.job.inputs import job_files
         from tuner.job.tables import predict_table
 
         for_scenes = novelty, min_unit, mask, mask_values, mask_bits, nodata, dates, scheduler
         if len(inputs) > 1 or any(option is not None for option in for_scenes):
             raise InputError("Give one table, without the options that are for scenes.")
-        rows = predict_table(found.model(use), inputs[0], out, probabilities, decimal, workers)
+        model, kept = found.model(use), job_files(found)
+        rows = predict_table(model, inputs[0], out, probabilities, decimal, workers, kept)
         print(f"Wrote {rows:,} rows to {out}", file=sys.stderr)
         return
     from tuner.job.mapping import predict_map

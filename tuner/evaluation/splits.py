@@ -11,8 +11,7 @@ from tuner.errors import InputError
 ALWAYS_TRAINS = -1
 DOMINANT = 0.9  # of a class; a model trained without such a group would hardly know the class
 OUTER_FOLDS = 5
-# The outer folds' models share most of their training samples, so their errors go together.
-NESTED_DESIGN_EFFECT = 2.0
+NESTED_DESIGN_EFFECT = 1.75  # by simulation
 HOLDOUT_GROUPS = 100
 HOLDOUT_SHARE = 0.15, 0.35
 
@@ -81,6 +80,11 @@ def fold_numbers(folds: Sequence[Fold], samples: int) -> Ints:
     for number, fold in enumerate(folds):
         numbers[fold.test] = number
     return numbers
+
+
+def design_effect(design: Design) -> float:
+    """On the variance. Outer folds' models share most of their samples, so they err together."""
+    return NESTED_DESIGN_EFFECT if design == "nested" else 1.0
 
 
 def outer_folds(codes: Ints, groups: Ints, seed: int) -> tuple[Design, list[Fold]]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tuner.data.samples import Samples
 from tuner.errors import listed
-from tuner.evaluation.splits import NESTED_DESIGN_EFFECT
+from tuner.evaluation.splits import design_effect
 from tuner.job.methods import methods
 from tuner.job.plan import Plan
 from tuner.job.searches import Search, best_of
@@ -79,7 +79,7 @@ def compare(
     reference, groups, weights = table["reference"], table["group"], table.get(WEIGHT)
     texts = dict.fromkeys(["group", "reference", *models], "string")
     table = table.filter(["row", *texts, WEIGHT])
-    effect = NESTED_DESIGN_EFFECT if plan.design == "nested" else 1
+    effect = design_effect(plan.design)
     tests = {
         name: assess(
             reference, table[name], groups, weights=weights, design_effect=effect

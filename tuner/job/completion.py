@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from tuner.arrays import Ints
+from tuner.arrays import Floats, Ints
 from tuner.errors import InputError
 from tuner.evaluation.splits import ALWAYS_TRAINS, fold_numbers, make_folds
 from tuner.evaluation.training import Fit
@@ -20,7 +20,7 @@ from tuner.result.model import Model
 from tuner.stats.labels import checked_weights, group_codes
 from tuner.workers import Workers
 
-DECISIONS_AT_ONCE, MOST_COUPLED = 2**20, 5000
+DECISIONS_AT_ONCE, MOST_COUPLED, PROBES = 2**20, 5000, 100
 
 
 def _novelty(plan: Plan, scaler: Scaler) -> Novelty:
@@ -33,6 +33,18 @@ def _novelty(plan: Plan, scaler: Scaler) -> Novelty:
     return Novelty.fit(scaler(plan.samples.x), plan.codes, folds, plan.job.seed)
 
 
+def _rescaling(fit: Fit, saved: Model, x: Floats) -> tuple[Floats, Floats]:
+    """For each pair, the factor and the shift that take a fold's decisions to the saved model's.
+
+    Under a small C decisions grow with the samples, which would make the saved model too sure.
+    Both have seen the samples `x`.
+    """
+    ours, theirs = (model.classifier.decide(model.scaler(x)) for model in (saved, fit))
+    spread = theirs.std(axis=0)
+    factor = np.divide(ours.std(axis=0), spread, np.ones(len(spread)), where=spread > 0)
+    return factor, ours.mean(axis=0) - factor * theirs.mean(axis=0)
+
+
 def complete(
     plan: Plan, models: Mapping[str, Model], workers: Workers
 ) -> tuple[dict[str, Model], dict[str, Ints]]:
@@ -40,6 +52,7 @@ def complete(
     x, codes, k = plan.samples.x, plan.codes, len(plan.classes)
     own_pairs = pairs_of(k)
     choices = {name: Choice(model.family, model.params) for name, model in models.items()}
+    saved = {choices[name].key: model for name, model in models.items()}
     decisions = {choice.key: np.empty((len(x), k - 1)) for choice in choices.values()}
     predicted = {key: np.empty(len(x), np.int64) for key in decisions}
 
@@ -51,9 +64,9 @@ def complete(
     drawn = np.sort(np.random.default_rng(plan.job.seed).permutation(np.flatnonzero(held))[:most])
     whole = {key: np.empty((len(drawn), k * (k - 1) // 2)) for key in decisions}
 
-    def judge(key: Hashable, fit: Fit, rows: Ints) -> None:
+    def judge(key: Hashable, fit: Fit, factor: Floats, shift: Floats, rows: Ints) -> None:
         classifier, scaled = fit.classifier, fit.scaler(x[rows])
-        values, kept = classifier.decide(scaled), np.isin(rows, drawn)
+        values, kept = factor * classifier.decide(scaled) + shift, np.isin(rows, drawn)
         decisions[key][rows] = np.take_along_axis(values, own_pairs[codes[rows]], 1)
         whole[key][np.searchsorted(drawn, rows[kept])] = values[kept]
         predicted[key][rows] = classifier.predict(scaled)
@@ -61,8 +74,9 @@ def complete(
     for fold in plan.folds:
         rows, unheld = np.concatenate([fold.test, unheld]), unheld[:0]
         parts = np.array_split(rows, max(workers.count, len(rows) * k**2 // DECISIONS_AT_ONCE))
+        probes = x[fold.train[:: 1 + len(fold.train) // PROBES]]
         for key, fit in distinct_fits(plan, choices, x[fold.train], codes[fold.train], workers):
-            list(workers.map(partial(judge, key, fit), parts))
+            list(workers.map(partial(judge, key, fit, *_rescaling(fit, saved[key], probes)), parts))
 
     weights = checked_weights(plan.samples.weights, len(x))
 

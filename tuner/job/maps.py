@@ -1,7 +1,8 @@
 """Maps set against reference labels and against each other."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations, product
 from pathlib import Path
 
@@ -15,18 +16,26 @@ from tuner.data.source import Decimal
 from tuner.errors import InputError, listed
 from tuner.files import Paths, expand
 from tuner.geo.agreement import ClassLayer, cross_tabulate
-from tuner.geo.classmap import ClassMap
+from tuner.geo.classmap import NO_CLASS, ClassMap
 from tuner.geo.gdal import bounded_cache
 from tuner.geo.labels.fields import FieldLabels
 from tuner.geo.labels.pixels import Labels, labelled_pixels
 from tuner.geo.labels.reading import Reading, map_labels, open_labels
 from tuner.geo.layers import distinct
 from tuner.job.areas import adjust, declared_strata
-from tuner.result.findings import Agreement, Findings
-from tuner.stats.accuracy import kappa, overall_accuracy
-from tuner.workers import Watch, unwatched
+from tuner.result.findings import (
+    OF_A_CENSUS,
+    OF_A_PROBABILITY_SAMPLE,
+    OF_THE_LABELS,
+    Agreement,
+    Findings,
+)
+from tuner.stats.accuracy import Assessment, error_matrix, kappa, overall_accuracy
+from tuner.stats.mcnemar import compare_all
+from tuner.workers import Watch, unwatched, watched
 
 MOST_PIXELS = 1_000_000
+COMPLETE = 0.9  # of a map; labels that cover so much are a reference map, not a sample
 REFERENCE = "reference"
 
 logger = logging.getLogger(__name__)
@@ -36,7 +45,7 @@ def _names(path: Path) -> list[str]:
     return [path.name, path.stem]
 
 
-def _classes(source: ClassMap, legend: Path | None, by_code: bool) -> Array:
+def _classes(source: ClassMap, legend: Sequence[Path], by_code: bool) -> Array:
     """The class of each of a map's codes, or "" for one that is left out."""
     if legend:
         table = read_legend(legend, _names(source.path))
@@ -82,7 +91,41 @@ def _agreements(
     return found
 
 
+def _numbered(legends: Sequence[Array]) -> tuple[list[str], list[Ints]]:
+    """All the classes, and each legend as places among them. Its last place is for no class."""
+    names = sorted(set(np.concatenate(legends)) - {""}, key=lambda n: n.zfill(9) * n.isdigit() or n)
+    return names, [pd.Index(names).get_indexer(pd.Index([*legend, ""])) for legend in legends]
+
+
+def _census(
+    labels: Labels, truth: Array, layers: dict[str, ClassLayer], watch: Watch
+) -> dict[str, Assessment]:
+    """Each map against every pixel of the labels, however many there are."""
+    names, (rows, *tables) = _numbered([truth, *(layer.classes for layer in layers.values())])
+    matrices = np.zeros((len(layers), len(names), len(names)), np.int64)
+    strips = next(iter(layers.values())).source.grid.strips()
+    for strip in watched(strips, len(strips), "counting", watch):
+        pixels = labels.pixels(strip)
+        places = pixels.positions - strip.row_off * strip.width
+        found = np.stack(
+            [
+                table[layer.source.read(strip).ravel()[places]]
+                for table, layer in zip(tables, layers.values(), strict=True)
+            ]
+        )
+        whole = (found != NO_CLASS).all(axis=0)
+        for matrix, mapped in zip(matrices, found, strict=True):
+            matrix += error_matrix(rows[pixels.codes[whole]], mapped[whole], len(names))
+    assessments = {}
+    for name, matrix in zip(layers, matrices, strict=True):
+        seen = np.flatnonzero(matrix.sum(axis=0) + matrix.sum(axis=1))
+        classes, matrix = [names[place] for place in seen], matrix[np.ix_(seen, seen)]
+        assessments[name] = Assessment.of(matrix, classes, int(matrix.sum()))
+    return assessments
+
+
 def _assess(
+    opened: Callable[[], Labels],
     labels: Labels,
     truth: Array,
     layers: dict[str, ClassLayer],
@@ -91,11 +134,16 @@ def _assess(
     probability_sample: bool,
     watch: Watch,
 ) -> Findings:
-    first = next(iter(layers.values())).source
-    pixels, groups, _, _, notes = labelled_pixels(labels, first.grid, MOST_PIXELS, 0, watch)
-    found: dict[str, Ints] = {name: own.source.at(pixels.positions) for name, own in layers.items()}
-    predicted = {name: np.append(layers[name].classes, "")[found[name]] for name in layers}
-    whole = np.all([own != "" for own in predicted.values()], axis=0)
+    """`opened` gives the `labels` anew, since they can be read only once."""
+    first = next(iter(layers.values()))
+    pixels, groups, _, total, notes = labelled_pixels(
+        labels, first.source.grid, MOST_PIXELS, 0, watch
+    )
+    predicted = {
+        name: np.append(layer.classes, "")[layer.source.at(pixels.positions)]
+        for name, layer in layers.items()
+    }
+    whole = np.all([classes != "" for classes in predicted.values()], axis=0)
     if not whole.any():
         raise InputError(f"{labels.path}: no labelled pixel has a class in every map.")
     if not whole.all():
@@ -103,26 +151,34 @@ def _assess(
             f"Left out {(~whole).sum():,} of {len(whole):,} pixels that a map leaves blank."
         )
     pixels, groups = pixels.take(whole), groups[whole]
-    columns = [truth[pixels.codes], *(own[whole] for own in predicted.values())]
+    columns = [truth[pixels.codes], *(classes[whole] for classes in predicted.values())]
     reference, *others = unify(columns, "keep")
     models = dict(zip(layers, others, strict=True))
     for note in notes:
         logger.warning(note)
-    strata = declared_strata(labels, pixels, next(iter(layers.values())), probability_sample)
-    result = Findings.of(reference, models, groups, method, interval, strata and strata.weights)
-    if strata:
-        result.adjusted = {name: adjust(reference, own, strata) for name, own in models.items()}
-        result.area_unit = strata.unit
+    result = Findings.of(reference, models, groups, method, interval)
+    mapped = min(layer.source.counts[layer.classes != ""].sum() for layer in layers.values())
+    if strata := declared_strata(labels, pixels, first, probability_sample):
+        result.adjusted = {name: adjust(reference, models[name], strata) for name in models}
+        result.comparisons = compare_all(reference, models, groups, method, strata.weights)
+        result.area_unit, result.weighted = strata.unit, True
+        result.estimates = OF_A_PROBABILITY_SAMPLE
+    elif total * whole.mean() >= COMPLETE * mapped:
+        result.models = _census(opened(), truth, layers, watch)
+        result.n = next(iter(result.models.values())).n
+        result.estimates = OF_A_CENSUS.format(result.n / mapped)
+    elif labels.noun != "point":
+        result.estimates = OF_THE_LABELS
     return result
 
 
 def compare_maps(
     maps: Paths,
-    labels: str | Path | None = None,
+    labels: Paths | None = None,
     *,
     label: str = "class",
     group: str | None = None,
-    legend: str | Path | None = None,
+    legend: Paths | None = None,
     agreement: str | Path | None = None,
     probability_sample: bool = False,
     crs: str | None = None,
@@ -138,7 +194,7 @@ def compare_maps(
     `legend` is a table that harmonises their classes, and `agreement` a raster to write.
     `probability_sample` declares the labels to be one, which gives areas.
     """
-    paths, table = expand(maps), Path(legend) if legend else None
+    paths, files, table = expand(maps), expand(labels or ()), expand(legend or ())
     if len(paths) + bool(labels) < 2:
         raise InputError("Give --labels to assess the map against, or a second map.")
     with bounded_cache():
@@ -146,10 +202,12 @@ def compare_maps(
         sources += [ClassMap(path, sources[0].grid, paths[0]) for path in paths[1:]]
         names, reference = distinct(path.stem for path in paths), None
         if labels:
-            own = read_legend(table, [*_names(Path(labels)), REFERENCE]) if table else None
+            owners = [*(name for file in files for name in _names(file)), REFERENCE]
+            renaming = read_legend(table, owners) if table else None
             left_out = None if ignore is None else list(map(str, ignore))
-            reading = Reading(label, group, crs, left_out, None, own, label_case, decimal)
-            reference = open_labels(Path(labels), sources[0].grid, paths[0], reading)
+            reading = Reading(label, group, crs, left_out, None, renaming, label_case, decimal)
+            opened = partial(open_labels, files, sources[0].grid, paths[0], reading)
+            reference = opened()
             reading.check_ignored()
         texts = [
             *(source.names.values() for source in sources),
@@ -172,7 +230,7 @@ def compare_maps(
         result = Findings()
         if reference:
             result = _assess(
-                reference, classes[-1], layers, method, interval, probability_sample, watch
+                opened, reference, classes[-1], layers, method, interval, probability_sample, watch
             )
         elif probability_sample:
             raise InputError("A probability sample needs its points. Give them with --labels.")
@@ -181,7 +239,7 @@ def compare_maps(
                 reference.source, np.append(classes[-1], "")[reference.codes]
             )
         if len(layers) > 1:
-            inputs = [*paths, *([Path(labels)] if labels else [])]
+            inputs = [*paths, *files, *table]
             out = Path(agreement) if agreement else None
             result.agreements = _agreements(list(layers), list(layers.values()), out, inputs, watch)
         elif agreement:

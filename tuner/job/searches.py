@@ -192,7 +192,8 @@ class Searches:
         plan, found = self.plan, {}
         groups = stage.train.group_codes() if plan.job.folds == LEAVE_ONE_OUT else None
         for family, entrants in groupby(plan.entrants, lambda entrant: entrant.family):
-            judges = Judges(plan.learners[family], stage.rows, stage.codes, stage.folds, groups)
+            learner, weights = plan.learners[family], stage.train.weights
+            judges = Judges(learner, stage.rows, stage.codes, stage.folds, groups, weights)
             evaluator = Evaluator(judges, self._x, plan.job.metric, self.runner)
             earlier: Earlier = {}
             for entrant in entrants:

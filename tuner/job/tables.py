@@ -1,7 +1,9 @@
 """The small jobs on tables: reading one, predicting one, and comparing the labels in one."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +25,13 @@ from tuner.data.source import Decimal, TableSource, read_samples
 from tuner.data.table import PARQUET, Column, Table, mask, name_key, read_table
 from tuner.data.writing import DELIMITERS, check_format, write_tables
 from tuner.errors import InputError, listed
+from tuner.evaluation.splits import design_effect
 from tuner.files import Paths, check_outputs, expand
+from tuner.geo.parts import with_parts
 from tuner.result.findings import Findings
+from tuner.result.folder import PREDICTIONS, load
 from tuner.result.model import UNUSABLE, Model
+from tuner.result.record import WEIGHT, Result
 from tuner.validation import validated
 
 logger = logging.getLogger(__name__)
@@ -65,7 +71,7 @@ def predict_table(
     probabilities: Path | None = None,
     decimal: Decimal | None = None,
     workers: int | None = None,
-    inputs: Sequence[Path] = (),
+    inputs: Iterable[Path] = (),
 ) -> int:
     """Write the table with one more column, `predicted`. Returns the number of rows.
 
@@ -74,7 +80,7 @@ def predict_table(
     outputs = list(filter(None, [out, probabilities]))
     for output in outputs:
         check_format(output)
-    check_outputs(outputs, [path, *inputs])
+    check_outputs(outputs, chain(with_parts([path]), inputs))
     table = read_table(path, model.inputs)
     x = Tables([table], decimal).features(model.inputs)
     features = model.columns(marked_fills(x))
@@ -96,6 +102,14 @@ def predict_table(
     return len(x)
 
 
+def _job_of(path: Path) -> Result | None:
+    """The result whose predictions these are, since it knows how they were made."""
+    if path.name == PREDICTIONS:
+        with suppress(InputError):
+            return load(path.parent)
+    return None
+
+
 def compare_table(
     path: Path,
     reference: str,
@@ -109,7 +123,7 @@ def compare_table(
     reference = table.require(reference, "Name the true labels' column with --reference.")
     group = table.require(group, "Name it with --group.") if group else table.find("group")
     truth = as_text(table.columns[reference])
-    others = set(table.columns) - {reference, group, table.find("row"), table.find("group")}
+    others = set(table.columns) - {reference, group, *map(table.find, ("row", "group", WEIGHT))}
     labels = {name: as_text(cells) for name, cells in table.columns.items() if name in others}
     known = set(map(name_key, set(truth))) - {""}
     reasons = named_reasons(table.columns, measured_xy=False)
@@ -134,4 +148,12 @@ def compare_table(
         logger.warning(f"Rows with the same {listed(grouping)} are tested as one group.")
     truth, *predicted = unify([own[whole] for own in (truth, *labels.values())], label_case)
     models = dict(zip(labels, predicted, strict=True))
-    return Findings.of(truth, models, groups, method, interval)
+    weights = None
+    if weight := table.find(WEIGHT):
+        logger.warning(f"Each row counts as often as its {weight!r} says.")
+        weights = Tables([table]).features([weight])[whole, 0]
+    if not (job := _job_of(path)):
+        return Findings.of(truth, models, groups, method, interval, weights)
+    effect = design_effect(job.assessment)
+    found = Findings.of(truth, models, groups, method, interval, weights, job.tested_metric, effect)
+    return found.model_copy(update={"estimates": job.estimates})

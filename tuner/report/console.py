@@ -58,8 +58,10 @@ def print_comparison(console: Console, found: Findings) -> None:
     if found.models:
         console.print(table(sheets.accuracies(found.models, found.n)))
     if found.comparisons:
-        console.print(table(sheets.mcnemar(found.comparisons, test.grouped, found.weighted)))
+        manner = test.grouped, found.weighted, found.tested_metric
+        console.print(table(sheets.mcnemar(found.comparisons, *manner)))
     for name, adjusted in found.adjusted.items():
+        console.print(table(sheets.adjusted_accuracy(name, adjusted)))
         console.print(table(sheets.areas(name, adjusted, found.area_unit)))
     if found.estimates:
         console.print(Text(found.estimates), soft_wrap=True)

@@ -33,6 +33,7 @@ class Sheet:
     title: str
     headings: Sequence[Heading]
     rows: Sequence[Sequence[Any]]  # a pair of numbers is an interval
+    scope: str = ""  # what its accuracy figures are of, which a file must say for itself
 
     @property
     def texts(self) -> Iterable[list[str]]:
@@ -47,4 +48,6 @@ class Sheet:
             titles += [heading.title + end for end in ((" low", " high") if paired else ("",))]
             columns += zip(*cells, strict=True) if paired else [tuple(map(_inert, cells))]
         frame = pd.DataFrame(zip(*columns, strict=True), columns=list(map(_inert, titles)))
+        if self.scope:
+            frame["scope"] = self.scope
         frame.to_csv(path, index=False, encoding="utf-8-sig")

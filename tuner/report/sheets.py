@@ -1,6 +1,7 @@
 """The tables that results and comparisons are shown in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean, stdev
 from typing import Any
 
@@ -45,7 +46,9 @@ def finalists(result: Result) -> Sheet:
         headings.append(Heading(METRIC_TITLES[result.metric], SCORE))
         for row, model in zip(rows, result.models.values(), strict=True):
             row.append(model.test.balanced_accuracy)
-    return Sheet(f"Assessment on {result.n_test:,} labelled samples", headings, rows)
+    return Sheet(
+        f"Assessment on {result.n_test:,} labelled samples", headings, rows, result.estimates
+    )
 
 
 def searches(result: Result) -> Sheet:
@@ -94,7 +97,7 @@ def mcnemar(
         [c.a, c.b, c.only_a, c.only_b, *[c.statistic] * chi2, c.p_value, c.p_holm, _finding(c)]
         for c in comparisons
     ]
-    manner = method + ", on whole groups" * grouped + ", weighted by area" * weighted
+    manner = method + ", on whole groups" * grouped + ", weighted" * weighted
     name = "McNemar tests" if metric == "accuracy" else f"Paired tests of {METRIC_TITLES[metric]}"
     return Sheet(f"{name} ({manner})", [*headings, Heading("after Holm")], rows)
 
@@ -117,7 +120,7 @@ def by_class(name: str, test: Assessment, default: Assessment | None = None) -> 
 
 def against_default(result: Result, name: str) -> Sheet:
     default = None if name == BASELINE else result.models[BASELINE].test
-    return by_class(name, result.models[name].test, default)
+    return replace(by_class(name, result.models[name].test, default), scope=result.estimates)
 
 
 def matrix(
@@ -144,17 +147,28 @@ def confusions(name: str, test: Assessment, most: int) -> Sheet:
     return Sheet(f"Commonest errors: {name}", headings, sorted(rows, key=lambda r: -r[2])[:most])
 
 
-def areas(name: str, found: AreaAssessment, unit: str | None) -> Sheet:
-    def bounded(form: str) -> Callable[[Estimate], str]:
-        return lambda e: f"{e.value:{form}} ({e.interval[0]:{form}}–{e.interval[1]:{form}})"
+def _bounded(share: Estimate) -> str:
+    low, high = share.interval
+    return f"{share.value:{SHARE}} ({low:{SHARE}}–{high:{SHARE}})"
 
-    area = Heading(f"area, {unit}", bounded(",.0f" if found.total_area >= 10_000 else ",.2f"))
-    columns = found.producers_accuracy, found.users_accuracy, found.areas
-    overall = bounded(SHARE)(found.overall_accuracy)
+
+def adjusted_accuracy(name: str, found: AreaAssessment) -> Sheet:
+    overall = _bounded(found.overall_accuracy)
     return Sheet(
         f"Area-adjusted, with 95% intervals: {name}, accuracy {overall}",
-        [CLASS, Heading("producer's", bounded(SHARE)), Heading("user's", bounded(SHARE)), area],
-        [[label, *(own[label] for own in columns)] for label in found.classes],
+        [CLASS, Heading("producer's", _bounded), Heading("user's", _bounded)],
+        [[c, found.producers_accuracy[c], found.users_accuracy[c]] for c in found.classes],
+    )
+
+
+def areas(name: str, found: AreaAssessment, unit: str | None) -> Sheet:
+    """Papers print the margin too, though it understates the doubt about a rare class."""
+    form = ",.0f" if found.total_area >= 10_000 else ",.2f"
+    estimate = Heading("area ± 1.96 SE", lambda area: f"{area.value:{form}} ± {area.margin:{form}}")
+    return Sheet(
+        f"Adjusted areas in {unit}: {name}",
+        [CLASS, estimate, Heading("95% interval", form)],
+        [[label, area, area.interval] for label, area in found.areas.items()],
     )
 
 

@@ -14,6 +14,19 @@ OF_THE_SAMPLES = (
     "Accuracy is that of these samples. It is a map's only if they are a probability sample of "
     "it, as the points of `tuner sample` are."
 )
+OF_A_PROBABILITY_SAMPLE = (
+    "The area-adjusted figures are the map's. The others count each point once, so they are the "
+    "sample's alone."
+)
+OF_THE_LABELS = (
+    "Accuracy is that of the labelled pixels, and not the map's: labels that were chosen by hand "
+    "are usually easier than the rest of the ground. For the map's, draw points with `tuner "
+    "sample`, label them, and give them as --labels."
+)
+OF_A_CENSUS = (
+    "The reference covers {:.0%} of the map, and all of it was counted. So accuracy is the map's "
+    "agreement with that reference, and has no sampling interval."
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,7 @@ class Findings(BaseModel):
     n: int = 0
     estimates: str = ""  # what the accuracy figures are estimates of
     weighted: bool = False  # whether the comparisons are
+    tested_metric: str = "accuracy"  # by the comparisons
     models: dict[str, Assessment] = {}
     comparisons: list[Comparison] = []
     adjusted: dict[str, AreaAssessment] = {}  # only from a probability sample
@@ -50,14 +64,19 @@ class Findings(BaseModel):
         method: str,
         interval: str,
         weights: Any = None,
+        metric: str = "accuracy",
+        design_effect: float = 1.0,
     ) -> Self:
         return cls(
             n=len(reference),
             estimates=OF_THE_SAMPLES,
             weighted=weights is not None,
+            tested_metric=metric,
             models={
-                name: assess(reference, labels, groups, interval).with_text_labels()
+                name: assess(
+                    reference, labels, groups, interval, weights, design_effect=design_effect
+                ).with_text_labels()
                 for name, labels in models.items()
             },
-            comparisons=compare_all(reference, models, groups, method, weights),
+            comparisons=compare_all(reference, models, groups, method, weights, metric),
         )

@@ -17,7 +17,7 @@ from tuner.files import SCRATCH, clear_scratch, replacing, scratch_folder, write
 from tuner.geo.picture import Picture
 from tuner.result.journal import read_entries
 from tuner.result.model import Model, read_versioned
-from tuner.result.record import FORMAT, Result
+from tuner.result.record import FORMAT, WEIGHT, Result
 from tuner.result.ticket import TICKET, Ticket
 
 JOB, TRIALS, PREDICTIONS, MODELS = "job.yaml", "trials.jsonl", "predictions.csv", "models"
@@ -174,13 +174,15 @@ def load(path: str | Path) -> Result:
     try:
         content = read_versioned(folder / RESULT, FORMAT)
         models = _SavedModels(folder / MODELS, content["models"])
+        predictions = pd.read_csv(
+            folder / PREDICTIONS, dtype="string", keep_default_na=False, na_values=[""]
+        )
+        numbers = {"row": int} | ({WEIGHT: float} if content.get("weighted") else {})
         result = Result(
             **content,
             folder=given,
             trials=read_entries(folder / TRIALS),
-            predictions=pd.read_csv(
-                folder / PREDICTIONS, dtype="string", keep_default_na=False, na_values=[""]
-            ).astype({"row": int}),
+            predictions=predictions.astype(numbers),
             fitted=models,
         )
         counts = Counter(trial.search for trial in result.trials if trial.outer_fold is None)

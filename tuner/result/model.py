@@ -30,7 +30,7 @@ from tuner.models.registry import get_family
 from tuner.models.scaling import Scaler
 from tuner.workers import map_rows
 
-FORMAT = 1
+FORMAT = 2
 UNUSABLE = -1
 
 

@@ -19,7 +19,7 @@ from tuner.search.registry import BASELINE
 from tuner.stats.accuracy import Assessment
 from tuner.stats.mcnemar import Comparison
 
-FORMAT = 1
+FORMAT = 2
 WEIGHT = "sample_weight"  # the last column of the predictions, if they have weights
 
 

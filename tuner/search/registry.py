@@ -20,7 +20,8 @@ from tuner.validation import validated
 
 GROUP = "tuner.strategies"
 BASELINE = "default"
-RESERVED = (BASELINE, "row", "group", "reference")  # the other columns of predictions.csv
+# The other columns of predictions.csv
+RESERVED = (BASELINE, "row", "group", "reference", "sample_weight")
 
 
 class Strategy(Protocol):
