@@ -178,6 +178,15 @@ def test_a_background_of_zeros_is_not_taken_for_a_class():
     assert set(tuner.extract(job(labels=labels, ignore="none"))["class"]) == {0, 1, 2, 3}
 
 
+@pytest.mark.parametrize(("code", "margin"), [(0, 3), (255, 3), (255, 0)])
+def test_nor_is_a_thin_frame_or_a_lone_255(code, margin):
+    codes = np.uint8(np.pad(truth(60 - 2 * margin) + 1, margin, constant_values=code))
+    codes[30] = code
+    with pytest.raises(tuner.InputError, match=f"say --ignore {code};"):
+        train(labels=raster("framed.tif", codes))
+    assert set(tuner.extract(job(labels="framed.tif", ignore=code))["class"]) == {1, 2, 3}
+
+
 def _huge():
     values = np.random.default_rng(0).normal(size=(2, 330, 600)).astype(np.float32)
     values[:, :, 300:] += 6

@@ -133,6 +133,23 @@ def test_no_grid_lets_trained_ground_test(monkeypatch, kind, form):
     assert train(test=vectors("all.geojson", north + south), **data).n_test == len(alone)
 
 
+@pytest.mark.parametrize("kind", [None, "finer", "degrees"])
+def test_test_pixels_from_among_the_training_pixels_are_refused(kind):
+    codes, stripes = np.uint8(truth() + 1), np.arange(60) % 4 == 0
+    data = {"labels": raster("a.tif", codes * stripes, nodata=0)}
+    data |= {"test": raster("b.tif", codes * np.roll(stripes, 1), nodata=0)}
+    data |= {"test_image": _regridded(kind)} if kind else {}
+    with pytest.raises(tuner.InputError, match=r"pixels of b\.tif touch a training pixel"):
+        train(**data)
+    assert "touch a training pixel, which flatters it" in train(split="pixel", **data).estimates
+
+
+def test_fields_of_other_classes_may_touch():
+    codes, even = np.uint8(np.arange(60) // 2 % 3 + 1 + 0 * truth()), np.arange(60) // 2 % 2 == 0
+    labels, test = (raster(f"{n}.tif", codes * (even == n), nodata=0) for n in (0, 1))
+    assert "touch" not in train(labels=labels, test=test).estimates
+
+
 def test_labels_beyond_the_training_scene_may_test():
     south = raster("south.tif", bands()[:, 25:], transform=ORIGIN @ Affine.translation(0, 25))
     result = train(bands()[:, :25], test=vectors("all.geojson", squares()), test_image=south)

@@ -65,27 +65,29 @@ class ClassMap:
         codes = self._raster.overview(shape)
         return np.where(np.isin(codes, self._blank), np.nan, codes)
 
-    @property
-    def doubtful_zeros(self) -> float:
-        """The share of its pixels that are 0, if nothing says whether 0 is a class or nodata."""
-        if self._raster.declares_nodata or self.names.get(0) != "0":
+    def doubtful_share(self, code: int) -> float:
+        """The share of its pixels with that code, if nothing says that it is a class or nodata."""
+        if self._raster.declares_nodata or self.names.get(code) != str(code):
             return 0.0
-        return float(self.counts[self.codes.index(0)] / self.counts.sum())
+        return float(self.counts[self.codes.index(code)] / self.counts.sum())
+
+    def fills_corners(self, code: int) -> bool:
+        width, last = self.grid.width, self.grid.width * self.grid.height - 1
+        corners = self.at(np.array([0, width - 1, last - width + 1, last]))
+        return bool((corners == self.codes.index(code)).all())
 
     def check_zeros(self) -> list[str]:
         """Refuse a map whose 0 looks like a background. Returns a note if it may be one."""
-        if not self.doubtful_zeros:
+        if not (share := self.doubtful_share(0)):
             return []
-        width, last = self.grid.width, self.grid.width * self.grid.height - 1
-        corners = self.at(np.array([0, width - 1, last - width + 1, last]))
         finding = f"{self.path.name} declares no nodata"
-        if len(self.codes) > 2 and (corners == self.codes.index(0)).all():
+        if len(self.codes) > 2 and self.fills_corners(0):
             raise InputError(
                 f"{finding}, and 0 fills its corners. If 0 is the background, say so with `rio "
                 f"edit-info --nodata 0 {self.path.name}`; if it is a class, give an unused value."
             )
         return [
-            f"{finding}, so 0 ({self.doubtful_zeros:.0%} of it) counts as a class. If it is the "
+            f"{finding}, so 0 ({share:.0%} of it) counts as a class. If it is the "
             "background, declare it as the file's nodata."
         ]
 

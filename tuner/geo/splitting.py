@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from tuner.arrays import Array, Floats, Ints
 from tuner.data.places import block_names
 from tuner.data.samples import Samples
-from tuner.errors import listed
-from tuner.geo.grid import Grid
+from tuner.errors import InputError, listed
+from tuner.geo.grid import Grid, is_located
 from tuner.geo.labels.pixels import Labels, Pixels
 from tuner.geo.source import SceneSource
 from tuner.stats.labels import group_codes
@@ -19,6 +20,7 @@ ENOUGH_UNITS = 5
 FEWEST_GROUPS = 3  # of a class: one to assess, one to validate and one to train
 BLOCKS_ACROSS, LEAST_BLOCK = 5, 4  # for cutting up a polygon; the latter in pixels
 DOMINANT, LARGE = 0.2, 0.05  # shares of the labelled pixels; the first is more than a fold holds
+FEW_TOUCH, MOST_TOUCH = 0.1, 0.5  # shares of the test pixels; the first is where polygons meet
 TIMES_MEDIAN = 5  # a large field's size, at the least, so that one among its equals stays whole
 
 
@@ -149,3 +151,29 @@ def split(part: Part, source: SceneSource) -> tuple[Array | None, list[str], str
         return blocks, [*notes, note], caveat
     groups, more, caveat = _cut(part, [] if source.group else sorted({*merged, *_dominant(part)}))
     return groups, notes + more, caveat
+
+
+def _touching(train: Part, test: Part, by_class: bool) -> float:
+    """The share of the test samples that lie next to a training sample."""
+    places = train.grid.to_pixels(test.grid.centres(test.pixels.positions), test.grid.crs)
+    labels = np.concatenate([train.samples.labels, test.samples.labels])
+    apart = 2 * pd.factorize(labels)[0] * by_class  # an axis on which no two classes touch
+    places = np.nan_to_num(places, nan=-2, posinf=-2, neginf=-2)  # those with no place there
+    points = np.column_stack([np.floor(np.vstack([train.places, places])), apart])
+    trained, tested = np.split(points, [len(train.samples)])
+    distances = KDTree(trained).query(tested, p=np.inf, distance_upper_bound=1.5)[0]
+    return float(np.isfinite(distances).mean())
+
+
+def check_interleaved(train: Part, test: Part, source: SceneSource) -> str:
+    """Refuse test pixels that were picked from among the training pixels. Returns a caveat."""
+    if source.test_image and not (is_located(train.grid.crs) and is_located(test.grid.crs)):
+        return ""
+    share = _touching(train, test, by_class=not source.broad)
+    finding = f"{share:.0%} of the pixels of {test.labels.path.name} touch a training pixel"
+    if share > MOST_TOUCH and source.split != "pixel":
+        raise InputError(
+            f"{finding}, which would flatter the accuracy. Keep each field in one set, or give "
+            "both as --labels and let tuner split them. --split pixel allows it all the same."
+        )
+    return f"{finding}, which flatters it." if share > FEW_TOUCH else ""

@@ -19,7 +19,7 @@ from tuner.geo.palette import make_palette
 from tuner.geo.profile import Profile
 from tuner.geo.scene import Scene
 from tuner.geo.source import SceneSource
-from tuner.geo.splitting import Part, blocks_of, split
+from tuner.geo.splitting import Part, blocks_of, check_interleaved, split
 from tuner.stats.labels import encode
 from tuner.workers import Watch, Workers, unwatched
 
@@ -168,4 +168,4 @@ def survey(source: SceneSource, seed: int, threads: int | None, watch: Watch = u
         return Survey(surveyor.scene, train, None, profile, caveat)
     groups = blocks_of(tests[0], source.blocks, whole=True) if source.blocks else tests[0].natural
     test = replace(tests[0], samples=replace(tests[0].samples, groups="test " + groups))
-    return Survey(surveyor.scene, train, test, profile, "")
+    return Survey(surveyor.scene, train, test, profile, check_interleaved(train, test, source))

@@ -22,6 +22,7 @@ from tuner.geo.labels.shapes import ShapeLabels
 from tuner.geo.vectors import Vectors, holds_vectors, joined, read_vectors
 
 NONE = "none"  # to ignore, which says that a raster's 0 is a class
+BACKGROUNDS = (0, 255)
 SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx", ".qmd", ".qpj")
 
 
@@ -75,15 +76,25 @@ def map_labels(source: ClassMap, legend: Legend | None) -> list[str]:
     return names if by_name <= by_code else codes
 
 
+def _check_background(source: ClassMap, legend: Legend | None) -> None:
+    """Ask about a code that may stand for no label. Of two codes, both are classes."""
+    for code in BACKGROUNDS:
+        share = source.doubtful_share(code)
+        if not share or len(source.codes) <= 2 or (legend and legend.find(code) is not None):
+            continue
+        # Classes are counted from 0 or 1, so 0 may well be one, and a lone 255 hardly is.
+        if share > 0.5 or (code and source.codes[-2] < code // 2) or source.fills_corners(code):
+            raise InputError(
+                f"{source.path}: {code} fills {share:.0%} of it, and it declares no nodata. If "
+                f"{code} means unlabelled, say --ignore {code}; if it is a class, say --ignore "
+                "none (data.ignore in a job file)."
+            )
+
+
 def _open_raster(path: Path, grid: Grid, owner: Path, reading: Reading, strict: bool) -> Labels:
     source = ClassMap(path, grid, owner)
-    zeros = source.doubtful_zeros
-    said = reading.ignore is not None or (reading.legend and reading.legend.find(0) is not None)
-    if zeros > 0.5 and len(source.codes) > 2 and not said:
-        raise InputError(
-            f"{path}: 0 fills {zeros:.0%} of it, and it declares no nodata. If 0 means unlabelled, "
-            "say --ignore 0; if it is a class, say --ignore none (data.ignore in a job file)."
-        )
+    if reading.ignore is None:
+        _check_background(source, reading.legend)
     labels = [
         "" if str(code) in (reading.ignore or ()) else label
         for code, label in zip(source.codes, map_labels(source, reading.legend), strict=True)
