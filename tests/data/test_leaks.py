@@ -107,6 +107,8 @@ PLACES = {
     },
     "units": lambda c, r: {"X (m)": 10 * c, "Y (m)": 10 * r},
     "utm": lambda c, r: {"UTM Easting": 5e5 + 10 * c, "UTM Northing": 5e6 + 10 * r},
+    "zone": lambda c, r: {"X_UTM33N": 5e5 + 10 * c, "Y_UTM33N": 5e6 + 10 * r},
+    "epsg": lambda c, r: {"x_32633": 5e5 + 10 * c, "y_32633": 5e6 + 10 * r},
     "rows": lambda c, r: {"row": r + 1000 * (c // 12), "col": c},
     "turned": lambda c, r: {"X": 8 * c + 6 * r, "Y": 6 * c - 8 * r},
     "numbers": lambda c, r: {"PIXEL_X": c, "PIXEL_Y": r},

@@ -14,9 +14,11 @@ from mlflow.store.tracking.dbmodels.initial_models import Base
 from sklearn.svm import SVC
 from sqlalchemy.dialects import registry
 from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.exc import OperationalError
 
 import tuner
 from tests.helpers import blobs, check_mirrored, cli, frame, run, runs_of, save
+from tuner.tracking.failure import describe_failure
 from tuner.tracking.location import resolve_uri
 from tuner.tracking.schema import migrations
 
@@ -151,3 +153,10 @@ def test_runs_say_what_their_accuracy_is_the_accuracy_of():
     (job,), searches = runs_of(result, "job"), runs_of(result, "search")
     assert f"{result.verdict} {result.estimates}" in job.data.tags["mlflow.note.content"]
     assert {one.data.tags["tuner.estimates"] for one in (job, *searches)} == {result.estimates}
+
+
+def test_a_database_that_dies_is_described_in_its_drivers_words():
+    error = OperationalError("SELECT 1", {}, ConnectionError("the server closed the connection"))
+    error.add_detail("raised by autoflush; consider using a session.no_autoflush block")
+    said = describe_failure(error, "postgresql://127.0.0.1/runs")
+    assert "the server closed the connection" in said and "autoflush" not in said

@@ -48,6 +48,7 @@ QUALIFIERS = (
     "coord coords coordinate point centroid center centre pos gps map geo utm proj inside near "
     "wgs84 decimal dd deg m"
 )
+PROJECTION = re.compile(r"utm\d+[ns]?(?=[xy]?$)|epsg\d+$|(?<=^[xy])32[67]\d\d$")  # any is "utm"
 
 
 def _qualified(*axes: tuple[str, str]) -> Pairs:
@@ -82,7 +83,7 @@ PLACE_NAMES = {*GEOMETRIES, *(bare for pair in PAIRS for bare in pair)}
 
 
 def bare_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+    return PROJECTION.sub("utm", re.sub(r"[\W_]", "", name.casefold()))
 
 
 def named_reason(name: str) -> str | None:

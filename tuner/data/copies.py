@@ -35,7 +35,7 @@ def _value_counts(x: Floats) -> Ints:
     return counts
 
 
-def richest(x: Floats, count: int) -> Floats:
+def richest(x: Floats, count: int = 8) -> Floats:
     """The columns that have the most different values."""
     return x[:, np.argsort(-_value_counts(x), kind="stable")[:count]]
 

@@ -18,7 +18,6 @@ from tuner.errors import InputError
 from tuner.stats.labels import group_codes
 
 MAP_COORDINATE = 10_000  # metres, from the origin of a projection
-COMPARED_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def _evidence(
         fields = fields_of(groups, places, labels, np.nan_to_num(x))
         return None if fields is None else class_codes(fields.numbers)[rows]
 
-    measurements = np.nan_to_num(richest(x, COMPARED_COLUMNS)[rows])
+    measurements = np.nan_to_num(richest(x)[rows])
     return rows, Evidence(class_codes(labels[rows]), areas, measurements)
 
 

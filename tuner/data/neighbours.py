@@ -17,7 +17,6 @@ NEIGHBOURS = 8
 FEWEST_PIXELS = 12
 REACH = 3.05  # spacings, over which a polygon holds together though some of its pixels are missing
 BLOCKS = 25  # to the whole table, when a field is cut
-COMPARED_COLUMNS = 8
 
 
 def components(count: int, pairs: Array) -> Ints:
@@ -119,7 +118,7 @@ def find_fields(places: Floats, classes: Ints, x: Floats) -> Fields | None:
         return None
     tree = KDTree(places[rows], balanced_tree=False)
     distances, nearest = (found[:, 1:] for found in tree.query(places[rows], NEIGHBOURS + 1))
-    values = class_scaled(richest(x, COMPARED_COLUMNS)[rows], classes[rows])
+    values = class_scaled(richest(x)[rows], classes[rows])
     points = _Points(places[rows], classes[rows], np.asfortranarray(values), distances, nearest)
     if not (spacing := points.spacing()):
         return None

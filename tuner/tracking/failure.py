@@ -15,7 +15,9 @@ def describe_failure(error: Exception, uri: str, *artifact_uris: str) -> str:
     """The store's address, and the cause in brackets."""
     cause = str(error) or type(error).__name__
     if not isinstance(error, OtherSchema):
-        cause = censored(cause, uri, *artifact_uris).strip().splitlines()[0]
+        lines = censored(cause, uri, *artifact_uris).strip().splitlines()
+        # SQLAlchemy may put advice for programmers above the driver's own words.
+        cause = next((line for line in lines if "no_autoflush" not in line), lines[0])
     if getattr(error, "error_code", None) == "PERMISSION_DENIED":
         cause += "; --experiment can name an experiment of your own"
     return f"{without_passwords(uri)} ({cause})"
