@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+from rasterio.crs import CRS
 from rasterio.enums import ColorInterp
 
 import tuner
 from tests.geo.products import sentinel
 from tests.helpers import QUICK_OPTIONS, cli
-from tests.scenes import ORIGIN, bands, job, raster, read, squares, train, truth, vectors
+from tests.scenes import ORIGIN, UTM, bands, job, raster, read, squares, train, truth, vectors
+from tuner.geo.vectors import write_vectors
 
 BANDS = ["B2", "B3", "B4", "B8"]
 CLOUD = np.tile(np.arange(60) < 10, (60, 1))
@@ -213,6 +215,15 @@ def test_so_are_masks_and_labels_and_the_sources_of_a_vrt(key):
     for name in "a.dat", "a.vrt":
         with pytest.raises(tuner.InputError, match=r"a\.dat cannot be read to its end"):
             tuner.extract(job(**{key: name}))
+
+
+def test_so_is_a_shapefile():
+    shapes, names = zip(*squares(), strict=True)
+    write_vectors(Path("a.shp"), "a", np.array(shapes), CRS.from_string(UTM), {"class": names})
+    assert len(tuner.extract(job(labels="a.shp"))) == 1296
+    os.truncate("a.shp", Path("a.shp").stat().st_size - 200)
+    with pytest.raises(tuner.InputError, match=r"a\.shp cannot be read to its end"):
+        tuner.extract(job(labels="a.shp"))
 
 
 @pytest.mark.parametrize("data", [{"image": "a.hdf"}, {"image": "a.hdf#b01"}, {"labels": "a.hdf"}])

@@ -55,6 +55,33 @@ def test_a_stack_goes_by_its_bands_names():
     assert np.allclose(features(stack)[4], NDVI, atol=1e-6)
 
 
+def virtual(sources, more=""):
+    """A VRT with a band for each list of files."""
+    source = (
+        '<ComplexSource><SourceFilename relativeToVRT="1">{}</SourceFilename>{}</ComplexSource>'
+    )
+    bands = "".join(
+        f'<VRTRasterBand dataType="Float32">{"".join(source.format(f, more) for f in files)}'
+        "</VRTRasterBand>"
+        for files in sources
+    )
+    Path("a.vrt").write_text(f'<VRTDataset rasterXSize="60" rasterYSize="60">{bands}</VRTDataset>')
+    return "a.vrt"
+
+
+def test_a_vrt_goes_by_its_sources():
+    files, metadata = sentinel()
+    stack = [[file] for file in files]
+    assert np.allclose(features(virtual(stack))[4], NDVI, atol=1e-6)
+    corrected = virtual(stack, "<ScaleOffset>-1000</ScaleOffset><ScaleRatio>1</ScaleRatio>")
+    assert np.allclose(features(corrected)[4], NDVI, atol=1e-6)
+    with pytest.raises(tuner.InputError, match="products of different offsets"):
+        features(virtual(zip(files, sentinel("20210612", "0300")[0], strict=True)))
+    metadata.unlink()
+    with pytest.raises(tuner.InputError, match="ndvi depends on the bands' offset"):
+        features(virtual(stack))
+
+
 @pytest.mark.parametrize(("make", "offset"), [(sentinel, -1000), (landsat, -7273)])
 def test_without_the_metadata_an_index_asks_and_takes_the_answer(make, offset):
     files, metadata = make()

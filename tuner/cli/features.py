@@ -38,13 +38,14 @@ def features(
 
     from tuner.data.writing import FORMATS, write_table
     from tuner.files import check_outputs
+    from tuner.geo.parts import with_parts
     from tuner.job.features import extract, write_features
     from tuner.job.reading import read_job
 
     with watching() as watch:
         if out.suffix.lower() in FORMATS:
             data = read_job(source or {}, **overrides).data
-            check_outputs([out], data.files if data else [])
+            check_outputs([out], with_parts(data.files if data else []))
             pixels = extract(source or {}, watch=watch, **overrides)
             write_table(dict(pixels), out)
             written = f"{len(pixels):,} pixels"

@@ -7,8 +7,9 @@ import numpy as np
 from rasterio.windows import Window
 
 from tuner.arrays import Floats
+from tuner.errors import InputError
 from tuner.geo.layers import NAMELESS, Layer
-from tuner.geo.products import Doubt, Product, Scaling
+from tuner.geo.products import Doubt, Product, Scaling, product_name
 from tuner.geo.raster import Raster
 from tuner.geo.roles import (
     BRIGHTEST_REFLECTANCE,
@@ -37,12 +38,29 @@ class FileBand:
         return np.asarray(self.raster.read(window, bands=[self.index])[0])
 
 
+def _of_sources(raster: Raster, index: int, name: str) -> Scaling | Doubt | None:
+    """What the products that a VRT stacks or mosaics prescribe, if they agree."""
+    found = [
+        Product(file, 1 if spectral_words(file.stem) else raster.count, raster.dtype).scaling(name)
+        for file in raster.sources(index)
+        if product_name(file)
+    ]
+    if doubt := next((scaling for scaling in found if isinstance(scaling, Doubt)), None):
+        return doubt
+    if len(set(found)) > 1:
+        raise InputError(
+            f"{raster.path} mosaics products of different offsets. Convert each to reflectance "
+            "first, as `tuner features` does."
+        )
+    return found[0] if found else None
+
+
 def describe_bands(raster: Raster) -> list[FileBand]:
     product, bands = Product(raster.path, raster.count, raster.dtype), []
     for index, text in enumerate(raster.descriptions):
-        found = None
+        found, name = None, "" if NAMELESS.fullmatch(text) else text
         if not raster.declares_scale(index):
-            found = product.scaling("" if NAMELESS.fullmatch(text) else text)
+            found = _of_sources(raster, index, name) or product.scaling(name)
         if found and np.dtype(raster.dtype).kind == "f":  # clipped numbers, or already scaled?
             values = raster.glance(index)
             middle = float(np.median(values)) if len(values) else 0.0

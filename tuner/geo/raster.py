@@ -91,6 +91,7 @@ class Raster:
         self.fill = dataset.nodata if abs(dataset.nodata or np.inf) < 2**32 else 0
         self._scaling = list(zip(dataset.scales, dataset.offsets, strict=True))
         self._dtypes = dataset.dtypes
+        self._sources = [dataset.tags(number, ns="vrt_sources") for number in dataset.indexes]
         self._own_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
         header = {key.lower(): value for key, value in dataset.tags(ns="ENVI").items()}
         flags = re.findall(r"\d[\d.eE+-]*", header.get("bbl", ""))  # ENVI's bad band list
@@ -120,6 +121,15 @@ class Raster:
 
     def declares_scale(self, band: int) -> bool:
         return bool(self._scaling[self.numbers[band] - 1] != (1, 0))
+
+    def sources(self, band: int) -> list[Path]:
+        """The files whose numbers a band of a VRT shows unchanged."""
+        entries = map(ElementTree.fromstring, self._sources[self.numbers[band] - 1].values())
+        return [
+            self.file.parent / entry.findtext("SourceFilename", "")
+            for entry in entries
+            if not {"ScaleRatio", "LUT", "Exponent"} & {child.tag for child in entry}
+        ]
 
     def is_bad(self, band: int) -> bool:
         return self.numbers[band] in self._bad

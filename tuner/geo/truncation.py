@@ -1,4 +1,4 @@
-"""Refusing a raster whose download stopped early. GDAL reads the rest of some formats as zeros."""
+"""Refusing a file whose download stopped early. GDAL reads the rest of some formats as zeros."""
 
 import os
 import warnings
@@ -17,6 +17,13 @@ from tuner.geo.gdal import open_dataset
 CLASSIC_NETCDF = (b"CDF\x01", b"CDF\x02")
 # A VRT may have thousands of these as sources, and GDAL fails by itself where one is short.
 NOT_OPENED = (".tif", ".tiff", ".jp2")
+
+
+def _cut_short(file: Path) -> InputError:
+    return InputError(
+        f"{file} cannot be read to its end: it is shorter than its header says, or damaged. "
+        "Download or copy it again."
+    )
 
 
 def _envi_is_whole(file: Path, dataset: Any) -> bool:
@@ -68,7 +75,12 @@ def check_whole(file: Path, dataset: Any) -> None:
                     if member.count and member.driver != "VRT":
                         check_whole(source, member)
     elif not CHECKS.get(dataset.driver, _ends_are_readable)(file, dataset):
-        raise InputError(
-            f"{file} cannot be read to its end: it is shorter than its header says, or damaged. "
-            "Download or copy it again."
-        )
+        raise _cut_short(file)
+
+
+def check_shapefile(file: Path) -> None:
+    """GDAL would read the missing shapes as empty. The header has the length, in pairs of bytes."""
+    if file.suffix.lower() == ".shp":
+        with file.open("rb") as content:
+            if file.stat().st_size < 2 * int.from_bytes(content.read(28)[24:], "big"):
+                raise _cut_short(file)

@@ -25,6 +25,7 @@ from tuner.files import existing
 from tuner.geo.gdal import is_raster, reporting
 from tuner.geo.grid import Grid, is_located, reproject
 from tuner.geo.table_shapes import placed_shapes
+from tuner.geo.truncation import check_shapefile
 
 WGS84 = CRS.from_epsg(4326)
 DEFAULT_LABEL = "class"
@@ -192,6 +193,7 @@ def _read_layers(path: Path, label: str) -> Vectors:
     file, part = existing(path)
     with _reporting(path, "read as polygons or points"):
         layers = _layers(file, part, label)
+        check_shapefile(file)
         members = [_read_layer(path, layer) for layer in layers]
     if len(members) == 1:
         return members[0]
