@@ -68,18 +68,18 @@ def to_candidate(estimator: Any, setting: Setting) -> Candidate | None:
     if setting.keys() <= names.keys():  # the usual case, which needs no clone of every step
         last = copy(last)
         vars(last).update({names[key]: value for key, value in setting.items()})
-        own = with_last_step(estimator, last)
+        model = with_last_step(estimator, last)
     else:
-        own = configured(estimator, setting)
-    svc = equivalent(last_step(own))
+        model = configured(estimator, setting)
+    svc = equivalent(last_step(model))
     if svc is None:
         return None
     earlier = tuple(
         (key, repr(value) if isinstance(value, str | int | float | None) else id(value))
         for key, value in sorted(setting.items())
-        if not f"{key}__".startswith(step_prefix(own))
+        if not f"{key}__".startswith(step_prefix(model))
     )
-    return Candidate(own, svc, (earlier, repr(svc.class_weight)))
+    return Candidate(model, svc, (earlier, repr(svc.class_weight)))
 
 
 @dataclass(frozen=True)

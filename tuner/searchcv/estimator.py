@@ -126,9 +126,9 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
             with Workers(threads, parse_size(self.memory)) as workers:
 
                 def evaluate(settings: Sequence[Setting]) -> list[Trial]:
-                    own = [unboxed(setting) for setting in settings]
-                    found = validator.evaluate(own, workers)
-                    candidates.extend(own)
+                    plain = [unboxed(setting) for setting in settings]
+                    found = validator.evaluate(plain, workers)
+                    candidates.extend(plain)
                     fits.extend(fit for folds in found for fit in folds)
                     return [self._trial(*pair) for pair in zip(settings, found, strict=True)]
 
@@ -189,8 +189,8 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
         if errors := [fit["fit_error"] for fit in fits if fit["fit_error"]]:
             return Trial(setting, None, (), seconds, "failed", errors[0].strip().splitlines()[-1])
         scores = tuple(
-            float(own.get(self.refit, next(iter(own.values()))) if isinstance(own, dict) else own)
-            for own in (fit["test_scores"] for fit in fits)
+            float(got.get(self.refit, next(iter(got.values()))) if isinstance(got, dict) else got)
+            for got in (fit["test_scores"] for fit in fits)
         )
         if not all(map(math.isfinite, scores)):
             return Trial(setting, None, (), seconds, "failed", "A score is not finite.")

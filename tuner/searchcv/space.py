@@ -76,6 +76,6 @@ def to_space(param_grid: Any, seed: int) -> Space:
     branches = [
         {name: _values(grid[name], seed) for name in sorted(grid)} for grid in _grids(param_grid)
     ]
-    for name in (name for branch in branches for name, own in branch.items() if own == ()):
+    for name in (name for branch in branches for name, held in branch.items() if held == ()):
         raise ValueError(f"Parameter grid for parameter {name!r} need to be a non-empty sequence.")
     return Space(branches, "grid")

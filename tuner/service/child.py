@@ -67,8 +67,9 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
         resume(out, tracking=content.get("tracking", True), tracking_uri=settings.tracking_uri)
         return
     memory = affordable(settings.memory, settings.jobs)
-    own = {"workers": settings.threads, "memory": memory, "out": out}
-    job = admit(content, settings).model_copy(update=own | {"tracking_uri": settings.tracking_uri})
+    fixed = {"workers": settings.threads, "memory": memory, "out": out}
+    fixed["tracking_uri"] = settings.tracking_uri
+    job = admit(content, settings).model_copy(update=fixed)
     with without_exceptions_to_the_proxy():
         plan = plan_from_files(job, reporter.watch)
     check_size(job, plan.budget, settings)

@@ -111,10 +111,11 @@ class JobRuns:
         if self._ledger.status(self._job):
             self._client.update_run(self._job, "RUNNING")
         self._log(self._job, params, job=self._job)
-        for own in self._data:
-            source, profile = json.dumps({"uri": own.name}), json.dumps({"num_rows": own.rows})
-            dataset = Dataset(own.name, own.digest, "local", source, profile=profile)
-            tags = [InputTag("mlflow.data.context", own.context)]
+        for samples in self._data:
+            source = json.dumps({"uri": samples.name})
+            profile = json.dumps({"num_rows": samples.rows})
+            dataset = Dataset(samples.name, samples.digest, "local", source, profile=profile)
+            tags = [InputTag("mlflow.data.context", samples.context)]
             with _if_supported():
                 self._client.log_inputs(self._job, [DatasetInput(dataset, tags)])
 
