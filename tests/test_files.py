@@ -12,7 +12,7 @@ import tuner
 from tests.disks import contents
 from tests.helpers import background, cli, frame, run, save, wait_until
 from tests.scenes import bands, raster, train, truth
-from tuner.files import check_outputs, replacing_all, write_whole
+from tuner.files import check_outputs, expand, replacing_all, write_whole
 from tuner.geo.parts import with_parts
 from tuner.job.inputs import job_files
 
@@ -115,3 +115,9 @@ def test_a_sample_replaces_no_part_of_another_file():
     raster("map.bil", truth().astype("uint8") + 1, driver="EHdr")
     assert Path("map.prj").exists()
     check_refused("sample", "map.bil", "--out", "map.shp")
+
+
+def test_a_pattern_may_name_a_part_of_each_file():
+    for name in "s_2.tif", "s_10.tif":
+        Path(name).touch()
+    assert expand("s_*.tif#fmask") == [Path("s_2.tif#fmask"), Path("s_10.tif#fmask")]

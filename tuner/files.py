@@ -31,7 +31,10 @@ def expand(paths: Paths, folder: Path = Path()) -> list[Path]:
     found = []
     for given in [paths] if isinstance(paths, str | Path) else paths:
         path = Path(given).expanduser()
+        pattern, part = split_part(path)
         matches = [] if (folder / path).exists() else glob.glob(str(path), root_dir=folder)  # noqa: PTH207
+        if part and not matches and not (folder / path).exists():
+            matches = [f"{file}#{part}" for file in glob.glob(str(pattern), root_dir=folder)]  # noqa: PTH207
         names = sorted((m for m in matches if not m.endswith(SIDECARS)), key=_counting_order)
         found += [folder / name for name in names or [str(path)]]
     return found

@@ -114,7 +114,9 @@ class FilesCommand(TyperCommand):
         if self.name == "run":
             in_doubt = not arguments and options.isdisjoint(SCENE_OPTIONS)
         else:
-            in_doubt = self.name == "compare" or (self.name == "predict" and len(arguments) < 2)
+            unended = all(limits[id(one)] == len(one.words) for one in followed)
+            lacks_scene = self.name == "predict" and len(arguments) < 2 and unended
+            in_doubt = self.name == "compare" or lacks_scene
         if not in_doubt:
             return limits
         for differing in ONE_WORD, ANY_NUMBERS, None:

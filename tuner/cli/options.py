@@ -49,7 +49,7 @@ Labels = Annotated[list[Path] | None, Option(help="Polygons, points or a raster 
 Crs = Annotated[str | None, Option(help="The labels' CRS, if their file lacks it or is wrong.")]
 Ignore = Annotated[str | None, Option(metavar="A,B", help="Labels to leave out.")]
 Mask = Annotated[
-    list[Path] | None, Option(help="Clouds, 0 where clear: one band, or one for each date.")
+    list[Path] | None, Option(help="Clouds, 0 where clear: a file, FILE#BAND, or one a date.")
 ]
 MaskValues = Annotated[str | None, Option(metavar="3,8,9", help="The mask's values for cloud.")]
 MaskBits = Annotated[str | None, Option(metavar="1,3,4", help="The mask's bits for cloud.")]

@@ -36,7 +36,7 @@ STRAY = re.compile(
 
 def _spelling_key(label: str) -> str:
     """The same for labels that differ only in case, spacing, accents or stray punctuation."""
-    plain = " ".join(unicodedata.normalize("NFD", label.casefold()).split())
+    plain = " ".join(unicodedata.normalize("NFKD", label.casefold()).split())
     return STRAY.sub("", plain) or plain
 
 

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tuner.arrays import Array, Ints
 from tuner.geo.classmap import NO_CLASS, ClassMap
+from tuner.geo.labels.pixels import Labels
 from tuner.geo.palette import Swatch
 from tuner.geo.writing import Output, check_rasters, writing
-from tuner.stats.accuracy import error_matrix
+from tuner.stats.accuracy import Assessment, error_matrix
 from tuner.workers import Watch, watched
 
 DISAGREE, AGREE = np.array([202, 58, 44]), np.array([214, 226, 236])
@@ -28,6 +30,14 @@ def _palette(maps: int) -> list[Swatch]:
     return [Swatch(n + 1, names[n], "#" + colours[n].tobytes().hex()) for n in range(maps)]
 
 
+def _numbered(legends: Sequence[Array]) -> tuple[list[str], list[Ints]]:
+    """All the classes, and each legend as places among them. Its last place is for no class."""
+    names = sorted(
+        set(np.concatenate(legends)) - {""}, key=lambda n: n.zfill(9) if n.isdigit() else n
+    )
+    return names, [pd.Index(names).get_indexer(pd.Index([*legend, ""])) for legend in legends]
+
+
 def cross_tabulate(
     layers: Sequence[ClassLayer], out: Path | None, inputs: Sequence[Path], watch: Watch
 ) -> tuple[list[str], list[Ints]]:
@@ -35,15 +45,7 @@ def cross_tabulate(
 
     `out` gets, for each pixel that all classify, how many maps give its commonest class.
     """
-    classes = sorted(
-        {name for layer in layers for name in layer.classes} - {""},
-        key=lambda n: n.zfill(9) if n.isdigit() else n,
-    )
-    numbers = {name: number for number, name in enumerate(classes)}
-    tables = [
-        np.array([numbers.get(n, NO_CLASS) for n in (*layer.classes, "")], np.int32)
-        for layer in layers
-    ]
+    classes, tables = _numbered([layer.classes for layer in layers])
     grid, pairs = layers[0].source.grid, list(combinations(range(len(layers)), 2))
     matrices = [np.zeros((len(classes), len(classes)), np.int64) for _ in pairs]
     outputs = [Output(out, ["agreement"], _palette(len(layers)))] if out else []
@@ -61,3 +63,30 @@ def cross_tabulate(
             for draft in drafts:
                 draft.write(votes.max(axis=0) * given.all(axis=0), strip)
     return classes, matrices
+
+
+def census(
+    labels: Labels, truth: Array, layers: dict[str, ClassLayer], watch: Watch
+) -> dict[str, Assessment]:
+    """Each map against every pixel of the labels, however many there are."""
+    names, (rows, *tables) = _numbered([truth, *(layer.classes for layer in layers.values())])
+    matrices = np.zeros((len(layers), len(names), len(names)), np.int64)
+    strips = next(iter(layers.values())).source.grid.strips()
+    for strip in watched(strips, len(strips), "counting", watch):
+        pixels = labels.pixels(strip)
+        places = pixels.positions - strip.row_off * strip.width
+        found = np.stack(
+            [
+                table[layer.source.read(strip).ravel()[places]]
+                for table, layer in zip(tables, layers.values(), strict=True)
+            ]
+        )
+        whole = (found != NO_CLASS).all(axis=0)
+        for matrix, mapped in zip(matrices, found, strict=True):
+            matrix += error_matrix(rows[pixels.codes[whole]], mapped[whole], len(names))
+    assessments = {}
+    for name, matrix in zip(layers, matrices, strict=True):
+        seen = np.flatnonzero(matrix.sum(axis=0) + matrix.sum(axis=1))
+        classes, matrix = [names[place] for place in seen], matrix[np.ix_(seen, seen)]
+        assessments[name] = Assessment.of(matrix, classes, int(matrix.sum()))
+    return assessments

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from rasterio.errors import CRSError
 
 from tuner.arrays import Array, Ints
 from tuner.data.labels import as_text
-from tuner.data.layers import GEOMETRY, read_layer
+from tuner.data.layers import GEOMETRY, read_layer, zipped_shapefiles
 from tuner.data.table import Column, Table, name_key, named_as_table, read_table
 from tuner.errors import InputError, listed, unknown
 from tuner.files import existing
@@ -138,19 +138,6 @@ def joined(members: Sequence[Vectors], names: Sequence[object], crs: Any) -> Vec
     return Vectors(table, np.concatenate([moved(m.shapes, m.crs, crs) for m in members]), crs)
 
 
-def _datasets(file: Path) -> list[Path]:
-    """The file, or the Shapefiles in a zip, since GDAL does not look into its folders."""
-    if file.suffix.lower() != ".zip" or not zipfile.is_zipfile(file):
-        return [file]
-    with zipfile.ZipFile(file) as archive:
-        members = map(PurePosixPath, archive.namelist())
-    return [
-        Path(f"/vsizip/{{{file.resolve()}}}/{member}")
-        for member in members
-        if member.suffix.lower() == ".shp" and not member.name.startswith("._")  # macOS's notes
-    ] or [file]
-
-
 def _layers(file: Path, named: str | None, label: str) -> list[Layer]:
     """The named layer, else the only one, else the only one that has the label's field.
 
@@ -158,7 +145,7 @@ def _layers(file: Path, named: str | None, label: str) -> list[Layer]:
     """
     layers = [
         Layer(dataset, str(name))
-        for dataset in _datasets(file)
+        for dataset in zipped_shapefiles(file) or [file]
         for name, kind in pyogrio.list_layers(dataset)
         if kind
     ]

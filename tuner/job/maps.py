@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Array, Ints
+from tuner.arrays import Array
 from tuner.data.labels import WHOLE, LabelCase, unify
 from tuner.data.legend import read_legend
 from tuner.data.source import Decimal
 from tuner.errors import InputError, listed
 from tuner.files import Paths, expand
-from tuner.geo.agreement import ClassLayer, cross_tabulate
-from tuner.geo.classmap import NO_CLASS, ClassMap
+from tuner.geo.agreement import ClassLayer, census, cross_tabulate
+from tuner.geo.classmap import ClassMap
 from tuner.geo.gdal import bounded_cache
 from tuner.geo.labels.fields import FieldLabels
 from tuner.geo.labels.pixels import Labels, labelled_pixels
@@ -30,9 +30,9 @@ from tuner.result.findings import (
     Agreement,
     Findings,
 )
-from tuner.stats.accuracy import Assessment, error_matrix, kappa, overall_accuracy
+from tuner.stats.accuracy import kappa, overall_accuracy
 from tuner.stats.mcnemar import compare_all
-from tuner.workers import Watch, unwatched, watched
+from tuner.workers import Watch, unwatched
 
 MOST_PIXELS = 1_000_000
 COMPLETE = 0.9  # of a map; labels that cover so much are a reference map, not a sample
@@ -91,39 +91,6 @@ def _agreements(
     return found
 
 
-def _numbered(legends: Sequence[Array]) -> tuple[list[str], list[Ints]]:
-    """All the classes, and each legend as places among them. Its last place is for no class."""
-    names = sorted(set(np.concatenate(legends)) - {""}, key=lambda n: n.zfill(9) * n.isdigit() or n)
-    return names, [pd.Index(names).get_indexer(pd.Index([*legend, ""])) for legend in legends]
-
-
-def _census(
-    labels: Labels, truth: Array, layers: dict[str, ClassLayer], watch: Watch
-) -> dict[str, Assessment]:
-    """Each map against every pixel of the labels, however many there are."""
-    names, (rows, *tables) = _numbered([truth, *(layer.classes for layer in layers.values())])
-    matrices = np.zeros((len(layers), len(names), len(names)), np.int64)
-    strips = next(iter(layers.values())).source.grid.strips()
-    for strip in watched(strips, len(strips), "counting", watch):
-        pixels = labels.pixels(strip)
-        places = pixels.positions - strip.row_off * strip.width
-        found = np.stack(
-            [
-                table[layer.source.read(strip).ravel()[places]]
-                for table, layer in zip(tables, layers.values(), strict=True)
-            ]
-        )
-        whole = (found != NO_CLASS).all(axis=0)
-        for matrix, mapped in zip(matrices, found, strict=True):
-            matrix += error_matrix(rows[pixels.codes[whole]], mapped[whole], len(names))
-    assessments = {}
-    for name, matrix in zip(layers, matrices, strict=True):
-        seen = np.flatnonzero(matrix.sum(axis=0) + matrix.sum(axis=1))
-        classes, matrix = [names[place] for place in seen], matrix[np.ix_(seen, seen)]
-        assessments[name] = Assessment.of(matrix, classes, int(matrix.sum()))
-    return assessments
-
-
 def _assess(
     opened: Callable[[], Labels],
     labels: Labels,
@@ -164,7 +131,7 @@ def _assess(
         result.area_unit, result.weighted = strata.unit, True
         result.estimates = OF_A_PROBABILITY_SAMPLE
     elif total * whole.mean() >= COMPLETE * mapped:
-        result.models = _census(opened(), truth, layers, watch)
+        result.models = census(opened(), truth, layers, watch)
         result.n = next(iter(result.models.values())).n
         result.estimates = OF_A_CENSUS.format(result.n / mapped)
     elif labels.noun != "point":

@@ -9,6 +9,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from tuner.addresses import without_passwords
 from tuner.cluster import connected
 from tuner.errors import Outage, outages
 from tuner.job.comparison import compare, predictions_of
@@ -31,7 +32,7 @@ from tuner.result.folder import (
 from tuner.result.journal import Journal
 from tuner.result.record import Entry, Result
 from tuner.result.ticket import DataSet, Ticket
-from tuner.tracking.location import resolve_uri, without_autologging, without_passwords
+from tuner.tracking.location import resolve_uri, without_autologging
 from tuner.tracking.tracker import Tracker
 from tuner.workers import Runner, Watch, Workers, unwatched
 

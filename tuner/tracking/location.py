@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
 
 from tuner.addresses import DATABASES, escaped, same_place
-from tuner.addresses import without_passwords as without_passwords
 
 SQLITE = "sqlite:///"
 THREAD_NAME = "tuner-mlflow"
