@@ -21,7 +21,7 @@ from benchmarks.page import Ratio, check, seconds
 from benchmarks.peers import CORES, timed
 from benchmarks.process import TUNER, measure
 from tuner.geo.features.cooccurrence import measure_texture
-from tuner.geo.vectors import write_vectors
+from tuner.geo.io.vectors import write_vectors
 
 SIDE, BANDS, CLASSES, TILE = 10_980, 10, 8, 512
 PEER_WINDOWS = 4

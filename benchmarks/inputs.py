@@ -9,7 +9,7 @@ import pyarrow.csv
 import rasterio
 import shapely
 
-from tuner.geo.vectors import write_vectors
+from tuner.geo.io.vectors import write_vectors
 
 NAMES = np.array(["maize", "wheat", "rape", "meadow", "spruce", "beech", "town", "lake", "bog"])
 BANDS = ["coastal", "blue", "green", "red", "edge", "nir", "swir1", "swir2"]

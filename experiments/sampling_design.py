@@ -59,7 +59,7 @@ class Site:
 
     def lattice(self, spacing: pd.Series, seed: int) -> Array:
         # A class that the lattice misses shows in its accuracy, and needs no note in each repeat.
-        logging.getLogger("tuner.geo.sampling").setLevel(logging.ERROR)
+        logging.getLogger("tuner.geo.maps.sampling").setLevel(logging.ERROR)
         steps = {code + 1: f"{spacing[code]}px" for code in spacing.index}
         return self.points("systematic", seed, spacing=steps)
 

@@ -12,7 +12,7 @@ from rasterio.transform import Affine
 
 from tests.helpers import QUICK
 from tuner import run
-from tuner.geo.gdal import open_dataset
+from tuner.geo.io.gdal import open_dataset
 
 UTM, ORIGIN = "EPSG:32633", Affine(10, 0, 500_000, 0, -10, 5_000_000)
 NAMES = ("forest", "urban", "water")

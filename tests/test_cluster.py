@@ -26,7 +26,7 @@ from tests.helpers import (
     wait_until,
 )
 from tests.scenes import bands, read, train
-from tuner import cluster
+from tuner.parallel import cluster
 
 DASK = sys.executable, "-m", "dask"
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

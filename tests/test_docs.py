@@ -14,8 +14,8 @@ from tests import scenes
 from tests.helpers import QUICK_OPTIONS, ROOT, blocks, cli, frame, python, run, save
 from tuner.cli.main import app
 from tuner.data.legend import read_legend
-from tuner.geo.vectors import write_vectors
-from tuner.job.reading import read_job
+from tuner.geo.io.vectors import write_vectors
+from tuner.job.config.reading import read_job
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a server, or are one. Their own tests run them, and here they are only parsed.

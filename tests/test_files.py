@@ -12,13 +12,13 @@ import tuner
 from tests.disks import contents
 from tests.helpers import background, cli, frame, run, save, wait_until
 from tests.scenes import bands, raster, train, truth
-from tuner.files import check_outputs, expand, replacing_all, write_whole
-from tuner.geo.parts import with_parts
-from tuner.job.inputs import job_files
+from tuner._common.files import check_outputs, expand, replacing_all, write_whole
+from tuner.apply.inputs import job_files
+from tuner.geo.io.parts import with_parts
 
 WRITER = """
 import pathlib, time
-from tuner.files import replacing
+from tuner._common.files import replacing
 with replacing(pathlib.Path("slow.txt")) as draft:
     draft.write_text("half")
     time.sleep(600)

@@ -13,18 +13,18 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.helpers import blobs
+from tuner._common.errors import InputError
 from tuner.data.legend import read_legend
 from tuner.data.places import AREAS, LENGTHS, measure
 from tuner.data.samples import from_arrays
 from tuner.data.source import TableSource, read_samples
-from tuner.errors import InputError
-from tuner.geo.dates import day_numbers, read_dates
 from tuner.geo.features.recipe import KINDS, Recipe, written_steps
-from tuner.geo.layers import Layer
-from tuner.geo.vectors import read_vectors
+from tuner.geo.io.vectors import read_vectors
+from tuner.geo.scene.dates import day_numbers, read_dates
+from tuner.geo.scene.layers import Layer
+from tuner.job.config.reading import DATA_KEYS, read_job
+from tuner.job.config.schema import Job
 from tuner.job.plan import make_plan
-from tuner.job.reading import DATA_KEYS, read_job
-from tuner.job.schema import Job
 from tuner.models.registry import FAMILIES
 
 fuzzed = settings(max_examples=250, suppress_health_check=list(HealthCheck))

@@ -9,8 +9,8 @@ import pytest
 
 import tuner
 from tests.helpers import ROOT, blobs, frame, run, save, tune
-from tuner import limits
-from tuner.job.reading import read_job
+from tuner._common import limits
+from tuner.job.config.reading import read_job
 
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]\n" for n in range(1, 15)

@@ -9,7 +9,7 @@ import pytest
 import tuner
 from tests.helpers import TUNER, cli, essence, frame, python, run, save
 from tuner.job import pipeline
-from tuner.workers import Worker, free_memory
+from tuner.parallel.workers import Worker, free_memory
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces these limits")
 

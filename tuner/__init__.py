@@ -5,25 +5,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tuner.errors import InputError as InputError
-    from tuner.errors import Outage as Outage
-    from tuner.geo.blocks import block_majority as block_majority
-    from tuner.geo.sampling import sample_map as sample_map
+    from tuner._common.errors import InputError as InputError
+    from tuner._common.errors import Outage as Outage
+    from tuner.apply.compare_maps import compare_maps as compare_maps
+    from tuner.apply.features import extract as extract
+    from tuner.apply.features import write_features as write_features
+    from tuner.apply.mapping import predict_map as predict_map
+    from tuner.apply.reports import write_report as write_report
+    from tuner.apply.tables import read_labelled as read_labelled
+    from tuner.geo.maps.blocks import block_majority as block_majority
+    from tuner.geo.maps.sampling import sample_map as sample_map
     from tuner.job.api import run as run
     from tuner.job.api import tune as tune
-    from tuner.job.features import extract as extract
-    from tuner.job.features import write_features as write_features
     from tuner.job.grids import cross_validate as cross_validate
     from tuner.job.grids import fit_grid as fit_grid
-    from tuner.job.mapping import predict_map as predict_map
-    from tuner.job.maps import compare_maps as compare_maps
-    from tuner.job.pictures import write_report as write_report
     from tuner.job.resuming import resume as resume
-    from tuner.job.tables import read_labelled as read_labelled
     from tuner.models.svm.estimator import SVC as SVC
+    from tuner.records.job import Result as Result
     from tuner.result.folder import load as load
     from tuner.result.folder import load_model as load_model
-    from tuner.result.record import Result as Result
     from tuner.search.registry import register_strategy as register_strategy
     from tuner.searchcv.estimator import TunerSearchCV as TunerSearchCV
     from tuner.stats.accuracy import assess as assess
@@ -39,18 +39,18 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that `import tuner` and `tuner --help` are instant.
 _MODULES = {
-    "InputError": "errors",
-    "Outage": "errors",
-    "Result": "result.record",
+    "InputError": "_common.errors",
+    "Outage": "_common.errors",
+    "Result": "records.job",
     "SVC": "models.svm.estimator",
     "TunerSearchCV": "searchcv.estimator",
     "assess": "stats.accuracy",
     "assess_areas": "stats.areas",
-    "block_majority": "geo.blocks",
+    "block_majority": "geo.maps.blocks",
     "cochran_size": "stats.areas",
-    "compare_maps": "job.maps",
+    "compare_maps": "apply.compare_maps",
     "cross_validate": "job.grids",
-    "extract": "job.features",
+    "extract": "apply.features",
     "fit_grid": "job.grids",
     "jonckheere": "stats.trends",
     "load": "result.folder",
@@ -58,17 +58,17 @@ _MODULES = {
     "log_study": "tracking.studies",
     "mcnemar": "stats.mcnemar",
     "polynomial_trend": "stats.trends",
-    "predict_map": "job.mapping",
-    "read_labelled": "job.tables",
+    "predict_map": "apply.mapping",
+    "read_labelled": "apply.tables",
     "register_strategy": "search.registry",
     "resume": "job.resuming",
     "run": "job.api",
-    "sample_map": "geo.sampling",
+    "sample_map": "geo.maps.sampling",
     "spread_points": "stats.spatial",
     "tune": "job.api",
     "variogram_range": "stats.spatial",
-    "write_features": "job.features",
-    "write_report": "job.pictures",
+    "write_features": "apply.features",
+    "write_report": "apply.reports",
     "z_test": "stats.spread",
 }
 __all__ = list(_MODULES)

@@ -13,11 +13,11 @@ import shapely
 
 import tuner
 from tests.helpers import blobs, frame, run, save, tune
+from tuner.apply.tables import predict_table
 from tuner.data.labels import unify
 from tuner.data.places import table_shapes
 from tuner.data.source import TableSource, read_samples
 from tuner.data.table import read_table
-from tuner.job.tables import predict_table
 
 FEATURES = ["red", "nir", "swir"]
 

@@ -11,7 +11,7 @@ from tuner.evaluation.judges import Judges
 from tuner.evaluation.splits import make_folds
 from tuner.evaluation.training import Learner
 from tuner.models.registry import get_family
-from tuner.workers import Workers
+from tuner.parallel.workers import Workers
 
 REFERENCES = {
     "accuracy": metrics.accuracy_score,

@@ -15,7 +15,8 @@ import tuner
 from tests.formats.store import FAMILIES
 from tests.helpers import cli, runs_of
 from tests.scenes import read
-from tuner.result import model, record
+from tuner.records import job as record
+from tuner.result import model
 from tuner.tracking.location import resolve_uri
 
 STORED = Path(__file__).parent

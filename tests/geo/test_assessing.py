@@ -26,8 +26,8 @@ from tests.scenes import (
     vectors,
 )  # fmt: skip
 from tests.stats.test_areas import AREAS, COUNTS, PIXELS
-from tuner.geo import grid
-from tuner.job import maps
+from tuner.apply import compare_maps as maps
+from tuner.geo.io import grid
 
 
 def _map(name="map.tif", **profile):

@@ -13,7 +13,7 @@ import tuner
 from tests.geo.products import sentinel
 from tests.helpers import QUICK_OPTIONS, cli
 from tests.scenes import ORIGIN, UTM, bands, job, raster, read, squares, train, truth, vectors
-from tuner.geo.vectors import write_vectors
+from tuner.geo.io.vectors import write_vectors
 
 BANDS = ["B2", "B3", "B4", "B8"]
 CLOUD = np.tile(np.arange(60) < 10, (60, 1))

@@ -15,7 +15,7 @@ from tests.helpers import cli
 from tests.scenes import bands, job, pixel_of, raster, read, train
 from tuner.geo.features.cooccurrence import measure_texture
 from tuner.geo.features.smoothing import interpolate, whittaker
-from tuner.geo.scene import Scene
+from tuner.geo.scene.stack import Scene
 from tuner.models import scaling
 
 BANDS = ["blue", "swir3", "red", "nir"]

@@ -26,7 +26,7 @@ from tests.scenes import (
     truth,
     vectors,
 )  # fmt: skip
-from tuner.geo import grid
+from tuner.geo.io import grid
 
 
 def test_polygons_give_the_pixels_whose_centres_they_hold():

@@ -13,7 +13,7 @@ from scipy import ndimage
 import tuner
 from tests.helpers import QUICK_OPTIONS, TUNER, background, cli, frame, run, save, wait_until
 from tests.scenes import NAMES, ORIGIN, UTM, bands, raster, read, squares, train, truth, vectors
-from tuner.geo.classmap import ClassMap
+from tuner.geo.maps.classmap import ClassMap
 
 SENTINEL = ["B04", "B08", "B8A", "B12"]
 

@@ -11,9 +11,9 @@ from rasterio.windows import Window
 import tuner
 from tests.helpers import cli
 from tests.scenes import ORIGIN, UTM, bands, job, raster, read, train, truth
-from tuner.geo.layers import File, find_layers
-from tuner.geo.scene import Scene
-from tuner.geo.source import Gaps
+from tuner.geo.scene.layers import File, find_layers
+from tuner.geo.scene.source import Gaps
+from tuner.geo.scene.stack import Scene
 
 DATES = ["2020-01-01", "2020-01-11", "2020-02-10", "2020-02-20"]
 

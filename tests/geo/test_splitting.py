@@ -22,7 +22,7 @@ from tests.scenes import (
     truth,
     vectors,
 )  # fmt: skip
-from tuner.geo import grid
+from tuner.geo.io import grid
 
 
 def _group_sizes(features, **data):

@@ -11,7 +11,7 @@ import tuner
 from tests.helpers import ROOT, blobs, cli, frame, outcomes, run, save, tune
 from tests.scenes import bands, job, raster, read, truth
 from tuner.job.api import plan_from_files
-from tuner.job.reading import read_job
+from tuner.job.config.reading import read_job
 from tuner.models.registry import FAMILIES
 from tuner.search.registry import strategy_names
 from tuner.stats.spread import against_the_leader, rank_test

@@ -5,10 +5,10 @@ import pytest
 import tuner
 from tests.helpers import blobs, tune
 from tuner.evaluation.training import Learner
-from tuner.job.reading import read_job
-from tuner.job.space import family_space
-from tuner.models.parameters import Range
+from tuner.job.config.reading import read_job
+from tuner.job.config.space import family_space
 from tuner.models.registry import get_family
+from tuner.search.parameters import Range
 
 JOB = """
 data: {train: train.csv, label: cover}

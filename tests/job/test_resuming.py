@@ -36,7 +36,7 @@ from tests.helpers import (
 from tests.scenes import train
 from tuner.evaluation.judges import Judges
 from tuner.job import searches
-from tuner.job.reading import read_job
+from tuner.job.config.reading import read_job
 from tuner.result.journal import Journal, read_entries
 from tuner.search import registry
 from tuner.search.strategies.random import Random

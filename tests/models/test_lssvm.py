@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 import tuner
 from tests.helpers import blobs, tune
 from tuner.models.lssvm import LONG_PATH, LssvmTrainer
-from tuner.workers import Workers
+from tuner.parallel.workers import Workers
 
 X, Y = blobs((25, 20, 15, 10), spread=1.5)
 GROUPS = {

@@ -6,7 +6,7 @@ from sklearn.tree import DecisionTreeClassifier
 from tests.helpers import blobs
 from tuner.models.registry import get_family
 from tuner.models.trees.forest import Forest
-from tuner.workers import Workers
+from tuner.parallel.workers import Workers
 
 X, Y = blobs((80, 40, 20, 10), features=6, spread=2)
 NEW = blobs((700,) * 4, features=6, spread=3, seed=1)[0]

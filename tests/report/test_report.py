@@ -16,7 +16,7 @@ from shapely import Point, Polygon
 import tuner
 from tests.helpers import blobs, cli, frame, run, save, tune
 from tests.scenes import bands, raster, read, train, truth
-from tuner.job import pictures
+from tuner.apply import reports as pictures
 from tuner.report import charts
 from tuner.report.axes import Axis
 

@@ -4,7 +4,7 @@ import pytest
 
 from tuner.search import registry
 from tuner.search.strategies.random import Random
-from tuner.testing import StrategyContract
+from tuner.testing.strategies import StrategyContract
 
 
 class TestEveryStrategy(StrategyContract):

@@ -5,13 +5,13 @@ import pytest
 
 import tuner
 from tests.helpers import blobs, tune
-from tuner.evaluation.trial import Trial
-from tuner.models.parameters import Range
 from tuner.search import registry
 from tuner.search.loop import search
+from tuner.search.parameters import Range
 from tuner.search.space import Space
 from tuner.search.strategies import optuna
-from tuner.testing import hill, space_of, trials
+from tuner.search.trial import Trial
+from tuner.testing.strategies import hill, space_of, trials
 
 DEFAULT = space_of({})
 

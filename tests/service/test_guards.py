@@ -21,9 +21,9 @@ from tests import scenes
 from tests.helpers import TUNER, cli, frame, save, server
 from tests.scenes import bands, raster, squares, vectors
 from tests.service.running import JOB, TOKEN, service
-from tuner.errors import InputError
-from tuner.geo.source import SceneSource
-from tuner.job.schema import Job
+from tuner._common.errors import InputError
+from tuner.geo.scene.source import SceneSource
+from tuner.job.config.schema import Job
 from tuner.service.confinement import admit
 from tuner.service.settings import Settings
 

@@ -11,8 +11,8 @@ from sqlalchemy import make_url
 
 import tuner
 from tests.helpers import QUICK_OPTIONS, cli, frame, free_port, run, save
-from tuner.addresses import censored, escaped, without_passwords
-from tuner.result.ticket import Ticket
+from tuner._common.addresses import censored, escaped, without_passwords
+from tuner.records.resume import Ticket
 from tuner.tracking.location import remembered_uri
 
 PASSWORDS = [
@@ -108,7 +108,7 @@ def test_nothing_that_a_job_leaves_or_says_has_the_password(address):
 
 def test_a_schedulers_or_services_password_is_neither_shown_nor_saved(monkeypatch):
     monkeypatch.setenv("TUNER_TOKEN", "token")
-    monkeypatch.setattr("tuner.cluster.CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr("tuner.parallel.cluster.CONNECT_SECONDS", 0.1)
     place = f"127.0.0.1:{free_port()}"
     for option in "--scheduler", "--server":
         said = cli("run", save(frame()), *QUICK_OPTIONS, option, f"me:Xyzzy/Plugh@{place}").stderr

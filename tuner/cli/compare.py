@@ -3,10 +3,10 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from tuner._common.errors import InputError
+from tuner._common.files import expand
 from tuner.cli import options
 from tuner.cli.progress import watching
-from tuner.errors import InputError
-from tuner.files import expand
 
 
 def compare(
@@ -47,14 +47,14 @@ def compare(
 
     inputs = expand(inputs)
     if options.is_table(inputs[0]):
-        from tuner.job.tables import compare_table
+        from tuner.apply.tables import compare_table
 
         if len(inputs) > 1 or labels or label or legend or agreement or probability_sample:
             raise InputError("Give one table and its --reference, without the options for maps.")
         found = compare_table(inputs[0], reference, group, method, interval, label_case)
     else:
-        from tuner.job.maps import compare_maps
-        from tuner.validation import split_commas
+        from tuner._common.validation import split_commas
+        from tuner.apply.compare_maps import compare_maps
 
         with watching() as watch:
             found = compare_maps(

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tuner._common.errors import InputError
 from tuner.cli import options
 from tuner.cli.progress import watching
-from tuner.errors import InputError
 
 
 def features(
@@ -36,11 +36,11 @@ def features(
         raise InputError(f"{jobs[1]} is an argument too many. Give a scene's files with --image.")
     source = jobs[0] if jobs else None
 
+    from tuner._common.files import check_outputs
+    from tuner.apply.features import extract, write_features
     from tuner.data.writing import FORMATS, write_table
-    from tuner.files import check_outputs
-    from tuner.geo.parts import with_parts
-    from tuner.job.features import extract, write_features
-    from tuner.job.reading import read_job
+    from tuner.geo.io.parts import with_parts
+    from tuner.job.config.reading import read_job
 
     with watching() as watch:
         if out.suffix.lower() in FORMATS:

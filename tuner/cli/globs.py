@@ -12,9 +12,9 @@ from typing import Any
 
 from typer.core import TyperCommand
 
+from tuner._common.errors import InputError, listed
+from tuner._common.files import SIDECARS
 from tuner.cli.options import is_job, is_table
-from tuner.errors import InputError, listed
-from tuner.files import SIDECARS
 
 NEVER_RASTERS = ("--legend", "--broad", "--dates")
 SCENE_OPTIONS = ("--image", "--labels", "--example")
@@ -49,7 +49,7 @@ def _is_raster(name: str) -> bool:
 
 def _bands(name: str) -> object:
     """What tells a scene from its mask when their names do not."""
-    from tuner.geo.gdal import open_dataset, reporting
+    from tuner.geo.io.gdal import open_dataset, reporting
 
     try:
         with reporting(Path(name)), open_dataset(name) as dataset:

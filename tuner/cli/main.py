@@ -14,6 +14,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
+from tuner._common.errors import InputError, Outage, outages, printable
 from tuner.cli.address_space import blaming_limits, fit_address_space
 from tuner.cli.compare import compare
 from tuner.cli.features import features
@@ -26,7 +27,6 @@ from tuner.cli.sample import sample
 from tuner.cli.serve import serve
 from tuner.cli.strategies import strategies
 from tuner.cli.ui import ui
-from tuner.errors import InputError, Outage, outages, printable
 
 
 class _Notes(logging.Handler):
@@ -57,7 +57,7 @@ def _end(message: str, error: BaseException, status: int) -> NoReturn:
         sys.stdout.flush()
     except OSError:
         os._exit(status)  # Python would try again as it ends, and complain
-    workers = sys.modules.get("tuner.workers")  # not imported, which would delay the end
+    workers = sys.modules.get("tuner.parallel.workers")  # not imported, which would delay the end
     if status == 130 and workers and workers.any_running():
         os._exit(status)  # Python would wait for a call into LAPACK, which cannot be stopped
     raise typer.Exit(status) from None

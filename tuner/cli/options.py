@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from tuner.errors import InputError
-from tuner.files import JOB_SUFFIXES, expand
+from tuner._common.errors import InputError
+from tuner._common.files import JOB_SUFFIXES, expand
 
 Json = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 Workers = Annotated[int | None, Option(min=1, help="Threads.  [default: all cores]")]
@@ -93,7 +93,7 @@ def is_table(path: Path) -> bool:
 
     if named_as_table(path):
         return True
-    from tuner.geo.gdal import is_raster
+    from tuner.geo.io.gdal import is_raster
 
     return not is_raster(path)
 

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from rich.console import Console
 
-from tuner.addresses import same_place, without_passwords
+from tuner._common.addresses import same_place, without_passwords
+from tuner._common.errors import Outage
 from tuner.cli import options
-from tuner.errors import Outage
 from tuner.job.resuming import best_so_far
+from tuner.records.job import Result
 from tuner.report.console import print_result
 from tuner.result.folder import JOB, REPORT, is_unfinished
-from tuner.result.record import Result
 from tuner.tracking.location import is_server, resolve_uri, run_link
 
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tuner._common.errors import InputError
+from tuner._common.files import expand
 from tuner.cli import options
 from tuner.cli.progress import watching
-from tuner.errors import InputError
-from tuner.files import expand
 
 
 def predict(
@@ -51,8 +51,8 @@ def predict(
 
     found, inputs = load(result), expand(inputs or ())
     if inputs and options.is_table(inputs[0]):
-        from tuner.job.inputs import job_files
-        from tuner.job.tables import predict_table
+        from tuner.apply.inputs import job_files
+        from tuner.apply.tables import predict_table
 
         for_scenes = novelty, min_unit, mask, mask_values, mask_bits, nodata, dates, scheduler
         if len(inputs) > 1 or any(option is not None for option in for_scenes):
@@ -61,7 +61,7 @@ def predict(
         rows = predict_table(model, inputs[0], out, probabilities, decimal, workers, kept)
         print(f"Wrote {rows:,} rows to {out}", file=sys.stderr)
         return
-    from tuner.job.mapping import predict_map
+    from tuner.apply.mapping import predict_map
 
     with watching() as watch:
         counts = predict_map(

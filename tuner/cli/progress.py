@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tuner.workers import Watch
+    from tuner.parallel.workers import Watch
 
 
 @contextmanager

@@ -7,12 +7,12 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from tuner._common.errors import InputError, Outage
 from tuner.cli.outcome import new_folder
 from tuner.cli.progress import watching
-from tuner.errors import InputError, Outage
+from tuner.job.config.schema import Job
 from tuner.job.pipeline import writing_in
-from tuner.job.schema import Job
-from tuner.result.record import Result
+from tuner.records.job import Result
 from tuner.service.client import Client
 from tuner.service.transfer import check_vacant, fetch, send
 

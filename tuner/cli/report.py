@@ -11,6 +11,6 @@ def report(
     out: Annotated[Path | None, Option(help="[default: report.html in the folder]")] = None,
 ) -> None:
     """Draw a result's report again, as with a finished map."""
-    from tuner.job.pictures import write_report
+    from tuner.apply.reports import write_report
 
     print(f"Report: {write_report(result, out, map=map)}", file=sys.stderr)

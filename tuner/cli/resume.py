@@ -3,9 +3,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tuner._common.errors import InputError
 from tuner.cli import options
 from tuner.cli.progress import watching
-from tuner.errors import InputError
 
 
 def resume(

@@ -3,10 +3,10 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from tuner._common.errors import InputError
+from tuner._common.files import expand
 from tuner.cli import options
 from tuner.cli.progress import watching
-from tuner.errors import InputError
-from tuner.files import expand
 
 Text = str | None
 
@@ -97,8 +97,8 @@ def run(
 
     from tuner.cli.outcome import new_folder, present, resumable
     from tuner.job.api import plan_from_files
+    from tuner.job.config.reading import read_job
     from tuner.job.pipeline import execute
-    from tuner.job.reading import read_job
 
     name = example or (expand(image)[0].stem if image else None)
     job = read_job(sources or {"name": name}, **overrides)

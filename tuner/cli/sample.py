@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from tuner.errors import InputError
+from tuner._common.errors import InputError
 
 
 def sample(
@@ -23,7 +23,7 @@ def sample(
     """Draw a stratified sample of a map, as points to label."""
     from rich.console import Console
 
-    from tuner.geo.sampling import STRATUM, Spacing, sample_map
+    from tuner.geo.maps.sampling import STRATUM, Spacing, sample_map
     from tuner.report.console import table
     from tuner.report.sheet import Heading, Sheet
     from tuner.stats.areas import cochran_size

@@ -1,6 +1,6 @@
 import inspect
 
-from tuner.errors import InputError
+from tuner._common.errors import InputError
 
 
 def strategies() -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from tuner.arrays import Array
+from tuner._common.arrays import Array
 from tuner.data.labels import as_text
 from tuner.data.table import Table
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Array, Floats, Ints, Mask
+from tuner._common.arrays import Array, Floats, Ints, Mask
 
 USUAL_COPIES, USUAL_COPIES_IN_CLASS = 0.02, 0.1  # shares that are not worth changing a split for
 GLANCE = 2000  # rows that show what kind of values a column holds

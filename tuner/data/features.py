@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.errors import InputError
 from tuner.data import columns
 from tuner.data.copies import first_rows, richest, row_codes
 from tuner.data.fills import SURE_FILLS, marked_fills
@@ -14,7 +15,6 @@ from tuner.data.giveaways import COUNTER, PER_AREA, Evidence, counts_rows
 from tuner.data.groups import class_codes, fields_of, names_areas
 from tuner.data.joined import Tables
 from tuner.data.samples import usable
-from tuner.errors import InputError
 from tuner.stats.labels import group_codes
 
 MAP_COORDINATE = 10_000  # metres, from the origin of a projection

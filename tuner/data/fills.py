@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tuner.arrays import Floats
+from tuner._common.arrays import Floats
 
 LARGEST_VALUE = 1e30  # anything larger is a nodata marker, such as float32's −3.4e38
 SURE_FILLS = (-9999, -9999.9, -9999.99, -99999, -999999, -9999999, -32768, -(2**31), 1 - 2**31)

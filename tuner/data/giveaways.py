@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Floats, Ints
+from tuner._common.arrays import Floats, Ints
 from tuner.data.copies import class_scaled
 
 COUNTER, LABEL, FINER, PER_AREA = (

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Array, Floats, Ints, Mask
+from tuner._common.arrays import Array, Floats, Ints, Mask
+from tuner._common.errors import InputError
 from tuner.data.copies import copy_pairs, first_rows, row_codes
 from tuner.data.neighbours import Fields, components, find_fields
 from tuner.data.places import block_names
 from tuner.data.samples import Samples
-from tuner.errors import InputError
 from tuner.stats.labels import group_codes
 
 TEST = "test "  # before the names that are made up for a test set's groups

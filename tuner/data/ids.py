@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Array
+from tuner._common.arrays import Array
+from tuner._common.errors import InputError, listed
 from tuner.data import columns
 from tuner.data.joined import Tables
 from tuner.data.table import Table
-from tuner.errors import InputError, listed
 
 Members = set[tuple[object, object]]  # the pairs of an id and a class that a table has
 # Earth Engine numbers POLYGON_PIXEL, after the image's id if a collection of them was sampled.

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Mask
+from tuner._common.arrays import Array, Floats, Mask
+from tuner._common.errors import InputError
 from tuner.data.labels import as_text
 from tuner.data.numbers import NumberReader
 from tuner.data.table import Table, read_table
-from tuner.errors import InputError
 
 
 @dataclass(frozen=True)

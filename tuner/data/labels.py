@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tuner.arrays import Array
+from tuner._common.arrays import Array
+from tuner._common.errors import InputError, listed
+from tuner._common.limits import MOST_CLASSES
 from tuner.data.table import Column, mask
-from tuner.errors import InputError, listed
-from tuner.limits import MOST_CLASSES
 
 LabelCase = Literal["merge", "keep"]
 WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)

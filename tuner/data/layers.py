@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tuner.arrays import Ints
-from tuner.errors import InputError, listed, unknown
+from tuner._common.arrays import Ints
+from tuner._common.errors import InputError, listed, unknown
 
 LAYERS = (".gpkg", ".shp", ".dbf", ".geojson", ".fgb", ".sqlite", ".gdb", ".zip")
 GEOMETRY = "geometry"  # the column that holds a file's own shapes, as WKB

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from tuner._common.errors import InputError, listed
+from tuner._common.files import Paths, expand
 from tuner.data.labels import as_text
 from tuner.data.table import Table, name_key, read_table
-from tuner.errors import InputError, listed
-from tuner.files import Paths, expand
 
 # The names that each column may have, the likeliest first.
 SOURCES = ("from", "fine", "code", "value", "id")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Array, Floats, Ints, Mask
+from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner.data.copies import GLANCE, class_scaled, first_rows, richest, row_codes
 from tuner.data.places import block_cells
 

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tuner.arrays import Floats
+from tuner._common.arrays import Floats
+from tuner._common.errors import InputError
 from tuner.data.table import Column, Table, mask
-from tuner.errors import InputError
 
 MISSING = r"(?i)^(|na|n/a|#n/a|<na>|[-+]?nan|[-+]?inf(inity)?|null|none|nodata|#div/0!|--?|\?|\.)$"
 INFINITE = r"(?i)^[-+]?inf(inity)?$"

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator
 
-from tuner.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.errors import InputError
 from tuner.data.columns import DEGREES, GEOMETRIES, PAIRS, PIXEL_NUMBERS, Pairs, bare_name
 from tuner.data.fills import LARGEST_VALUE
 from tuner.data.labels import as_text
 from tuner.data.layers import GEOMETRY
 from tuner.data.numbers import NumberReader, is_text
 from tuner.data.table import Table
-from tuner.errors import InputError
 
 PIXELS = None
 LENGTHS = {"": 1.0, "m": 1.0, "km": 1000.0, "px": PIXELS}

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.errors import InputError, listed
 from tuner.data.fills import LARGEST_VALUE, marked_fills
-from tuner.errors import InputError, listed
 from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
 from tuner.stats.labels import group_codes
 

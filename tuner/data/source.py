@@ -9,7 +9,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from tuner.arrays import Array, Floats
+from tuner._common.arrays import Array, Floats
+from tuner._common.errors import InputError, unknown
+from tuner._common.limits import MOST_SAMPLES
+from tuner._common.validation import split_commas
 from tuner.data.columns import Pairs, named_reasons, place_pairs
 from tuner.data.features import choose_features, measured_xy
 from tuner.data.fills import SURE_FILLS, marked_fills
@@ -28,9 +31,6 @@ from tuner.data.legend import read_legend
 from tuner.data.neighbours import Fields
 from tuner.data.places import Length, in_block_lengths, rough_places
 from tuner.data.samples import Samples
-from tuner.errors import InputError, unknown
-from tuner.limits import MOST_SAMPLES
-from tuner.validation import split_commas
 
 Decimal = Literal[".", ","]
 Files = Path | list[Path]

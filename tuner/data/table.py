@@ -17,11 +17,11 @@ import pyarrow.csv
 import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
-from tuner.arrays import Ints, Mask
+from tuner._common.arrays import Ints, Mask
+from tuner._common.errors import InputError, listed, unknown
+from tuner._common.files import existing, split_part
+from tuner._common.limits import LARGEST_TABLE, LARGEST_WORKBOOK, MOST_COLUMNS, check_limit
 from tuner.data.layers import GEOMETRY, LAYERS, parquet_geometry, read_layer
-from tuner.errors import InputError, listed, unknown
-from tuner.files import existing, split_part
-from tuner.limits import LARGEST_TABLE, LARGEST_WORKBOOK, MOST_COLUMNS, check_limit
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")

@@ -9,9 +9,9 @@ import pyarrow.csv
 import pyarrow.parquet
 import xlsxwriter
 
+from tuner._common.errors import InputError, unknown
+from tuner._common.files import replacing_all, scratch_folder, unwritable
 from tuner.data.table import PARQUET, Column
-from tuner.errors import InputError, unknown
-from tuner.files import replacing_all, scratch_folder, unwritable
 
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 FORMATS = (*DELIMITERS, ".xlsx", *PARQUET)

@@ -7,13 +7,13 @@ from itertools import chain, islice
 
 import numpy as np
 
-from tuner.arrays import Array, Floats
+from tuner._common.arrays import Array, Floats
 from tuner.evaluation.judges import Judges
-from tuner.evaluation.trial import Trial
 from tuner.evaluation.units import Outcome, Units, by_path
-from tuner.models.parameters import Setting
+from tuner.parallel.workers import Runner
+from tuner.search.parameters import Setting
+from tuner.search.trial import Trial
 from tuner.stats.accuracy import METRICS
-from tuner.workers import Runner
 
 BATCHES_AHEAD = 2  # for each thread, so that none waits for the end of one
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from tuner.arrays import Array, Floats, Ints, Mask
+from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner.evaluation.splits import ALWAYS_TRAINS, Fold, fold_numbers
 from tuner.evaluation.training import Learner, Training
 from tuner.models.family import LeavesOut
-from tuner.models.parameters import Setting
+from tuner.search.parameters import Setting
 from tuner.stats.accuracy import error_matrix
 
 # The error matrix of each setting of a path, or None where a fit did not converge.

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tuner.arrays import Ints
-from tuner.errors import InputError
+from tuner._common.arrays import Ints
+from tuner._common.errors import InputError
 
 ALWAYS_TRAINS = -1
 DOMINANT = 0.9  # of a class; a model trained without such a group would hardly know the class

@@ -4,12 +4,12 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from tuner.arrays import Floats, Ints
+from tuner._common.arrays import Floats, Ints
 from tuner.data.samples import Components
 from tuner.models.family import Classifier, Family, Trainer
-from tuner.models.parameters import Setting
 from tuner.models.scaling import Scaler
-from tuner.workers import Workers
+from tuner.parallel.workers import Workers
+from tuner.search.parameters import Setting
 
 
 @dataclass(frozen=True)

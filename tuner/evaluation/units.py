@@ -7,7 +7,7 @@ from concurrent.futures import as_completed
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from tuner.workers import Runner, current_worker
+from tuner.parallel.workers import Runner, current_worker
 
 S = TypeVar("S")  # a setting, in whatever form the folds take
 T = TypeVar("T")

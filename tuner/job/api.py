@@ -5,19 +5,19 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from tuner._common.errors import InputError
+from tuner._common.files import Paths
+from tuner._common.validation import validated
 from tuner.data.groups import ready
 from tuner.data.samples import from_arrays
 from tuner.data.source import MaxSamples, TableSource, read_samples
-from tuner.errors import InputError
-from tuner.files import Paths
+from tuner.job.config.reading import DATA_KEYS, read_job
+from tuner.job.config.schema import Job
 from tuner.job.pipeline import execute
 from tuner.job.plan import Plan, make_plan
-from tuner.job.reading import DATA_KEYS, read_job
-from tuner.job.schema import Job
 from tuner.job.testset import check_groups
-from tuner.result.record import Result
-from tuner.validation import validated
-from tuner.workers import Watch, unwatched
+from tuner.parallel.workers import Watch, unwatched
+from tuner.records.job import Result
 
 
 class _Cap(BaseModel):
@@ -27,7 +27,7 @@ class _Cap(BaseModel):
 def plan_from_files(job: Job, watch: Watch = unwatched) -> Plan:
     if isinstance(source := job.source, TableSource):
         return make_plan(job, *read_samples(source, job.seed))
-    from tuner.geo.survey import survey  # which loads GDAL
+    from tuner.geo.labels.survey import survey  # which loads GDAL
 
     found = survey(source, job.seed, job.workers, watch)
     return make_plan(job, found.train.samples, found.test.samples if found.test else None, found)

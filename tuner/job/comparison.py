@@ -6,8 +6,8 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 
+from tuner._common.errors import listed
 from tuner.data.samples import Samples
-from tuner.errors import listed
 from tuner.evaluation.splits import design_effect
 from tuner.job.methods import methods
 from tuner.job.plan import Plan
@@ -20,8 +20,8 @@ from tuner.job.verdict import (
     search_notes,
     verdict,
 )
+from tuner.records.job import WEIGHT, Deviation, Entry, Finalist, Result, Spread
 from tuner.result.model import Model
-from tuner.result.record import WEIGHT, Deviation, Entry, Finalist, Result, Spread
 from tuner.search.registry import BASELINE
 from tuner.stats.accuracy import Assessment, assess, percentage_deviation
 from tuner.stats.mcnemar import compare_all

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
-from tuner.errors import InputError
+from tuner._common.arrays import Floats, Ints
+from tuner._common.errors import InputError
 from tuner.evaluation.splits import ALWAYS_TRAINS, fold_numbers, make_folds
 from tuner.evaluation.training import Fit
 from tuner.job.finalists import Choice, distinct_fits
@@ -16,9 +16,9 @@ from tuner.job.plan import Plan
 from tuner.models.calibration import Calibration, pairs_of
 from tuner.models.novelty import Novelty
 from tuner.models.scaling import Scaler
+from tuner.parallel.workers import Workers
 from tuner.result.model import Model
 from tuner.stats.labels import checked_weights, group_codes
-from tuner.workers import Workers
 
 DECISIONS_AT_ONCE, MOST_COUPLED, PROBES = 2**20, 5000, 100
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tuner.job.schema import Job
-from tuner.result.record import search_key
+from tuner.job.config.schema import Job
+from tuner.records.job import search_key
 from tuner.search.registry import BASELINE
 
 

@@ -3,17 +3,17 @@
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
-from tuner.arrays import Floats, Ints
+from tuner._common.arrays import Floats, Ints
+from tuner._common.errors import InputError
 from tuner.data.samples import Samples
-from tuner.errors import InputError
 from tuner.evaluation.training import Fit, Training
 from tuner.job.plan import Plan
 from tuner.job.searches import Search
-from tuner.models.parameters import Setting
+from tuner.parallel.workers import Workers
 from tuner.result.model import Model
+from tuner.search.parameters import Setting
 from tuner.search.registry import BASELINE
 from tuner.search.space import setting_key
-from tuner.workers import Workers
 
 
 class Choice(NamedTuple):

@@ -10,26 +10,26 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from tuner.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.errors import InputError, unknown
+from tuner._common.validation import validated
 from tuner.data.groups import with_copies_grouped
 from tuner.data.samples import Samples, feature_matrix, from_arrays, usable
-from tuner.errors import InputError, unknown
 from tuner.evaluation.evaluator import Evaluator
 from tuner.evaluation.judges import Judges
 from tuner.evaluation.splits import make_folds
 from tuner.evaluation.training import Learner, Training
-from tuner.evaluation.trial import Trial
 from tuner.evaluation.units import by_path
+from tuner.job.config.schema import LEAVE_ONE_OUT, Job
+from tuner.job.config.space import family_space
 from tuner.job.plan import budget_of, check_family, training_codes
-from tuner.job.schema import LEAVE_ONE_OUT, Job
-from tuner.job.space import family_space
 from tuner.models.family import PathModels
-from tuner.models.parameters import Setting, setting_text
 from tuner.models.registry import get_family
 from tuner.models.scaling import Scaler
+from tuner.parallel.workers import Workers, map_rows
+from tuner.search.parameters import Setting, setting_text
 from tuner.search.strategies.grid import Grid
-from tuner.validation import validated
-from tuner.workers import Workers, map_rows
+from tuner.search.trial import Trial
 
 KEYS = ("model", "metric", "folds", "seed", "workers", "memory")
 Lists = Mapping[str, Any] | Sequence[Mapping[str, Any]]

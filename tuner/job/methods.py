@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from platform import python_version
 
 from tuner.evaluation.splits import NESTED_DESIGN_EFFECT
+from tuner.job.config.schema import LEAVE_ONE_OUT
 from tuner.job.plan import Plan
-from tuner.job.schema import LEAVE_ONE_OUT
-from tuner.models.parameters import Branch, Range, setting_text, value_text
-from tuner.result.record import Finalist
+from tuner.records.job import Finalist
+from tuner.search.parameters import Branch, Range, setting_text, value_text
 from tuner.search.registry import BASELINE
 from tuner.stats.accuracy import METRIC_TITLES
 

@@ -1,8 +1,8 @@
 """How a job starts in MLflow, whether it is new, resumed or only logged late."""
 
+from tuner.job.config.schema import Job
 from tuner.job.entrants import entrants_of
-from tuner.job.schema import Job
-from tuner.result.ticket import Ticket
+from tuner.records.resume import Ticket
 from tuner.tracking.tracker import Tracker
 
 

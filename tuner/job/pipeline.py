@@ -9,16 +9,19 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from tuner.addresses import without_passwords
-from tuner.cluster import connected
-from tuner.errors import Outage, outages
+from tuner._common.addresses import without_passwords
+from tuner._common.errors import Outage, outages
 from tuner.job.comparison import compare, predictions_of
 from tuner.job.completion import complete
+from tuner.job.config.schema import CIRCUMSTANCES, Job
 from tuner.job.finalists import choices_of, fit_models
 from tuner.job.mirror import open_tracker
 from tuner.job.plan import Plan
-from tuner.job.schema import CIRCUMSTANCES, Job
 from tuner.job.searches import Searches
+from tuner.parallel.cluster import connected
+from tuner.parallel.workers import Runner, Watch, Workers, unwatched
+from tuner.records.job import Entry, Result
+from tuner.records.resume import DataSet, Ticket
 from tuner.report.page import save_report
 from tuner.result.folder import (
     POLYGONS,
@@ -30,11 +33,8 @@ from tuner.result.folder import (
     write_result,
 )
 from tuner.result.journal import Journal
-from tuner.result.record import Entry, Result
-from tuner.result.ticket import DataSet, Ticket
 from tuner.tracking.location import resolve_uri, without_autologging
 from tuner.tracking.tracker import Tracker
-from tuner.workers import Runner, Watch, Workers, unwatched
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ def _compute(
         logger.warning(note)
     result.notes = [*plan.notes, *plan.remarks, *result.notes, *doubts]
     if plan.survey:
-        from tuner.job.pictures import quick_look
+        from tuner.apply.reports import quick_look
         from tuner.job.polygons import write_polygons
 
         polygons = journal.path.with_name(POLYGONS)

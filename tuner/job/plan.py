@@ -8,29 +8,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tuner.arrays import Ints
+from tuner._common.arrays import Ints
+from tuner._common.errors import InputError, StrategyError
+from tuner._common.limits import LARGEST_BUDGET, MOST_FEATURES, MOST_SAMPLES, check_limit
 from tuner.data.labels import check_classes
 from tuner.data.samples import Samples
 from tuner.data.source import TableSource
-from tuner.errors import InputError, StrategyError
 from tuner.evaluation.splits import Design, Fold, make_folds, outer_folds
 from tuner.evaluation.training import Learner
+from tuner.job.config.feature_groups import switches_of
+from tuner.job.config.schema import LEAVE_ONE_OUT, Job
+from tuner.job.config.space import family_space, unused_parameters, write_spaces
 from tuner.job.entrants import Entrant, entrants_of
-from tuner.job.feature_groups import switches_of
-from tuner.job.schema import LEAVE_ONE_OUT, Job
-from tuner.job.space import family_space, unused_parameters, write_spaces
 from tuner.job.testset import broad_classes, broad_test, check_test, copies_in, without_copies
-from tuner.limits import LARGEST_BUDGET, MOST_FEATURES, MOST_SAMPLES, check_limit
-from tuner.models.parameters import Setting
 from tuner.models.registry import get_family
+from tuner.parallel.workers import thread_count
 from tuner.search.loop import DEFAULT_BUDGET
+from tuner.search.parameters import Setting
 from tuner.search.registry import make_strategy
 from tuner.search.space import Space
 from tuner.stats.labels import encode
-from tuner.workers import thread_count
 
 if TYPE_CHECKING:
-    from tuner.geo.survey import Survey
+    from tuner.geo.labels.survey import Survey
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tuner.arrays import Ints
+from tuner._common.arrays import Ints
+from tuner._common.files import replacing
 from tuner.evaluation.splits import ALWAYS_TRAINS, fold_numbers
-from tuner.files import replacing
-from tuner.geo.survey import Part, Survey
-from tuner.geo.vector_drafts import write_layer
+from tuner.geo.io.vector_drafts import write_layer
+from tuner.geo.labels.survey import Part, Survey
 from tuner.job.plan import Plan
-from tuner.result.record import Result
+from tuner.records.job import Result
 
 
 def _commonest(pixels: pd.DataFrame, column: str) -> pd.Series:

@@ -5,25 +5,25 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from tuner.cluster import connected
+from tuner._common.errors import InputError, unknown
+from tuner._common.files import write_whole
 from tuner.data.table import read_text
-from tuner.errors import InputError, unknown
-from tuner.files import write_whole
 from tuner.job.api import plan_from_files
+from tuner.job.config.reading import read_job
+from tuner.job.config.schema import CIRCUMSTANCES, Job
 from tuner.job.mirror import open_tracker
 from tuner.job.pipeline import circumstances_of, ticket_of, work_in, writing_in
 from tuner.job.plan import Plan
-from tuner.job.reading import read_job
-from tuner.job.schema import CIRCUMSTANCES, Job
 from tuner.job.searches import best_of
-from tuner.models.parameters import setting_text
+from tuner.parallel.cluster import connected
+from tuner.parallel.workers import Watch, unwatched
+from tuner.records.job import Result
+from tuner.records.resume import Ticket
 from tuner.result.folder import JOB, RESULT, TRIALS, is_unfinished, load, locked
 from tuner.result.journal import read_entries
-from tuner.result.record import Result
-from tuner.result.ticket import Ticket
+from tuner.search.parameters import setting_text
 from tuner.tracking.location import remembered_uri
 from tuner.tracking.tracker import Tracker
-from tuner.workers import Watch, unwatched
 
 
 def _log_late(job: Job, path: Path, ticket: Ticket | None) -> Result:

@@ -7,22 +7,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, islice
 
-from tuner.errors import InputError, StrategyError
+from tuner._common.errors import InputError, StrategyError
 from tuner.evaluation.evaluator import Evaluator
 from tuner.evaluation.judges import Judges
-from tuner.evaluation.trial import Trial
+from tuner.job.config.schema import LEAVE_ONE_OUT
 from tuner.job.entrants import Entrant
 from tuner.job.plan import Plan, Stage
-from tuner.job.schema import LEAVE_ONE_OUT
-from tuner.models.parameters import Setting
 from tuner.models.registry import get_family
+from tuner.parallel.workers import Runner, Watch
+from tuner.records.job import Entry
 from tuner.result.journal import Journal
-from tuner.result.record import Entry
 from tuner.search.loop import search
+from tuner.search.parameters import Setting
 from tuner.search.registry import BASELINE, make_strategy
 from tuner.search.space import setting_key
 from tuner.search.spread import spread_order
-from tuner.workers import Runner, Watch
+from tuner.search.trial import Trial
 
 MOST_PATHS = 12  # in a batch, which is the most that a stop can lose
 

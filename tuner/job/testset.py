@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from tuner.arrays import Mask
+from tuner._common.arrays import Mask
+from tuner._common.errors import InputError, listed
 from tuner.data.copies import copies_among
 from tuner.data.groups import class_codes
 from tuner.data.ids import check_apart
 from tuner.data.legend import read_legend
 from tuner.data.samples import Samples
 from tuner.data.source import Files
-from tuner.errors import InputError, listed
 from tuner.stats.labels import encode
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tuner.errors import listed
+from tuner._common.errors import listed
 from tuner.evaluation.splits import ALWAYS_TRAINS, DOMINANT, fold_numbers
 from tuner.job.plan import Plan
 from tuner.job.searches import Search
-from tuner.result.record import Entry, Finalist
+from tuner.records.job import Entry, Finalist
 from tuner.search.registry import BASELINE
 from tuner.stats.accuracy import METRIC_TITLES
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, softmax
 
-from tuner.arrays import Floats, Ints, Mask
+from tuner._common.arrays import Floats, Ints, Mask
 from tuner.models.family import Classifier
 
 NEWTON_STEPS, SETTLED, RIDGE = 100, 1e-6, 1e-9

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import ClassVar, Protocol, runtime_checkable
 
-from tuner.arrays import Array, Floats, Ints
-from tuner.models.parameters import Branch, Setting
-from tuner.workers import Workers
+from tuner._common.arrays import Array, Floats, Ints
+from tuner.parallel.workers import Workers
+from tuner.search.parameters import Branch, Setting
 
 # From scaled samples to their class codes for each setting, or None if its fit did not converge.
 PathModels = Callable[[Floats], Sequence[Ints | None]]

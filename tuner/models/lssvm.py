@@ -13,16 +13,16 @@ from functools import partial
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints, Mask
+from tuner._common.arrays import Floats, Ints, Mask
 from tuner.models.family import PathModels
 from tuner.models.pairwise import Pair, Pairs
-from tuner.models.parameters import Branch, Setting, octaves
 from tuner.models.svm import space
 from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
 from tuner.models.svm.gram import kernel_matrix, prepare_gram
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.machine import Machine
-from tuner.workers import FEW_ROWS, Workers, current_worker
+from tuner.parallel.workers import FEW_ROWS, Workers, current_worker
+from tuner.search.parameters import Branch, Setting, octaves
 
 LONG_PATH = 12  # Cholesky factors that cost as much as one eigendecomposition
 MATRICES = 5  # of a pair's size, that LAPACK holds during an eigendecomposition

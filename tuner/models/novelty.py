@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Floats, Ints, Singles
+from tuner._common.arrays import Floats, Ints, Singles
 from tuner.models.svm.nearest import nearest_distances
 
 REFERENCES, PERCENTILE = 2000, 95

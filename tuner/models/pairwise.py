@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
+from tuner._common.arrays import Floats, Ints
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.machine import Machine
 

@@ -1,6 +1,6 @@
 """The model families, by the name that a job gives."""
 
-from tuner.errors import unknown
+from tuner._common.errors import unknown
 from tuner.models.family import Family
 from tuner.models.lssvm import LssvmFamily
 from tuner.models.rvm.family import RvmFamily

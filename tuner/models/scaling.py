@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tuner.arrays import Array, Floats
+from tuner._common.arrays import Array, Floats
 from tuner.data.samples import Components
 
 NO_VARIANCE = 1e-12  # of the first component's

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuner.models.parameters import setting_text
+from tuner.records.job import Entry, Result
 from tuner.report.axes import Axis
-from tuner.result.record import Entry, Result
+from tuner.search.parameters import setting_text
 from tuner.search.registry import BASELINE
 
 MOST_MARKS = 600  # on one chart

@@ -8,11 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tuner.errors import printable
+from tuner._common.errors import printable
+from tuner.records.findings import Findings
+from tuner.records.job import Result
 from tuner.report import sheets
 from tuner.report.sheet import Sheet
-from tuner.result.findings import Findings
-from tuner.result.record import Result
 
 LARGEST_MATRIX = 12  # classes; a larger one does not fit a terminal
 

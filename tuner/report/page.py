@@ -7,11 +7,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tuner.files import replacing, write_whole
+from tuner._common.files import replacing, write_whole
+from tuner.records.job import Result
 from tuner.report import charts, sheets
 from tuner.report.axes import Axis
 from tuner.result.folder import REPORT, TABLES
-from tuner.result.record import Result
 from tuner.search.registry import BASELINE
 
 LARGEST_MATRIX, MOST_CONFUSIONS = 30, 20

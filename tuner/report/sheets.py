@@ -5,9 +5,9 @@ from dataclasses import replace
 from statistics import fmean, stdev
 from typing import Any
 
-from tuner.models.parameters import setting_text
+from tuner.records.job import Result
 from tuner.report.sheet import Heading, Sheet
-from tuner.result.record import Result
+from tuner.search.parameters import setting_text
 from tuner.search.registry import BASELINE
 from tuner.stats.accuracy import METRIC_TITLES, Assessment, percentage_deviation
 from tuner.stats.areas import AreaAssessment, Estimate

@@ -11,14 +11,14 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from PIL import Image
 
+from tuner._common.errors import InputError, Outage, outages
+from tuner._common.files import SCRATCH, clear_scratch, replacing, scratch_folder, write_whole
 from tuner.data.writing import write_table
-from tuner.errors import InputError, Outage, outages
-from tuner.files import SCRATCH, clear_scratch, replacing, scratch_folder, write_whole
-from tuner.geo.picture import Picture
+from tuner.geo.maps.picture import Picture
+from tuner.records.job import FORMAT, WEIGHT, Result
+from tuner.records.resume import TICKET, Ticket
 from tuner.result.journal import read_entries
 from tuner.result.model import Model, read_versioned
-from tuner.result.record import FORMAT, WEIGHT, Result
-from tuner.result.ticket import TICKET, Ticket
 
 JOB, TRIALS, PREDICTIONS, MODELS = "job.yaml", "trials.jsonl", "predictions.csv", "models"
 POLYGONS, RESULT, LOCK = "polygons.gpkg", "result.json", ".lock"

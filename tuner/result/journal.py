@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from tuner.errors import InputError
-from tuner.result.record import Entry
+from tuner._common.errors import InputError
+from tuner.records.job import Entry
 
 
 def _whole_lines(path: Path) -> list[bytes]:

@@ -15,20 +15,20 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.errors import InputError
 from tuner.data.samples import column_names, feature_matrix, usable
-from tuner.errors import InputError
 from tuner.geo.features.recipe import Recipe
-from tuner.geo.layers import Layer
-from tuner.geo.palette import make_palette
-from tuner.geo.profile import Profile
+from tuner.geo.maps.palette import make_palette
+from tuner.geo.scene.layers import Layer
+from tuner.geo.scene.profile import Profile
 from tuner.models.calibration import Calibration
 from tuner.models.family import Classifier
 from tuner.models.novelty import Novelty
-from tuner.models.parameters import Setting
 from tuner.models.registry import get_family
 from tuner.models.scaling import Scaler
-from tuner.workers import map_rows
+from tuner.parallel.workers import map_rows
+from tuner.search.parameters import Setting
 
 FORMAT = 2
 UNUSABLE = -1

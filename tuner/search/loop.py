@@ -4,11 +4,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import replace
 from itertools import chain
 
-from tuner.errors import InputError
-from tuner.evaluation.trial import Trial
-from tuner.models.parameters import Setting
+from tuner._common.errors import InputError
+from tuner.search.parameters import Setting
 from tuner.search.registry import Strategy, blamed
 from tuner.search.space import Space, setting_key
+from tuner.search.trial import Trial
 
 DEFAULT_BUDGET = 48
 MOST_STALE_BATCHES = 20

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import qmc
 
-from tuner.arrays import Floats
+from tuner._common.arrays import Floats
 
 
 def rebound(function: Any, **names: object) -> Callable[..., Any]:

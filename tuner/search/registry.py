@@ -12,11 +12,11 @@ from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, create_model
 
-from tuner.errors import InputError, StrategyError, unknown
-from tuner.evaluation.trial import Trial
-from tuner.models.parameters import Setting
+from tuner._common.errors import InputError, StrategyError, unknown
+from tuner._common.validation import validated
+from tuner.search.parameters import Setting
 from tuner.search.space import Space
-from tuner.validation import validated
+from tuner.search.trial import Trial
 
 GROUP = "tuner.strategies"
 BASELINE = "default"

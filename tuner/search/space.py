@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner.errors import InputError
-from tuner.models.parameters import Branch, Range, Setting, Values, WholeRange
+from tuner._common.errors import InputError
+from tuner.search.parameters import Branch, Range, Setting, Values, WholeRange
 
 
 class Dimension(NamedTuple):

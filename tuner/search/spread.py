@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tuner.models.parameters import Setting
+from tuner.search.parameters import Setting
 
 POINTS_PER_SETTING = 4
 

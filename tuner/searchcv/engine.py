@@ -16,11 +16,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _check_method_params
 
-from tuner.arrays import Array, Floats, Ints
-from tuner.models.parameters import Setting
+from tuner._common.arrays import Array, Floats, Ints
 from tuner.models.svm.estimator import SVC
 from tuner.models.svm.sklearn_svc import equivalent, fitted_like
 from tuner.models.svm.training import Fitted, Problem
+from tuner.search.parameters import Setting
 
 S = TypeVar("S", bound=SVC)
 Scores = dict[str, Any]  # what scikit-learn's _fit_and_score returns for one fit

@@ -23,20 +23,20 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _check_method_params, check_is_fitted
 
-from tuner.errors import InputError
-from tuner.evaluation.trial import Trial
-from tuner.models.parameters import Setting
+from tuner._common.errors import InputError
 from tuner.models.svm.sklearn_svc import quick_predictor
-from tuner.result.record import Entry
+from tuner.parallel.workers import DEFAULT_MEMORY, Workers, parse_size
+from tuner.records.job import Entry
 from tuner.search.loop import DEFAULT_BUDGET, search
+from tuner.search.parameters import Setting
 from tuner.search.registry import make_strategy
 from tuner.search.strategies.grid import check_budget
+from tuner.search.trial import Trial
 from tuner.searchcv.engine import Scores, last_step
 from tuner.searchcv.evaluator import CrossValidator
 from tuner.searchcv.space import has_distribution, to_space, unboxed
 from tuner.tracking.location import callers_uri, without_autologging
 from tuner.tracking.tracker import Tracker
-from tuner.workers import DEFAULT_MEMORY, Workers, parse_size
 
 
 class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]

@@ -14,12 +14,12 @@ from sklearn.model_selection._validation import _fit_and_score
 from sklearn.utils.parallel import Parallel, delayed
 
 from tuner.evaluation.units import Units
-from tuner.models.parameters import Setting
 from tuner.models.svm.estimator import SVC
 from tuner.models.svm.sklearn_svc import fitted_like
 from tuner.models.svm.training import prepare_engine
+from tuner.parallel.workers import Workers
+from tuner.search.parameters import Setting
 from tuner.searchcv import engine
-from tuner.workers import Workers
 
 Fit = tuple[int, int]  # the numbers of a setting and a fold
 

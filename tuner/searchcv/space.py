@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterSampler
 
-from tuner.models.parameters import Range, Setting, Values
+from tuner.search.parameters import Range, Setting, Values
 from tuner.search.space import Space
 
 TAIL = 1e-3  # of a distribution without bounds, which is left out

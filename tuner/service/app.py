@@ -17,8 +17,8 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from filelock import FileLock, Timeout
 
-from tuner.errors import InputError, outage_of, printable
-from tuner.files import clear_scratch
+from tuner._common.errors import InputError, outage_of, printable
+from tuner._common.files import clear_scratch
 from tuner.service.confinement import confine_gdal
 from tuner.service.dispatcher import Dispatcher
 from tuner.service.guard import Guard

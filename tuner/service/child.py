@@ -13,15 +13,15 @@ from typing import Any
 
 from filelock import FileLock
 
-from tuner.errors import InputError, Outage, outages, printable
+from tuner._common.errors import InputError, Outage, outages, printable
 from tuner.job.api import plan_from_files
 from tuner.job.pipeline import execute
 from tuner.job.resuming import check_unchanged, resume
+from tuner.parallel.workers import affordable
 from tuner.result.folder import RESULT, is_unfinished
 from tuner.service.confinement import admit, check_size, without_exceptions_to_the_proxy
 from tuner.service.settings import Settings
 from tuner.service.status import Progress, Tally
-from tuner.workers import affordable
 
 FAILED, STOPPED = 1, 130
 SECONDS_BETWEEN_REPORTS, SECONDS_TO_STOP = 0.2, 5

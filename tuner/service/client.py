@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import requests
 
-from tuner.addresses import without_passwords
-from tuner.errors import PROXY_ALONE, InputError, Outage
+from tuner._common.addresses import without_passwords
+from tuner._common.errors import PROXY_ALONE, InputError, Outage
 from tuner.service.settings import TOKEN_VARIABLE, UPLOADS
 from tuner.service.status import Status
 

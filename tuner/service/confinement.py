@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tuner._common.errors import InputError
+from tuner._common.files import split_part
 from tuner.data.source import example_data
-from tuner.errors import InputError
-from tuner.files import split_part
-from tuner.job.reading import named_files, read_job
-from tuner.job.schema import Job
+from tuner.job.config.reading import named_files, read_job
+from tuner.job.config.schema import Job
 from tuner.service.settings import Settings
 
 DRIVERS = {"GTiff", "COG", "JP2OpenJPEG", "PNG", "JPEG", "ENVI", "MEM", "Memory", "VRT"}

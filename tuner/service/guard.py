@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tuner.limits import LARGEST_JOB
+from tuner._common.limits import LARGEST_JOB
 
 OPEN = ("/health", "/docs", "/openapi.json")
 

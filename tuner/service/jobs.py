@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, HTTPException, Query
 from fastapi.responses import FileResponse, HTMLResponse, Response, StreamingResponse
 
-from tuner.errors import unknown
-from tuner.limits import check_nesting
+from tuner._common.errors import unknown
+from tuner._common.limits import check_nesting
 from tuner.result.folder import CONTENT, MODELS, REPORT, RESULT
 from tuner.service.confinement import admit
 from tuner.service.queue import Queue

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from tuner.files import write_whole
+from tuner._common.files import write_whole
 
 State = Literal["queued", "running", "finished", "failed", "cancelled"]
 PROGRESS = "progress.json"

@@ -10,12 +10,12 @@ from typing import Any
 
 import yaml
 
-from tuner.errors import InputError
-from tuner.files import existing, replacing, split_part
-from tuner.geo.products import metadata_files, product_name
-from tuner.job.schema import Job, job_yaml
+from tuner._common.errors import InputError
+from tuner._common.files import existing, replacing, split_part
+from tuner.geo.scene.products import metadata_files, product_name
+from tuner.job.config.schema import Job, job_yaml
+from tuner.records.job import Result
 from tuner.result.folder import JOB, RESULT, load
-from tuner.result.record import Result
 from tuner.service.client import Client
 
 IMAGES = ("image", "test_image")  # keys of a job's data

@@ -12,8 +12,8 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
-from tuner.errors import InputError
-from tuner.files import scratch_folder
+from tuner._common.errors import InputError
+from tuner._common.files import scratch_folder
 from tuner.service.confinement import SPECIAL, check_content, check_inside
 from tuner.service.settings import SPARE_DISK, UPLOADS, Settings
 

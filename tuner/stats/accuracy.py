@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints
-from tuner.errors import InputError, unknown
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.errors import InputError, unknown
 from tuner.stats import intervals
 from tuner.stats.labels import checked_weights, encode, group_codes
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
+from tuner._common.arrays import Floats, Ints
 
 
 def apportion(sizes: Floats | Ints, total: int, least: Ints | int, most: Ints) -> Ints:

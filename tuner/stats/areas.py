@@ -19,8 +19,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
-from tuner.arrays import Floats, Ints, Mask
-from tuner.errors import InputError, listed
+from tuner._common.arrays import Floats, Ints, Mask
+from tuner._common.errors import InputError, listed
 from tuner.stats.accuracy import error_matrix
 from tuner.stats.intervals import TAIL
 from tuner.stats.labels import encode

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from tuner.arrays import Floats, Ints, Mask
+from tuner._common.arrays import Floats, Ints, Mask
 
 TAIL = 0.025
 Z = float(ndtri(1 - TAIL))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Floats, Ints
-from tuner.errors import InputError, listed
+from tuner._common.arrays import Floats, Ints
+from tuner._common.errors import InputError, listed
 
 
 def encode(**columns: Any) -> tuple[list[Any], list[Ints]]:

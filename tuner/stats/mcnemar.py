@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr, chdtrc
 
-from tuner.arrays import Floats
-from tuner.errors import unknown
+from tuner._common.arrays import Floats
+from tuner._common.errors import unknown
 from tuner.stats.accuracy import METRICS, credits, error_matrix
 from tuner.stats.labels import checked_weights, encode, group_codes
 

@@ -9,9 +9,9 @@ from scipy.optimize import nnls
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
-from tuner.arrays import Floats, Ints
-from tuner.compiled import compiled
-from tuner.errors import InputError
+from tuner._common.arrays import Floats, Ints
+from tuner._common.compiled import compiled
+from tuner._common.errors import InputError
 
 VARIOGRAM_POINTS, LAGS, RANGES = 2000, 30, 200
 MOVES, FEWEST_MOVES = 200, 5000  # for each point, and in all

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from tuner.errors import InputError
+from tuner._common.errors import InputError
 from tuner.stats.mcnemar import holm
 
 PERMUTATIONS = 9999

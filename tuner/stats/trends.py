@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc, ndtr
 
-from tuner.arrays import Floats
-from tuner.errors import InputError, unknown
+from tuner._common.arrays import Floats
+from tuner._common.errors import InputError, unknown
 
 ALTERNATIVES = ("increasing", "decreasing", "two-sided")
 

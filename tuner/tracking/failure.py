@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from tuner.addresses import censored, without_passwords
+from tuner._common.addresses import censored, without_passwords
 
 
 class OtherSchema(Exception):

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import requests
 
-from tuner.errors import PROXY_ALONE
+from tuner._common.errors import PROXY_ALONE
 from tuner.tracking.location import THREAD_NAME, database_of, is_database, is_server
 from tuner.tracking.schema import connection_to
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
 
-from tuner.addresses import DATABASES, escaped, same_place
+from tuner._common.addresses import DATABASES, escaped, same_place
 
 SQLITE = "sqlite:///"
 THREAD_NAME = "tuner-mlflow"

@@ -20,10 +20,10 @@ from mlflow.entities import (
     LoggedModelOutput,
 )
 
-from tuner.addresses import without_passwords
+from tuner._common.addresses import without_passwords
+from tuner.records.job import Entry, Finalist, Result, Tracked
+from tuner.records.resume import Ticket
 from tuner.result.folder import CONTENT, MODELS
-from tuner.result.record import Entry, Finalist, Result, Tracked
-from tuner.result.ticket import Ticket
 from tuner.tracking.description import describe_result
 from tuner.tracking.embedded import EndedRun
 from tuner.tracking.ledger import Ledger, Points, tags_of

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 
-from tuner.files import replacing
+from tuner._common.files import replacing
 from tuner.tracking.embedded import BESIDE, artifacts_of, follow_move
 from tuner.tracking.location import Destination, database_of, is_database, sqlite_uri
 from tuner.tracking.schema import check_schema

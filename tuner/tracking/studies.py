@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tuner.errors import Outage
+from tuner._common.errors import Outage
 from tuner.tracking.failure import describe_failure
 from tuner.tracking.ledger import Ledger, tags_of
 from tuner.tracking.liveness import while_alive

@@ -9,8 +9,8 @@ from queue import SimpleQueue
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from tuner.result.record import Entry, Result, Tracked
-from tuner.result.ticket import Ticket
+from tuner.records.job import Entry, Result, Tracked
+from tuner.records.resume import Ticket
 from tuner.tracking.failure import describe_failure, how_to_resume
 from tuner.tracking.location import THREAD_NAME, destination_in, resolve_uri
 

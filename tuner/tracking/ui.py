@@ -6,8 +6,8 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from tuner.addresses import without_passwords
-from tuner.errors import InputError, Outage
+from tuner._common.addresses import without_passwords
+from tuner._common.errors import InputError, Outage
 from tuner.tracking.embedded import follow_move
 from tuner.tracking.failure import OtherSchema, describe_failure
 from tuner.tracking.location import database_of, is_database, is_server

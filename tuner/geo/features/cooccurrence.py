@@ -13,8 +13,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints
-from tuner.compiled import compiled
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.compiled import compiled
 
 ONE = 2.0**40
 OFFSETS = {0: (0, 1), 45: (1, 1), 90: (1, 0), 135: (1, -1)}  # down and across, as scikit-image's

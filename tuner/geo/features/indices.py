@@ -5,10 +5,10 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from tuner.arrays import Floats
-from tuner.errors import InputError
+from tuner._common.arrays import Floats
+from tuner._common.errors import InputError
 from tuner.geo.features.step import Band, Image, Images, Step
-from tuner.geo.roles import BRIGHTEST_REFLECTANCE
+from tuner.geo.scene.roles import BRIGHTEST_REFLECTANCE
 
 
 def _quotient(above: Floats, below: Floats) -> Floats:

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from tuner.arrays import Floats
-from tuner.compiled import announced_compiling
+from tuner._common.arrays import Floats
+from tuner._common.compiled import announced_compiling
+from tuner._common.errors import InputError, listed, unknown
+from tuner._common.limits import MOST_FEATURES, check_limit
+from tuner._common.validation import validated
+from tuner._common.yamltext import inline_list
 from tuner.data.samples import Components
-from tuner.errors import InputError, listed, unknown
 from tuner.geo.features.indices import Carbonate, Ndvi, NormalisedDifference, Ratio, Savi
 from tuner.geo.features.series import Periods, Whittaker
 from tuner.geo.features.step import Bands, Image, Images, Step
 from tuner.geo.features.texture import Gaussian, Glcm
-from tuner.geo.layers import Layer
-from tuner.limits import MOST_FEATURES, check_limit
-from tuner.validation import validated
-from tuner.yamltext import inline_list
+from tuner.geo.scene.layers import Layer
 
 BANDS = "bands"
 DATED = re.compile(r" \d[\d:T-]*( \(\d+\))?")  # a date or a year in a column's name

@@ -7,11 +7,11 @@ from typing import Annotated, Literal, get_args
 import numpy as np
 from pydantic import Field
 
-from tuner.arrays import Floats
-from tuner.errors import InputError
-from tuner.geo.dates import day_numbers, has_calendar
+from tuner._common.arrays import Floats
+from tuner._common.errors import InputError
 from tuner.geo.features.smoothing import whittaker
 from tuner.geo.features.step import Bands, Image, Images, Step
+from tuner.geo.scene.dates import day_numbers, has_calendar
 
 Statistic = Literal["mean", "median", "variance", "std"]
 Smoothing = Annotated[float, Field(ge=1e-6, le=1e6)]

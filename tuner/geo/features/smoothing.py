@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
+from tuner._common.arrays import Floats, Ints
 
 
 def interpolate(values: Floats, days: Ints) -> Floats:

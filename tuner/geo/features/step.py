@@ -7,11 +7,11 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from tuner.arrays import Floats
-from tuner.errors import InputError, unknown
-from tuner.geo.dates import day_numbers
+from tuner._common.arrays import Floats
+from tuner._common.errors import InputError, unknown
 from tuner.geo.features.smoothing import interpolate
-from tuner.geo.layers import Layer, band_key, column_names
+from tuner.geo.scene.dates import day_numbers
+from tuner.geo.scene.layers import Layer, band_key, column_names
 
 Band = int | str  # a name, or a number from 1
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from tuner.errors import InputError
+from tuner._common.errors import InputError
 from tuner.geo.features.step import Bands, Image, Images, Step
 
 Measure = Literal["contrast", "correlation", "asm", "homogeneity", "entropy"]

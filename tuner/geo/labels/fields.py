@@ -8,9 +8,9 @@ import shapely
 from rasterio.windows import Window
 from scipy import ndimage
 
-from tuner.arrays import Array, Ints
-from tuner.geo.classmap import NO_CLASS, ClassMap
+from tuner._common.arrays import Array, Ints
 from tuner.geo.labels.pixels import Pixels, linked
+from tuner.geo.maps.classmap import NO_CLASS, ClassMap
 
 
 class FieldLabels:

@@ -10,13 +10,13 @@ from rasterio.enums import Resampling
 from rasterio.transform import Affine
 from rasterio.windows import Window
 
-from tuner.arrays import Array, Floats, Ints, Mask
-from tuner.geo.gdal import anywhere
-from tuner.geo.grid import Grid, is_located
+from tuner._common.arrays import Array, Floats, Ints, Mask
+from tuner.geo.io.gdal import anywhere
+from tuner.geo.io.grid import Grid, is_located
 from tuner.geo.labels.joined import JoinedLabels
 from tuner.geo.labels.pixels import Labels
 from tuner.geo.labels.shapes import ShapeLabels
-from tuner.geo.scene import Scene
+from tuner.geo.scene.stack import Scene
 
 PLANE = CRS.from_epsg(3857)  # any CRS will do for two grids that share an unknown one
 PATCH = 32  # pixels each way, in which two scenes are compared

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
-from tuner.arrays import Array, Ints
-from tuner.geo.grid import Grid
+from tuner._common.arrays import Array, Ints
+from tuner.geo.io.grid import Grid
+from tuner.geo.io.vectors import joint_path, moved
 from tuner.geo.labels.neighbours import Neighbours
 from tuner.geo.labels.pixels import Labels, Pixels, linked
-from tuner.geo.vectors import joint_path, moved
 
 
 class JoinedLabels:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from tuner.arrays import Array, Ints
+from tuner._common.arrays import Array, Ints
 from tuner.geo.labels.pixels import NO_PIXELS, Pixels, linked
 
 NEAR = 3.0  # pixels between two parts of a feature, as across a road

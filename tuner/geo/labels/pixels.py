@@ -9,11 +9,11 @@ from rasterio.windows import Window
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from tuner.arrays import Array, Floats, Ints
-from tuner.errors import InputError, listed
-from tuner.geo.grid import Grid
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.errors import InputError, listed
+from tuner.geo.io.grid import Grid
+from tuner.parallel.workers import Watch, watched
 from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
-from tuner.workers import Watch, watched
 
 RARE_SHARE = 0.01  # of the cap, which a rare class keeps
 

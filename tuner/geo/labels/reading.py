@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tuner.arrays import Array
+from tuner._common.arrays import Array
+from tuner._common.errors import InputError, unknown
+from tuner._common.files import Paths, expand
 from tuner.data.columns import group_names
 from tuner.data.labels import WHOLE, LabelCase, as_text, unify
 from tuner.data.legend import Legend
-from tuner.errors import InputError, unknown
-from tuner.files import Paths, expand
-from tuner.geo.classmap import ClassMap
-from tuner.geo.grid import Grid
+from tuner.geo.io.grid import Grid
+from tuner.geo.io.vectors import Vectors, holds_vectors, joined, read_vectors
 from tuner.geo.labels.fields import FieldLabels
 from tuner.geo.labels.joined import JoinedLabels
 from tuner.geo.labels.pixels import Labels
 from tuner.geo.labels.shapes import ShapeLabels
-from tuner.geo.vectors import Vectors, holds_vectors, joined, read_vectors
+from tuner.geo.maps.classmap import ClassMap
 
 NONE = "none"  # to ignore, which says that a raster's 0 is a class
 BACKGROUNDS = (0, 255)

@@ -11,13 +11,13 @@ from rasterio.features import rasterize
 from rasterio.transform import Affine
 from rasterio.windows import Window
 
-from tuner.arrays import Array, Floats, Ints, Mask
-from tuner.errors import InputError
-from tuner.geo.gdal import anywhere
-from tuner.geo.grid import Grid, extent_text
+from tuner._common.arrays import Array, Floats, Ints, Mask
+from tuner._common.errors import InputError
+from tuner.geo.io.gdal import anywhere
+from tuner.geo.io.grid import Grid, extent_text
+from tuner.geo.io.vectors import AS_THE_SCENE, Vectors
 from tuner.geo.labels.neighbours import Neighbours, near_parts, single_parts
 from tuner.geo.labels.pixels import NO_PIXELS, Pixels, linked
-from tuner.geo.vectors import AS_THE_SCENE, Vectors
 
 NOBODY = -1
 POINT, LINE, POLYGON = range(3)

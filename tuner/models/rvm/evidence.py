@@ -15,9 +15,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from tuner.arrays import Floats, Ints
-from tuner.compiled import compiled, inlined
-from tuner.workers import current_worker
+from tuner._common.arrays import Floats, Ints
+from tuner._common.compiled import compiled, inlined
+from tuner.parallel.workers import current_worker
 
 # Kernel values of some samples (rows) for some functions (columns).
 Basis = Callable[[Ints, Ints], Floats]

@@ -5,17 +5,17 @@ from functools import cache, partial
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
-from tuner.compiled import announced_compiling
+from tuner._common.arrays import Floats, Ints
+from tuner._common.compiled import announced_compiling
 from tuner.models.family import PathModels
 from tuner.models.pairwise import Pair, Pairs
-from tuner.models.parameters import Branch, Setting, octaves
 from tuner.models.rvm.evidence import maximise_evidence
 from tuner.models.svm import space
 from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
 from tuner.models.svm.gram import kernel_matrix, prepare_gram
 from tuner.models.svm.kernels import Kernel
-from tuner.workers import Workers
+from tuner.parallel.workers import Workers
+from tuner.search.parameters import Branch, Setting, octaves
 
 
 class RvmTrainer(Pairs):

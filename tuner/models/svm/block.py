@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints, Singles
-from tuner.compiled import inlined, internal, merged
+from tuner._common.arrays import Array, Floats, Ints, Singles
+from tuner._common.compiled import inlined, internal, merged
 from tuner.models.svm import rows
 from tuner.models.svm.simd import LANES, item, padded, splat, store
 

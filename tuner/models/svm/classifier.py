@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints
 from tuner.models.family import Family
-from tuner.models.parameters import Setting
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.machine import Machine
 from tuner.models.svm.training import prepare_engine
+from tuner.search.parameters import Setting
 
 ARRAYS = ("vectors", "sizes", "coefficients", "intercepts")
 

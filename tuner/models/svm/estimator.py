@@ -14,10 +14,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from tuner.arrays import Array, Floats
+from tuner._common.arrays import Array, Floats
 from tuner.models.svm.kernels import NAMES, Kernel
 from tuner.models.svm.training import TOLERANCE, Fitted, Problem, prepare_engine
-from tuner.workers import DEFAULT_MEMORY, Workers, map_rows, parse_size
+from tuner.parallel.workers import DEFAULT_MEMORY, Workers, map_rows, parse_size
 
 
 def _is_ready(x: Any) -> bool:

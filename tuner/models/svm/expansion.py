@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from tuner.arrays import Array, Floats, Ints
-from tuner.compiled import internal
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.compiled import internal
 from tuner.models.svm.kernels import POLY, RBF, Kernel
 from tuner.models.svm.simd import lanes_of, load, store
 

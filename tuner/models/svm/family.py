@@ -4,13 +4,13 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
+from tuner._common.arrays import Floats, Ints
 from tuner.models.family import PathModels
-from tuner.models.parameters import Branch, Setting, class_weights
 from tuner.models.svm import space
 from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
 from tuner.models.svm.training import Problem
-from tuner.workers import Workers
+from tuner.parallel.workers import Workers
+from tuner.search.parameters import Branch, Setting, class_weights
 
 
 class SvmTrainer:

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
-from tuner.compiled import ZERO, announced_compiling, compiled
+from tuner._common.arrays import Floats, Ints
+from tuner._common.compiled import ZERO, announced_compiling, compiled
 from tuner.models.svm.kernels import FAST_FLOOR, RBF, TILE, Kernel, fill_sums, finish, to_panels
 from tuner.models.svm.simd import padded
 

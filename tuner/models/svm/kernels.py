@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner.arrays import Array, Ints
-from tuner.compiled import inlined, internal
+from tuner._common.arrays import Array, Ints
+from tuner._common.compiled import inlined, internal
 from tuner.models.svm import simd
 from tuner.models.svm.simd import exp2, fma, item, load, splat, store
 

@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints
+from tuner._common.arrays import Floats, Ints
 from tuner.models.svm import simd
 from tuner.models.svm.expansion import NO_TERMS, Expansion, Terms
 from tuner.models.svm.kernels import FAST_FLOOR, LINEAR, RBF, Kernel

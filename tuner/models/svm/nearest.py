@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tuner.arrays import Floats, Ints, Singles
-from tuner.compiled import compiled
+from tuner._common.arrays import Floats, Ints, Singles
+from tuner._common.compiled import compiled
 from tuner.models.svm import simd
 from tuner.models.svm.kernels import TILE, aligned, tile, tile_offsets, to_panels
 

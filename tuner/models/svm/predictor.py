@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints
-from tuner.compiled import ZERO, compiled, inlined, merged
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.compiled import ZERO, compiled, inlined, merged
 from tuner.models.svm import simd
 from tuner.models.svm.expansion import Terms, fill_terms
 from tuner.models.svm.kernels import (
@@ -26,7 +26,7 @@ from tuner.models.svm.kernels import (
     tile_offsets,
 )
 from tuner.models.svm.simd import fma, item, load, splat, store, where_above
-from tuner.workers import current_worker
+from tuner.parallel.workers import current_worker
 
 UNSURE = -1
 CHUNK = 16 * TILE  # support vectors whose kernel values stay in the fastest cache

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints, Singles
-from tuner.compiled import ZERO, inlined, internal, merged
+from tuner._common.arrays import Array, Floats, Ints, Singles
+from tuner._common.compiled import ZERO, inlined, internal, merged
 from tuner.models.svm import simd
 from tuner.models.svm.kernels import (
     FAST_FLOOR,

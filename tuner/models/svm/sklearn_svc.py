@@ -10,7 +10,7 @@ from sklearn import svm
 from sklearn.base import clone
 from sklearn.utils._param_validation import validate_parameter_constraints
 
-from tuner.arrays import Floats
+from tuner._common.arrays import Floats
 from tuner.models.svm.estimator import SVC
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.machine import Machine

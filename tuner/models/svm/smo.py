@@ -6,7 +6,7 @@ and j gains most to second order (Fan, Chen and Lin, JMLR 6, 2005). The symbols 
 
 import numpy as np
 
-from tuner.compiled import inlined, internal
+from tuner._common.compiled import inlined, internal
 from tuner.models.svm import simd
 from tuner.models.svm.block import COUNT, STRIDE, Block
 from tuner.models.svm.simd import LANES, fma, load, maximum, splat, store, tag

@@ -14,8 +14,8 @@ residuals up to date in float64. C is walked upwards, each solve starting from t
 
 from typing import Any, NamedTuple
 
-from tuner.arrays import Array, Floats, Ints
-from tuner.compiled import compiled, internal, merged
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.compiled import compiled, internal, merged
 from tuner.models.svm import rows, smo
 from tuner.models.svm.block import COUNT, Block, admit, clear
 from tuner.models.svm.working_set import FAR, Selection, Survey, Variables, select, survey

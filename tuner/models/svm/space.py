@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
-from tuner.errors import unknown
-from tuner.models import parameters
-from tuner.models.parameters import Branch, Range, Values, octaves
+from tuner._common.errors import unknown
+from tuner.search import parameters
+from tuner.search.parameters import Branch, Range, Values, octaves
 
 PARAMETERS = ("kernel", "C", "gamma", "degree", "coef0", "class_weight")
 LARGEST_DEGREE = 20

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints, Mask
-from tuner.compiled import announced_compiling
+from tuner._common.arrays import Array, Floats, Ints, Mask
+from tuner._common.compiled import announced_compiling
 from tuner.models.svm import solver
 from tuner.models.svm.kernels import RBF, Kernel, to_panels
 from tuner.models.svm.machine import Machine
 from tuner.models.svm.nearest import nearest_distances
 from tuner.models.svm.simd import padded
 from tuner.models.svm.workspace import make_workspace
-from tuner.workers import Workers, current_worker
+from tuner.parallel.workers import Workers, current_worker
 
 TOLERANCE = 1e-3  # libsvm's
 LARGEST_SINGLE_C = 2.0**12

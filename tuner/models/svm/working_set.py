@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from tuner.arrays import Floats, Ints, Singles
-from tuner.compiled import ZERO, inlined, internal
+from tuner._common.arrays import Floats, Ints, Singles
+from tuner._common.compiled import ZERO, inlined, internal
 from tuner.models.svm import simd
 from tuner.models.svm.simd import LANES, load, maximum, splat, store, where_above
 

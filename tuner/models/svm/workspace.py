@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tuner.arrays import Array, Ints
+from tuner._common.arrays import Array, Ints
 from tuner.models.svm import block, rows
 from tuner.models.svm.kernels import Kernel, aligned
 from tuner.models.svm.simd import LANES
 from tuner.models.svm.solver import Workspace
 from tuner.models.svm.working_set import Selection, Variables
-from tuner.workers import Worker
+from tuner.parallel.workers import Worker
 
 FEWEST_FEATURES_TO_REMEMBER = 16  # with fewer, a sum is computed faster than it is read back
 

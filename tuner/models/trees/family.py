@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints
-from tuner.compiled import announced_compiling
-from tuner.errors import unknown
-from tuner.models import parameters
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.compiled import announced_compiling
+from tuner._common.errors import unknown
 from tuner.models.family import Family
-from tuner.models.parameters import Branch, Range, Setting, Values
 from tuner.models.svm.training import prepare_engine
 from tuner.models.trees.forest import Forest, Nodes
 from tuner.models.trees.growing import TreeTrainer
+from tuner.search import parameters
+from tuner.search.parameters import Branch, Range, Setting, Values
 
 SHARED = ("max_features", "min_samples_leaf", "max_depth", "criterion", "ccp_alpha", "class_weight")
 LIMITS = {"n_estimators": 10_000, "min_samples_leaf": 10**6, "max_depth": 1000}

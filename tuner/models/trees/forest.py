@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints, Singles
-from tuner.compiled import compiled
-from tuner.workers import current_worker
+from tuner._common.arrays import Array, Floats, Ints, Singles
+from tuner._common.compiled import compiled
+from tuner.parallel.workers import current_worker
 
 ABREAST = 16  # samples that walk a tree together, so that none waits for memory alone
 BLOCK = 2048  # samples that go through a tree while it is in cache

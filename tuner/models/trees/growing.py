@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from tuner.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints
 from tuner.models.family import PathModels
-from tuner.models.parameters import Setting, class_weights
 from tuner.models.trees.forest import Forest
-from tuner.workers import Workers, current_worker
+from tuner.parallel.workers import Workers, current_worker
+from tuner.search.parameters import Setting, class_weights
 
 UNBOUNDED = 2**31 - 1
 

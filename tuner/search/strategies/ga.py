@@ -6,10 +6,10 @@ from typing import Annotated
 from deap import base, tools
 from pydantic import Field
 
-from tuner.evaluation.trial import Trial
-from tuner.models.parameters import Setting
+from tuner.search.parameters import Setting
 from tuner.search.randomness import latin_hypercube, rebound
 from tuner.search.space import Space
+from tuner.search.trial import Trial
 
 FAILED = -sys.float_info.max  # DEAP needs a finite fitness
 

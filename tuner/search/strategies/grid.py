@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tuner.errors import InputError
-from tuner.evaluation.trial import Trial
-from tuner.models.parameters import Range, Setting
+from tuner._common.errors import InputError
+from tuner.search.parameters import Range, Setting
 from tuner.search.space import Space
+from tuner.search.trial import Trial
 
 
 def _points(values: Range, count: int) -> list[float]:

@@ -14,10 +14,10 @@ from optuna.distributions import (
 )
 from pydantic import Field
 
-from tuner.errors import InputError
-from tuner.evaluation.trial import Trial
-from tuner.models.parameters import Setting
+from tuner._common.errors import InputError
+from tuner.search.parameters import Setting
 from tuner.search.space import Dimension, Space
+from tuner.search.trial import Trial
 
 Sampler = Literal["tpe", "gp", "cmaes"]
 NEEDS = {"gp": "torch", "cmaes": "cmaes"}

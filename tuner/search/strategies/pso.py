@@ -11,10 +11,10 @@ from unittest.mock import patch
 import numpy as np
 from pydantic import Field
 
-from tuner.evaluation.trial import Trial
-from tuner.models.parameters import Setting
+from tuner.search.parameters import Setting
 from tuner.search.randomness import latin_hypercube, rebound
 from tuner.search.space import Space
+from tuner.search.trial import Trial
 
 FAILED = 1e300  # pyswarms needs a finite cost
 

@@ -4,9 +4,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from tuner.evaluation.trial import Trial
-from tuner.models.parameters import Setting
+from tuner.search.parameters import Setting
 from tuner.search.space import Space
+from tuner.search.trial import Trial
 
 
 class Random:

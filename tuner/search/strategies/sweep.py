@@ -7,9 +7,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tuner.evaluation.trial import Trial
-from tuner.models.parameters import Branch, Range, Setting, Values
+from tuner.search.parameters import Branch, Range, Setting, Values
 from tuner.search.space import Space, in_order, is_numeric
+from tuner.search.trial import Trial
 
 TICKS = 2**10  # positions on a range
 OCTAVES = 2  # between the first values on a range

@@ -1,0 +1,43 @@
+"""The largest input that tuner takes. docs/limits.md lists these."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from tuner._common.errors import InputError
+
+MOST_CLASSES = 255
+MOST_FEATURES = 10_000
+MOST_SAMPLES = 2_000_000  # that train
+MOST_COLUMNS = 20_000
+LARGEST_TABLE, LARGEST_WORKBOOK = 2 * 10**9, 200 * 10**6  # bytes
+LARGEST_BUDGET = 100_000
+MOST_VALUES = 1000  # in one list of a space
+LARGEST_JOB = 10**6  # bytes
+DEEPEST_JOB, MOST_JOB_ITEMS = 20, 200_000
+
+
+def check_limit(count: int, limit: int, what: str, remedy: str) -> None:
+    """`what` has {} for the count."""
+    if count > limit:
+        before, _, after = what.rpartition("{}")
+        raise InputError(f"{before}{count:,}{after}, over the limit of {limit:,}. {remedy}")
+
+
+def _members(value: Any) -> Iterable[Any]:
+    if isinstance(value, Mapping):
+        return value.values()
+    return value if isinstance(value, list | tuple) else ()
+
+
+def check_nesting(root: Any, members: Callable[[Any], Iterable[Any]] = _members) -> None:
+    """Refuse a job that is too deep, or that YAML's aliases blow up or make endless."""
+    level, items = [root], 0
+    for _ in range(DEEPEST_JOB + 1):
+        below: list[Any] = []
+        for value in level:
+            below += members(value)
+            if items + len(below) > MOST_JOB_ITEMS:
+                raise InputError(f"The job holds over {MOST_JOB_ITEMS:,} values. Shorten it.")
+        level, items = below, items + len(below)
+    if level:
+        raise InputError(f"The job is nested over {DEEPEST_JOB} levels deep. Flatten it.")

@@ -1,0 +1,214 @@
+"""Maps set against reference labels and against each other."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import combinations, product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tuner._common.arrays import Array
+from tuner._common.errors import InputError, listed
+from tuner._common.files import Paths, expand
+from tuner.apply.areas import adjust, declared_strata
+from tuner.data.labels import WHOLE, LabelCase, unify
+from tuner.data.legend import read_legend
+from tuner.data.source import Decimal
+from tuner.geo.io.gdal import bounded_cache
+from tuner.geo.labels.fields import FieldLabels
+from tuner.geo.labels.pixels import Labels, labelled_pixels
+from tuner.geo.labels.reading import Reading, map_labels, open_labels
+from tuner.geo.maps.agreement import ClassLayer, census, cross_tabulate
+from tuner.geo.maps.classmap import ClassMap
+from tuner.geo.scene.layers import distinct
+from tuner.parallel.workers import Watch, unwatched
+from tuner.records.findings import (
+    OF_A_CENSUS,
+    OF_A_PROBABILITY_SAMPLE,
+    OF_THE_LABELS,
+    Agreement,
+    Findings,
+)
+from tuner.stats.accuracy import kappa, overall_accuracy
+from tuner.stats.mcnemar import compare_all
+
+MOST_PIXELS = 1_000_000
+COMPLETE = 0.9  # of a map; labels that cover so much are a reference map, not a sample
+REFERENCE = "reference"
+
+logger = logging.getLogger(__name__)
+
+
+def _names(path: Path) -> list[str]:
+    return [path.name, path.stem]
+
+
+def _classes(source: ClassMap, legend: Sequence[Path], by_code: bool) -> Array:
+    """The class of each of a map's codes, or "" for one that is left out."""
+    if legend:
+        table = read_legend(legend, _names(source.path))
+        return np.array(table.rename(map_labels(source, table), source.path.name), object)
+    return np.array([str(code) if by_code else source.names[code] for code in source.codes], object)
+
+
+def _check_codes(sources: Sequence[ClassMap]) -> None:
+    """Maps can be compared by code only if their codes mean the same."""
+    for a, b in combinations(sources, 2):
+        for (code, ours), (other, theirs) in product(a.names.items(), b.names.items()):
+            named = ours != str(code) and theirs != str(other)
+            if named and (code == other) != (ours.casefold() == theirs.casefold()):
+                raise InputError(
+                    f"{code} is {ours!r} in {a.path.name}, and {other} is {theirs!r} in "
+                    f"{b.path.name}, so codes cannot be compared. Harmonise them with --legend."
+                )
+
+
+def _check_legends(names: Sequence[str], classes: Sequence[Array]) -> None:
+    for name, own in zip(names[1:], classes[1:], strict=True):
+        if not set(own) & set(classes[0]) - {""}:
+            raise InputError(
+                f"{names[0]} and {name} have no class in common: {listed(pd.unique(classes[0]))} "
+                f"against {listed(pd.unique(own))}. Harmonise them with --legend."
+            )
+
+
+def _agreements(
+    names: Sequence[str],
+    layers: Sequence[ClassLayer],
+    out: Path | None,
+    inputs: Sequence[Path],
+    watch: Watch,
+) -> list[Agreement]:
+    classes, matrices = cross_tabulate(layers, out, inputs, watch)
+    found = []
+    for (a, b), matrix in zip(combinations(names, 2), matrices, strict=True):
+        if not matrix.any():
+            raise InputError(f"{a} and {b} have no classified pixel in common.")
+        figures = int(matrix.sum()), overall_accuracy(matrix), kappa(matrix)
+        found.append(Agreement(a, b, *figures, classes, matrix.tolist()))
+    return found
+
+
+def _assess(
+    opened: Callable[[], Labels],
+    labels: Labels,
+    truth: Array,
+    layers: dict[str, ClassLayer],
+    method: str,
+    interval: str,
+    probability_sample: bool,
+    watch: Watch,
+) -> Findings:
+    """`opened` gives the `labels` anew, since they can be read only once."""
+    first = next(iter(layers.values()))
+    pixels, groups, _, total, notes = labelled_pixels(
+        labels, first.source.grid, MOST_PIXELS, 0, watch
+    )
+    predicted = {
+        name: np.append(layer.classes, "")[layer.source.at(pixels.positions)]
+        for name, layer in layers.items()
+    }
+    whole = np.all([classes != "" for classes in predicted.values()], axis=0)
+    if not whole.any():
+        raise InputError(f"{labels.path}: no labelled pixel has a class in every map.")
+    if not whole.all():
+        notes.append(
+            f"Left out {(~whole).sum():,} of {len(whole):,} pixels that a map leaves blank."
+        )
+    pixels, groups = pixels.take(whole), groups[whole]
+    columns = [truth[pixels.codes], *(classes[whole] for classes in predicted.values())]
+    reference, *others = unify(columns, "keep")
+    models = dict(zip(layers, others, strict=True))
+    for note in notes:
+        logger.warning(note)
+    result = Findings.of(reference, models, groups, method, interval)
+    mapped = min(layer.source.counts[layer.classes != ""].sum() for layer in layers.values())
+    if strata := declared_strata(labels, pixels, first, probability_sample):
+        result.adjusted = {name: adjust(reference, models[name], strata) for name in models}
+        result.comparisons = compare_all(reference, models, groups, method, strata.weights)
+        result.area_unit, result.weighted = strata.unit, True
+        result.estimates = OF_A_PROBABILITY_SAMPLE
+    elif total * whole.mean() >= COMPLETE * mapped:
+        result.models = census(opened(), truth, layers, watch)
+        result.n = next(iter(result.models.values())).n
+        result.estimates = OF_A_CENSUS.format(result.n / mapped)
+    elif labels.noun != "point":
+        result.estimates = OF_THE_LABELS
+    return result
+
+
+def compare_maps(
+    maps: Paths,
+    labels: Paths | None = None,
+    *,
+    label: str = "class",
+    group: str | None = None,
+    legend: Paths | None = None,
+    agreement: str | Path | None = None,
+    probability_sample: bool = False,
+    crs: str | None = None,
+    ignore: Sequence[object] | None = None,
+    method: str = "exact",
+    interval: str = "wilson",
+    label_case: LabelCase | None = None,
+    decimal: Decimal | None = None,
+    watch: Watch = unwatched,
+) -> Findings:
+    """Assess maps against `labels` and test each pair, all on the first map's grid.
+
+    `legend` is a table that harmonises their classes, and `agreement` a raster to write.
+    `probability_sample` declares the labels to be one, which gives areas.
+    """
+    paths, files, table = expand(maps), expand(labels or ()), expand(legend or ())
+    if len(paths) + bool(labels) < 2:
+        raise InputError("Give --labels to assess the map against, or a second map.")
+    with bounded_cache():
+        sources = [ClassMap(paths[0])]
+        sources += [ClassMap(path, sources[0].grid, paths[0]) for path in paths[1:]]
+        names, reference = distinct(path.stem for path in paths), None
+        if labels:
+            owners = [*(name for file in files for name in _names(file)), REFERENCE]
+            renaming = read_legend(table, owners) if table else None
+            left_out = None if ignore is None else list(map(str, ignore))
+            reading = Reading(label, group, crs, left_out, None, renaming, label_case, decimal)
+            opened = partial(open_labels, files, sources[0].grid, paths[0], reading)
+            reference = opened()
+            reading.check_ignored()
+        texts = [
+            *(source.names.values() for source in sources),
+            *([reference.texts] if reference else []),
+        ]
+        # Names can only be compared if all have them.
+        by_code = all(WHOLE.fullmatch(text) for text in texts[-1] if text) or (
+            not reference and any(all(map(WHOLE.fullmatch, own)) for own in texts)
+        )
+        if not table:
+            _check_codes(sources if by_code else [])
+            for note in (note for source in sources for note in source.check_zeros()):
+                logger.warning(note)
+        classes = [_classes(source, table, by_code) for source in sources]
+        classes += [np.array(reference.texts, object)] if reference else []
+        classes = [own.astype(str).astype(object) for own in unify(classes, label_case)]
+        _check_legends([*names, *([reference.path.name] if reference else [])], classes)
+        layers = {n: ClassLayer(s, c) for n, s, c in zip(names, sources, classes, strict=False)}
+
+        result = Findings()
+        if reference:
+            result = _assess(
+                opened, reference, classes[-1], layers, method, interval, probability_sample, watch
+            )
+        elif probability_sample:
+            raise InputError("A probability sample needs its points. Give them with --labels.")
+        if len(layers) == 1 and isinstance(reference, FieldLabels):
+            layers[REFERENCE] = ClassLayer(
+                reference.source, np.append(classes[-1], "")[reference.codes]
+            )
+        if len(layers) > 1:
+            inputs = [*paths, *files, *table]
+            out = Path(agreement) if agreement else None
+            result.agreements = _agreements(list(layers), list(layers.values()), out, inputs, watch)
+        elif agreement:
+            raise InputError("An agreement raster needs two maps, or a raster as the labels.")
+    return result

@@ -1,0 +1,129 @@
+"""A scene classified window by window, into a finished map."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rasterio.windows import Window
+
+from tuner._common.arrays import Array
+from tuner._common.errors import InputError, outages
+from tuner._common.files import Paths
+from tuner.apply.inputs import date_files, job_files
+from tuner.apply.scene_check import check_scene
+from tuner.apply.scenes import open_scene
+from tuner.geo.features.streaming import PixelFunction, stream_scene
+from tuner.geo.io.drafts import Draft
+from tuner.geo.io.gdal import bounded_cache
+from tuner.geo.io.writing import Output, check_rasters, writing
+from tuner.geo.maps.palette import Swatch
+from tuner.geo.maps.sieving import sieved
+from tuner.geo.scene.source import Dates
+from tuner.models.registry import get_family
+from tuner.parallel.cluster import connected
+from tuner.parallel.workers import DEFAULT_MEMORY, Watch, Workers, unwatched
+from tuner.records.job import Result
+from tuner.result.folder import load
+from tuner.result.model import UNUSABLE
+
+logger = logging.getLogger(__name__)
+
+
+def _numbers(
+    parts: Iterator[tuple[Window, list[Array]]], others: Sequence[Draft]
+) -> Iterator[tuple[Window, Array]]:
+    """Each window's classes, numbered from 1. What else was computed goes to the other rasters."""
+    for window, (codes, *rest) in parts:
+        for draft, values in zip(others, rest, strict=True):
+            draft.write(values, window)
+        yield window, (codes[0] - UNUSABLE).astype(np.uint8)
+
+
+def _paint(
+    draft: Draft, palette: Sequence[Swatch], parts: Iterator[tuple[Window, Array]]
+) -> list[int]:
+    """Write the classes' codes, and count their pixels."""
+    codes = np.array([draft.nodata, *(entry.code for entry in palette)]).astype(draft.dtype)
+    counts = np.zeros(len(codes), np.int64)
+    for window, numbers in parts:
+        draft.write(codes[numbers], window)
+        counts += np.bincount(numbers.ravel(), minlength=len(codes))
+    return [int(count) for count in counts[1:]]
+
+
+@outages()
+def predict_map(
+    result: Result | str | Path,
+    image: Paths | None,
+    out: str | Path,
+    *,
+    use: str | None = None,
+    mask: Paths | None = None,
+    mask_values: Sequence[int] | str | None = None,
+    mask_bits: Sequence[int] | str | None = None,
+    nodata: float | None = None,
+    dates: Dates = None,
+    probabilities: str | Path | None = None,
+    novelty: str | Path | None = None,
+    min_unit: int | str | None = None,
+    force: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    watch: Watch = unwatched,
+) -> dict[Any, int]:
+    """Write the map of a scene, by default the job's own, and a PNG beside it.
+
+    `probabilities` and `novelty` name further rasters to write. `min_unit` is the smallest patch
+    to keep, in pixels or as in "0.5ha". `force` maps a scene that does not seem to fit the model.
+    Returns the pixels of each class.
+    """
+    result = result if isinstance(result, Result) else load(result)
+    model = result.model(use)
+    profile = model.profile
+    by_code = np.argsort([entry.code for entry in profile.palette])
+    names = [str(model.classes[place]) for place in by_code]
+    outputs = [Output(Path(out), ["class"], profile.palette)]
+    functions: list[PixelFunction] = [model.block_codes]
+    for path, bands, function in (
+        (probabilities, names, lambda x: model.block_probabilities(x)[:, by_code]),
+        (novelty, ["novelty"], model.block_novelty),
+    ):
+        if path:
+            outputs.append(Output(Path(path), bands))
+            functions.append(function)
+
+    with bounded_cache(), ExitStack() as stack:
+        cluster = stack.enter_context(connected(scheduler, DEFAULT_MEMORY))
+        # With a cluster, these threads read windows and wait for it.
+        pool = stack.enter_context(Workers(2 * cluster.count if cluster else workers))
+        scene, same = open_scene(
+            result.model_copy(update={"fitted": {result.best_name: model}}),  # it may be damaged
+            image,
+            mask,
+            dates,
+            force,
+            mask_values=mask_values,
+            mask_bits=mask_bits,
+            nodata=nodata,
+        )
+        check_rasters(outputs, chain(scene.paths, date_files(dates), job_files(result)))
+        smallest = scene.grid.pixels_within(str(min_unit)) if min_unit else 1
+        recipe = profile.recipe.for_layers(scene.layers, scene.name)
+        for note in scene.notes:
+            logger.warning(note)
+        get_family(model.family).load()
+        check_scene(model, recipe, scene, refuse=not (same or force))
+
+        depth = sum(len(output.bands) for output in outputs)
+        with writing(scene.grid, outputs) as (draft, *others):
+            found = stream_scene(scene, recipe, functions, depth, pool, watch, cluster=cluster)
+            parts = _numbers(found, others)
+            if smallest > 1:
+                parts = sieved(parts, scene.grid, smallest, draft)
+            if not any(counts := _paint(draft, profile.palette, parts)):
+                raise InputError(f"{scene.name} has no clear pixel with a value in every band.")
+    return dict(zip(model.classes, counts, strict=True))

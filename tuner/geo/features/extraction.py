@@ -1,0 +1,54 @@
+"""The features of chosen pixels. Only the windows that hold them are read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from rasterio.windows import Window
+
+from tuner._common.arrays import Floats, Ints
+from tuner.geo.features.recipe import Recipe
+from tuner.geo.scene.layers import Layer
+from tuner.geo.scene.stack import Scene
+from tuner.parallel.workers import Watch, Workers, watched
+
+
+def layer_means(layers: Sequence[Layer], bands: Floats) -> Floats:
+    """(pixel, layer) from (band, pixel), gaps aside."""
+    starts = np.cumsum([0, *(len(layer.bands) for layer in layers[:-1])])
+    sums = np.add.reduceat(np.nan_to_num(bands), starts)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(sums / np.add.reduceat(~np.isnan(bands), starts, dtype=np.int64)).T
+
+
+def _tiles(windows: list[Window], rows: Ints, cols: Ints) -> list[Ints]:
+    """The places of the pixels that each window holds, for those that hold any."""
+    tiles = rows // windows[0].height * len(windows) + cols // windows[0].width
+    order = np.argsort(tiles, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1)
+
+
+def extract(
+    scene: Scene, recipe: Recipe, positions: Ints, workers: Workers, watch: Watch
+) -> tuple[Floats, Floats]:
+    """(pixel, column), and (pixel, layer): the layer's mean, NaN if it was never observed."""
+    rows, cols = np.divmod(positions, scene.grid.width)
+    margin, side = recipe.margin, 2 * recipe.margin + 1
+
+    def read(members: Ints) -> tuple[Floats, Floats]:
+        top, left = int(rows[members].min()), int(cols[members].min())
+        r, c = rows[members] - top, cols[members] - left
+        window = Window(left, top, int(c.max()) + 1, int(r.max()) + 1)
+        stack = scene.read(window, margin)
+        means = layer_means(scene.layers, stack[:, r + margin, c + margin])
+        if len(members) * side**2 <= stack[0].size:  # few enough to work on their patches alone
+            return recipe(sliding_window_view(stack, (side, side), (1, 2))[:, r, c]), means
+        return recipe(stack[:, None])[r * window.width + c], means
+
+    tiles = _tiles(scene.windows(len(recipe.columns), margin, workers.count), rows, cols)
+    x = np.empty((len(positions), len(recipe.columns)))
+    means = np.empty((len(positions), len(scene.layers)))
+    parts = watched(workers.stream(read, tiles), len(tiles), "reading pixels", watch)
+    for part, members in zip(parts, tiles, strict=True):
+        x[members], means[members] = part
+    return x, means

@@ -1,0 +1,179 @@
+"""The groups of a scene's samples that no split divides, and what an accuracy then holds for."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.errors import InputError, listed
+from tuner.data.places import block_names
+from tuner.data.samples import Samples
+from tuner.geo.io.grid import Grid, is_located
+from tuner.geo.labels.pixels import Labels, Pixels
+from tuner.geo.scene.source import SceneSource
+from tuner.stats.labels import group_codes
+
+ENOUGH_UNITS = 5
+FEWEST_GROUPS = 3  # of a class: one to assess, one to validate and one to train
+BLOCKS_ACROSS, LEAST_BLOCK = 5, 4  # for cutting up a polygon; the latter in pixels
+DOMINANT, LARGE = 0.2, 0.05  # shares of the labelled pixels; the first is more than a fold holds
+FEW_TOUCH, MOST_TOUCH = 0.1, 0.5  # shares of the test pixels; the first is where polygons meet
+TIMES_MEDIAN = 5  # a large field's size, at the least, so that one among its equals stays whole
+
+
+@dataclass(frozen=True)
+class Part:
+    """Training or test samples, and where they came from."""
+
+    samples: Samples
+    pixels: Pixels
+    natural: Array  # each sample's group by polygon, whatever the split
+    labels: Labels
+    grid: Grid
+    means: Floats  # (sample, layer)
+
+    @property
+    def places(self) -> Floats:
+        """(sample, column and row)"""
+        rows, columns = np.divmod(self.pixels.positions, self.grid.width)
+        return np.column_stack([columns + 0.5, rows + 0.5])
+
+
+def blocks_of(part: Part, length: str, whole: bool) -> Array:
+    """Each sample's block. A group that is larger than one comes apart into its polygons first."""
+    places = part.places / part.grid.pixels_along(length)
+    groups: Ints = group_codes(part.natural, len(places))
+    if not whole:
+        by_group = pd.DataFrame(places).groupby(groups)
+        fits = (by_group.transform("max") - by_group.transform("min") <= 1).all(axis=1)
+        groups = np.where(fits, groups, len(places) + part.pixels.units)
+    return block_names(places, groups, whole)
+
+
+def _side(part: Part, chosen: Array) -> int:
+    """In pixels, of the blocks that would cut up the chosen samples' groups."""
+    places = pd.DataFrame(part.places[chosen]).groupby(part.natural[chosen])
+    across = float((places.max() - places.min() + 1).max(axis=1).median())
+    return math.ceil(across / BLOCKS_ACROSS)
+
+
+def _sizes(part: Part) -> pd.Series:
+    """The share of the labelled pixels that each sample stands for."""
+    weights = part.samples.weights
+    sizes = pd.Series(np.ones(len(part.natural)) if weights is None else weights)
+    return sizes / sizes.sum()
+
+
+def _is_large(sizes: pd.Series) -> pd.Series:
+    return sizes > max(LARGE, TIMES_MEDIAN * sizes.median())
+
+
+def _dominant(part: Part) -> list[str]:
+    """The large groups, if one is so large that no fold without it is like the final model."""
+    sizes = _sizes(part).groupby(part.natural).sum()
+    return list(sizes.index[_is_large(sizes)]) if sizes.max() > DOMINANT else []
+
+
+def _merged(part: Part) -> list[str]:
+    """The groups of touching polygons that leave most classes too few groups to validate on."""
+    samples = pd.DataFrame({"group": part.natural, "unit": part.pixels.units})
+    counts = samples.groupby(part.samples.labels).nunique()
+    if counts["group"].median() >= FEWEST_GROUPS:
+        return []
+    short = counts.index[(counts["group"] < FEWEST_GROUPS) & (counts["unit"] >= FEWEST_GROUPS)]
+    units = samples[np.isin(part.samples.labels, short)].groupby("group")["unit"].nunique()
+    return list(units.index[units > 1])
+
+
+def _by_blocks(part: Part, length: str, whole: bool) -> tuple[Array, str, int]:
+    """The blocks, a note on them, and how many groups they cut."""
+    blocks = blocks_of(part, length, whole)
+    cut = int((pd.Series(blocks).groupby(part.natural).nunique() > 1).sum())
+    ending = f", which cut {cut:,} {part.labels.noun}s that are larger." if cut else "."
+    return blocks, f"Split by {len(set(blocks)):,} blocks of {length}{ending}", cut
+
+
+def _cut(part: Part, names: list[str]) -> tuple[Array, list[str], str]:
+    """As `split`, with those groups in blocks. Polygons of an ordinary size stay whole."""
+    labels, units, sizes = part.samples.labels, part.pixels.units, _sizes(part)
+    if not (chosen := pd.Series(part.natural).isin(names).to_numpy()).any():
+        return part.natural, [], ""
+    side = max(LEAST_BLOCK, _side(part, chosen))
+    large = _is_large(sizes.groupby(units).sum())[units].to_numpy()
+    pieces = np.where(large, units.max() + 1 + np.arange(len(units)), units)
+    pieces = np.where(chosen, pieces, -1 - group_codes(part.natural, len(units)))
+    blocks = block_names(part.places / side, pieces, whole=True)
+    # A field is held out with the blocks around it. Alone, it would be judged by a model that
+    # learnt its very edges as another class. But no class may be left with too few groups by that.
+    sharing = np.where(pd.Series(blocks).isin(blocks[chosen]), blocks, part.natural)
+    few = pd.Series(sharing).groupby(labels).transform("nunique") < ENOUGH_UNITS
+    apart = ~chosen & few.groupby(part.natural).transform("any").to_numpy()
+    groups = np.where(apart, part.natural, sharing)
+    cut = pd.Series(groups).groupby(part.natural).transform("nunique").to_numpy() > 1
+    if not cut.any():
+        return part.natural, [], ""
+    share, classes = f"{sizes[cut].sum():.0%}", listed(pd.unique(labels[cut]).tolist())
+    note = (
+        f"The largest fields of {classes} hold {share} of the labelled pixels, too many to hold "
+        f"out whole. They are cut into {len(set(groups[cut])):,} blocks of {side}px."
+    )
+    caveat = (
+        f"For the {share} of the pixels that lie in fields which were cut into blocks, it holds "
+        "within those fields and not for new ones."
+    )
+    return groups, [note], caveat
+
+
+def split(part: Part, source: SceneSource) -> tuple[Array | None, list[str], str]:
+    """The training samples' groups, notes on them, and a caveat on the accuracy."""
+    noun, notes = part.labels.noun, []
+    counts = pd.Series(part.natural).groupby(part.samples.labels).nunique()
+    if scarce := [f"{str(label)!r} has {n}" for label, n in counts.items() if n < ENOUGH_UNITS]:
+        notes.append(
+            f"These classes need more {noun}s: {', '.join(scarce)}. Label at least {ENOUGH_UNITS} "
+            "of each, spread over the scene."
+        )
+    if source.split == "pixel":
+        caveat = "Neighbouring pixels were on both sides of the splits, which flatters it."
+        return None, notes, caveat
+    if source.blocks:
+        blocks, note, cut = _by_blocks(part, source.blocks, whole=bool(source.group))
+        caveat = f"The blocks cut {cut:,} {noun}s, so it holds within those and not for new ones."
+        return blocks, [*notes, note], caveat if cut else ""
+    merged = [] if source.group else _merged(part)
+    lone = counts.max() == 1 and not merged
+    if lone and (side := _side(part, np.ones(len(part.natural), bool))) >= LEAST_BLOCK:
+        blocks, note, _ = _by_blocks(part, f"{side}px", whole=False)
+        caveat = f"No class has a second {noun}, so it holds only within those labelled."
+        return blocks, [*notes, note], caveat
+    groups, more, caveat = _cut(part, [] if source.group else sorted({*merged, *_dominant(part)}))
+    return groups, notes + more, caveat
+
+
+def _touching(train: Part, test: Part, by_class: bool) -> float:
+    """The share of the test samples that lie next to a training sample."""
+    places = train.grid.to_pixels(test.grid.centres(test.pixels.positions), test.grid.crs)
+    labels = np.concatenate([train.samples.labels, test.samples.labels])
+    apart = 2 * pd.factorize(labels)[0] * by_class  # an axis on which no two classes touch
+    places = np.nan_to_num(places, nan=-2, posinf=-2, neginf=-2)  # those with no place there
+    points = np.column_stack([np.floor(np.vstack([train.places, places])), apart])
+    trained, tested = np.split(points, [len(train.samples)])
+    distances = KDTree(trained).query(tested, p=np.inf, distance_upper_bound=1.5)[0]
+    return float(np.isfinite(distances).mean())
+
+
+def check_interleaved(train: Part, test: Part, source: SceneSource) -> str:
+    """Refuse test pixels that were picked from among the training pixels. Returns a caveat."""
+    if source.test_image and not (is_located(train.grid.crs) and is_located(test.grid.crs)):
+        return ""
+    share = _touching(train, test, by_class=not source.broad)
+    finding = f"{share:.0%} of the pixels of {test.labels.path.name} touch a training pixel"
+    if share > MOST_TOUCH and source.split != "pixel":
+        raise InputError(
+            f"{finding}, which would flatter the accuracy. Keep each field in one set, or give "
+            "both as --labels and let tuner split them. --split pixel allows it all the same."
+        )
+    return f"{finding}, which flatters it." if share > FEW_TOUCH else ""

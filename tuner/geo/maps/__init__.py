@@ -1,0 +1,1 @@
+"""Maps of classes: their legends, pictures, samples and agreement."""

@@ -1,0 +1,130 @@
+"""A raster of class codes, with the names and colours that it brings."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from rasterio.windows import Window
+
+from tuner._common.arrays import Floats, Ints
+from tuner._common.errors import InputError, listed
+from tuner._common.limits import MOST_CLASSES
+from tuner.geo.io.grid import Grid
+from tuner.geo.io.raster import USUAL_FILLS, Raster
+
+NAME_TAG = "CLASS_"
+NO_CLASS = -1
+NO_DATA = ("nodata", "nodatavalue", "maskedpixels")  # at any code, without spaces or case
+BACKGROUND = "background"
+NO_LABEL = (  # only at code 0: elsewhere such a name may be a class of the map
+    *(BACKGROUND, "unclassified", "notclassified", "unlabelled", "unlabeled", "notlabelled"),
+    *("notlabeled", "nolabel", "noclass", "unassigned", "undefined", "none", "null", "fill"),
+)
+
+
+def _without_class(names: dict[int, str]) -> list[int]:
+    """The codes whose names say that they are no class."""
+    keys = {code: re.sub(r"[\W_]", "", name.casefold()) for code, name in names.items()}
+    codes = [code for code, key in keys.items() if key in NO_DATA]
+    # In a map of one thing, such as buildings, the background is the other class.
+    binary = keys.get(0) == BACKGROUND and len(keys) - len(codes) == 2
+    return codes + [0] * (keys.get(0) in NO_LABEL and not binary)
+
+
+class ClassMap:
+    def __init__(self, path: Path, grid: Grid | None = None, owner: Path | None = None) -> None:
+        """Read on `grid`, that of the file `owner`, if one is given."""
+        self.path, self._raster = path, Raster(path, USUAL_FILLS)
+        if self._raster.count != 1:
+            raise InputError(f"{path} has {self._raster.count} bands. A map of classes has one.")
+        if grid and owner:
+            self._raster.align(grid, owner)
+        self.grid = grid or self._raster.grid
+        tags, names = self._raster.tags, self._raster.category_names()
+        found = self._count()
+        # A map of tuner's own has these tags, and all that they name are classes.
+        own_map = any(f"{NAME_TAG}{code:.0f}" in tags for code in found.index)
+        present = dict.fromkeys(found.index.astype(np.int64), "")
+        self._blank = [] if own_map else _without_class(present | names)
+        found = found[~found.index.isin(self._blank)]
+        if found.empty:
+            raise InputError(f"{self.path} has nothing but nodata within {self.grid.extent}.")
+        self._codes, self.counts = found.index, found.to_numpy(np.int64)
+        self.codes: list[int] = self._codes.astype(np.int64).tolist()
+        names = {code: tags.get(f"{NAME_TAG}{code}", names.get(code, "")) for code in self.codes}
+        self.names = {code: name.strip() or str(code) for code, name in names.items()}
+        self.colours = {
+            code: "#" + bytes(self._raster.colours[code][:3]).hex()
+            for code in self.codes
+            if code in self._raster.colours
+        }
+
+    def overview(self, shape: tuple[int, int]) -> Floats:
+        """Its codes at so many rows and columns, with NaN where there is no class."""
+        codes = self._raster.overview(shape)
+        return np.where(np.isin(codes, self._blank), np.nan, codes)
+
+    def doubtful_share(self, code: int) -> float:
+        """The share of its pixels with that code, if nothing says that it is a class or nodata."""
+        if self._raster.declares_nodata or self.names.get(code) != str(code):
+            return 0.0
+        return float(self.counts[self.codes.index(code)] / self.counts.sum())
+
+    def fills_corners(self, code: int) -> bool:
+        width, last = self.grid.width, self.grid.width * self.grid.height - 1
+        corners = self.at(np.array([0, width - 1, last - width + 1, last]))
+        return bool((corners == self.codes.index(code)).all())
+
+    def check_zeros(self) -> list[str]:
+        """Refuse a map whose 0 looks like a background. Returns a note if it may be one."""
+        if not (share := self.doubtful_share(0)):
+            return []
+        finding = f"{self.path.name} declares no nodata"
+        if len(self.codes) > 2 and self.fills_corners(0):
+            raise InputError(
+                f"{finding}, and 0 fills its corners. If 0 is the background, say so with `rio "
+                f"edit-info --nodata 0 {self.path.name}`; if it is a class, give an unused value."
+            )
+        return [
+            f"{finding}, so 0 ({share:.0%} of it) counts as a class. If it is the "
+            "background, declare it as the file's nodata."
+        ]
+
+    def _count(self) -> pd.Series:
+        counts: pd.Series = pd.Series(dtype=np.int64)
+        for strip in self.grid.strips():
+            found = pd.Series(self._raster.read(strip).ravel()).value_counts()
+            counts = counts.add(found, fill_value=0)
+            if len(counts) > MOST_CLASSES + 1 or (counts.index.to_numpy() % 1 != 0).any():
+                raise InputError(
+                    f"{self.path} is not a map of classes: it holds {listed(counts.index, 3)}. "
+                    f"A map has whole numbers, and at most {MOST_CLASSES} different ones."
+                )
+        return counts.sort_index()
+
+    def read(self, window: Window) -> Ints:
+        """Each pixel's place in `codes`, or NO_CLASS."""
+        values = self._raster.read(window)[0]
+        return self._codes.get_indexer(pd.Index(values.ravel())).reshape(values.shape)
+
+    def areas(self) -> Floats:
+        """Of each of `codes`, in the grid's `area_unit`."""
+        if self.grid.has_equal_areas:
+            return self.counts * self.grid.areas(np.zeros(1, np.int64)) / self.grid.area_unit[1]
+        totals = np.zeros(len(self.codes))
+        for strip in self.grid.strips():
+            found = self.read(strip).ravel()
+            given = np.flatnonzero(found != NO_CLASS)
+            sizes = self.grid.areas(given + strip.row_off * strip.width)
+            totals += np.bincount(found[given], sizes, len(totals))
+        return totals / self.grid.area_unit[1]
+
+    def at(self, positions: Ints) -> Ints:
+        """As `read`, for single pixels."""
+        found = np.full(len(positions), NO_CLASS)
+        for strip in self.grid.strips():
+            local = positions - strip.row_off * self.grid.width
+            if (inside := (local >= 0) & (local < strip.height * strip.width)).any():
+                found[inside] = self.read(strip).ravel()[local[inside]]
+        return found

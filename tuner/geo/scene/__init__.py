@@ -1,0 +1,1 @@
+"""A scene: its files, bands, dates and masks."""

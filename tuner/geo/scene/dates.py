@@ -1,0 +1,81 @@
+"""The times of a series: ISO dates, or 1, 2, 3 … if its dates are not known."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tuner._common.arrays import Ints
+from tuner._common.errors import InputError
+from tuner._common.files import existing, expand
+from tuner.data.table import TABLES, read_text
+
+DATE = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)([-_./]?)(0[1-9]|1[0-2])\2(0[1-9]|[12]\d|3[01])"
+    r"(?:[T ](\d\d):?(\d\d):?(\d\d)Z?)?(?!\d)"
+)
+
+
+def find_time(text: str) -> str | None:
+    """The first date in a name, with its time of day if it has one."""
+    if not (match := DATE.search(text)):
+        return None
+    year, _, month, day, *clock = match.groups()
+    try:
+        found = date(int(year), int(month), int(day)).isoformat()
+    except ValueError:
+        return None
+    return found + (f"T{':'.join(clock)}" if clock[0] else "")
+
+
+def are_files(dates: object) -> bool:
+    """Whether `dates` names files, and is not a list of the dates themselves."""
+    if not isinstance(dates, list | tuple):
+        return isinstance(dates, str | Path)
+    return all(
+        isinstance(item, Path)
+        or (isinstance(item, str) and (item.lower().endswith(TABLES) or Path(item).is_absolute()))
+        for item in dates
+    )
+
+
+def _times(lines: Iterable[str], where: str) -> list[str]:
+    times: list[str] = []
+    for number, line in enumerate(lines, start=1):
+        if time := find_time(line):
+            times.append(time)
+        elif re.search(r"\d[-./]\d|\d{5}", line) or (times and line.strip(' \t,;"')):  # no heading
+            raise InputError(f"{where} {number}: {line!r} is not a date. Write it as 2021-06-30.")
+    return times
+
+
+def read_dates(given: str | Path | Sequence[Any]) -> list[str]:
+    """Dates from a list, or from text files with one on each line."""
+    files = expand(given) if are_files(given) else []
+    times = [] if isinstance(given, Path) or files else _times(map(str, given), "dates, item")
+    for file in files:
+        times += _times(read_text(existing(file)[0]).splitlines(), f"{file}, line")
+    if len(times) < 2:
+        source = files[0] if files else "dates"
+        raise InputError(
+            f"{source}: a series needs two dates, and {len(times)} could be read. Write each as "
+            "2021-06-30."
+        )
+    return times
+
+
+def numbered(count: int) -> list[str]:
+    return [str(number) for number in range(1, count + 1)]
+
+
+def has_calendar(times: Sequence[str]) -> bool:
+    return not times[0].isdigit()
+
+
+def day_numbers(times: Sequence[str]) -> Ints:
+    if not has_calendar(times):
+        return np.array(times).astype(np.int64)
+    return np.array([time[:10] for time in times], "datetime64[D]").astype(np.int64)

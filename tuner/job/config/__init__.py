@@ -1,0 +1,1 @@
+"""A job's keys, and reading them from a file, a mapping or options."""

@@ -1,0 +1,159 @@
+"""The one schema behind the job file, the command's options and the Python API."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from tuner._common.errors import InputError, unknown
+from tuner._common.limits import LARGEST_BUDGET
+from tuner._common.validation import split_commas, validated
+from tuner.data.source import TableSource
+from tuner.geo.scene.source import SceneSource
+from tuner.job.config.feature_groups import written_groups
+from tuner.job.config.space import space_parts
+from tuner.models.registry import get_family
+from tuner.parallel.workers import DEFAULT_MEMORY, parse_size
+from tuner.search.parameters import NUMBER, typed_number
+from tuner.search.registry import checked_options
+from tuner.stats.accuracy import METRICS
+
+USUAL_FOLDS, LEAVE_ONE_OUT = 5, "loo"
+SECONDS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "days": 86400}
+METRIC_ALIASES = {"macro_f1": "f1_macro", "f1": "f1_macro", "overall_accuracy": "accuracy"}
+# Where and how a job runs. These change no result, so job.yaml leaves them out.
+CIRCUMSTANCES = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
+
+Whole = Annotated[int, BeforeValidator(typed_number)]
+
+
+def _word(written: object) -> str:
+    return re.sub(r"[ -]", "_", str(written).casefold())
+
+
+def _seconds(written: Any) -> Any:
+    if not isinstance(written, str):
+        return written
+    found = re.fullmatch(rf"({NUMBER}) ?([a-z]*)", written.strip().lower())
+    units = [size for name, size in SECONDS.items() if found and name.startswith(found[2])]
+    if not found or not units:
+        raise InputError(f"timeout: {written!r} is not a time. Write it as 90s, 10m or 2h.")
+    return float(found[1]) * units[0]
+
+
+def strategy_options(written: Any) -> dict[str, Any]:
+    """Names, a mapping of names to options, or a list of both, as one mapping."""
+    options: dict[str, Any] = {}
+    written = split_commas(written)
+    for item in written if isinstance(written, list | tuple) else [written]:
+        options |= item if isinstance(item, Mapping) else {str(item): None}
+    for name, own in options.items():
+        if not isinstance(own, Mapping | None):
+            raise InputError(f"strategies.{name}: {own!r} is not a mapping of options to values.")
+    return {name: dict(own or {}) for name, own in options.items()}
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    name: str = Field("job", min_length=1, max_length=200)
+    data: TableSource | SceneSource | None = None  # None if the samples come from arrays
+    model: str = "svm"  # or several, with commas
+    space: list[dict[str, Any]] = Field([{}], min_length=1)
+    feature_groups: Annotated[dict[str, list[str]], BeforeValidator(written_groups)] = {}
+    strategies: dict[str, dict[str, Any]] = Field(
+        "grid,ga,pso,optuna", min_length=1, validate_default=True
+    )
+    budget: Whole | None = Field(None, ge=1, le=LARGEST_BUDGET)
+    metric: str = "accuracy"
+    folds: int | Literal["loo"] = USUAL_FOLDS
+    seed: Whole = Field(0, ge=0, lt=2**32)
+    repeats: Whole = Field(1, ge=1, le=100)
+    timeout: Annotated[float | None, BeforeValidator(_seconds)] = Field(None, gt=0, le=10**8)
+
+    out: Path | None = None
+    workers: Whole | None = Field(None, ge=1, le=1024)
+    memory: Annotated[int, BeforeValidator(lambda size: parse_size(size))] = DEFAULT_MEMORY
+    scheduler: str | None = None
+    tracking: bool = True
+    tracking_uri: str | None = None
+    experiment: str | None = None
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _data(cls, written: Any) -> Any:
+        if not isinstance(written, Mapping):
+            raise InputError(f"data: {written!r} is not a mapping such as {{train: train.csv}}.")
+        if not written.keys() & {"image", "labels"}:
+            return validated(TableSource, written, "data.")
+        if "train" in written:
+            raise InputError("Give either a table, or an image with its labels, but not both.")
+        scene = validated(SceneSource, written, "data.")
+        if scene.split == "pixel" and (scene.blocks or scene.group):
+            raise InputError(
+                "A split by pixel has no blocks or groups. Leave out one or the other."
+            )
+        return scene
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _model(cls, written: Any) -> str:
+        written = split_commas(written)
+        items = written if written and isinstance(written, list | tuple) else [written]
+        names = dict.fromkeys(map(_word, items))
+        for name in names:
+            get_family(name)
+        return ",".join(names)
+
+    @field_validator("folds", mode="before")
+    @classmethod
+    def _folds(cls, written: Any) -> Any:
+        if _word(written) in (LEAVE_ONE_OUT, "leave_one_out"):
+            return LEAVE_ONE_OUT
+        if (count := typed_number(written)) not in range(2, 101):
+            raise InputError(f"folds: {written!r} is not a whole number from 2 to 100, or loo.")
+        return int(count)
+
+    @field_validator("space", mode="before")
+    @classmethod
+    def _space(cls, written: Any) -> Any:
+        return space_parts(written) if isinstance(written, Mapping) else written
+
+    @field_validator("strategies", mode="before")
+    @classmethod
+    def _strategies(cls, written: Any) -> dict[str, Any]:
+        return {name: checked_options(name, own) for name, own in strategy_options(written).items()}
+
+    @field_validator("metric")
+    @classmethod
+    def _metric(cls, written: str) -> str:
+        name = _word(written)
+        name = METRIC_ALIASES.get(name, name)
+        if name not in METRICS:
+            raise unknown("metric", written, METRICS)
+        return name
+
+    @property
+    def source(self) -> TableSource | SceneSource:
+        if self.data is None:
+            raise InputError("The job has no data. Add `data: {train: train.csv}`.")
+        return self.data
+
+    @property
+    def families(self) -> list[str]:
+        return self.model.split(",")
+
+    @property
+    def fold_count(self) -> int:
+        """Leave-one-out has folds too, for calibrating."""
+        return self.folds if isinstance(self.folds, int) else USUAL_FOLDS
+
+    def to_yaml(self) -> str:
+        return job_yaml(self.model_dump(mode="json", exclude=CIRCUMSTANCES))
+
+
+def job_yaml(content: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)

@@ -1,0 +1,292 @@
+"""The threads that do the work, with their share of memory and a way to stop them at once."""
+
+import itertools
+import math
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Protocol, Self, TypeVar
+from weakref import WeakSet
+
+import numpy as np
+from joblib import cpu_count
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from tuner._common.arrays import Array
+from tuner._common.errors import InputError
+
+DEFAULT_MEMORY, LEAST_MEMORY = 2 * 10**9, 10**6
+SURE_MEMORY = 2**24  # too little for a buffer to be worth asking the system what is free
+SPARE_MEMORY = 2**28  # left to libraries, several of which abort when an allocation fails
+THREAD_MEMORY = 2**27  # a thread's stack, its malloc arena and the least that a solve needs
+# The files of a control group's limit and use, and its key for page cache that can be dropped.
+CGROUP_V1 = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_(?:in)?active_file"
+CGROUP_V2 = "memory.max", "memory.current", "(?:in)?active_file"
+ALIGNMENT = 64
+THREAD_NAME = "tuner-worker"
+SECONDS_TO_STOP = 0.5  # after an error. A call into LAPACK or scikit-learn cannot be stopped
+FEW_ROWS, MOST_ROWS = 256, 16_384  # too few to be worth threads; as many as stay in cache
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+# Called with the title of a long step, the work that is done, and the whole of it.
+Watch = Callable[[str, float, int], None]
+
+_local = threading.local()
+_open_pools: dict[object, int] = {}  # and their threads
+_adopted: "WeakSet[Worker]" = WeakSet()  # those of all living threads, in a pool or not
+
+
+def unwatched(title: str, done: float, total: int) -> None:
+    pass
+
+
+def watched(items: Iterable[T], total: int, title: str, watch: Watch) -> Iterator[T]:
+    watch(title, 0, total)
+    for done, item in enumerate(items, start=1):
+        yield item
+        watch(title, done, total)
+
+
+def _numbers(path: Path, key: str) -> list[int]:
+    """Those that follow `key` at the start of a line. None for "unlimited", or without the file."""
+    try:
+        return [int(found) for found in re.findall(rf"(?m)^{key}:?\s*(\d+)", path.read_text())]
+    except OSError:
+        return []
+
+
+def _cgroup_rooms(root: Path) -> Iterator[int]:
+    """What each control group that holds this process has left."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            if controller in ("", "memory"):
+                most, used, cached = CGROUP_V1 if controller else CGROUP_V2
+                for level in (inner := Path(group.lstrip("/"))), *inner.parents:
+                    folder = root / "sys/fs/cgroup" / controller / level
+                    for limit in _numbers(folder / most, ""):
+                        spare = sum(_numbers(folder / "memory.stat", cached))
+                        yield limit - sum(_numbers(folder / used, "")) + spare
+
+
+def free_memory(root: Path = Path("/")) -> float:
+    """The bytes that this process may still take, as far as Linux tells. Infinite elsewhere."""
+    rooms = [1024 * free for free in _numbers(root / "proc/meminfo", "MemAvailable")]
+    for name, used in ("Max address space", "VmSize"), ("Max data size", "VmData"):
+        for limit in _numbers(root / "proc/self/limits", name):
+            rooms.append(limit - 1024 * sum(_numbers(root / "proc/self/status", used)))
+    return min([*rooms, *_cgroup_rooms(root)], default=math.inf)
+
+
+def affordable(memory: int, sharers: int = 1) -> int:
+    """`memory`, or less if each of `sharers` cannot have so much."""
+    return int(max(LEAST_MEMORY, min(memory, (0.75 * free_memory() - SPARE_MEMORY) / sharers)))
+
+
+class _Buffer:
+    """Aligned bytes that are reused, since touching new pages costs as much as filling them."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._memory: Array = np.empty(ALIGNMENT, np.uint8)
+
+    def take(self, size: int) -> Array:
+        if size > self.size:
+            # The old bytes go first, and no size is recorded that an allocation has not given.
+            self.size, self._memory = 0, np.empty(ALIGNMENT, np.uint8)
+            larger = size + size // 32  # the next fold may be a little larger
+            self.size, self._memory = larger, np.empty(larger + ALIGNMENT, np.uint8)
+        start = -self._memory.ctypes.data % ALIGNMENT
+        return self._memory[start : start + size // ALIGNMENT * ALIGNMENT]
+
+
+class Worker:
+    """What compiled code needs from the thread that it runs on: memory, and when to stop."""
+
+    def __init__(self, memory: int = DEFAULT_MEMORY, stop: Array | None = None) -> None:
+        self.stop = np.zeros(1, np.uint8) if stop is None else stop
+        self.topic: Any = None  # of its last task
+        self._memory = memory
+        self._scratch, self._lasting = _Buffer(), _Buffer()
+        self._owner: object = None
+        self._held: Any = None
+
+    @cached_property
+    def _affordable(self) -> int:
+        """Asked once, as this thread's own buffers would count against it later."""
+        return affordable(self._memory, max(1, len(_adopted), sum(_open_pools.copy().values())))
+
+    def _share(self, wanted: int) -> int:
+        """The budget is the whole process's, so it is divided among the threads of all pools."""
+        share = self._memory // max(1, sum(_open_pools.copy().values()))
+        if max(wanted, self._scratch.size, self._lasting.size) > SURE_MEMORY:
+            share = min(share, self._affordable)
+        return share * 31 // 32
+
+    def scratch(self, least: int, wanted: int) -> Array:
+        """Bytes for one task: as many as wanted, within this thread's share."""
+        share = self._share(wanted)
+        size = max(least, min(wanted, share))
+        if self._scratch.size > 1.1 * max(size, share):
+            self._scratch = _Buffer()
+        if max(size, self._scratch.size) + self._lasting.size > 1.1 * share:
+            self._lasting, self._owner, self._held = _Buffer(), None, None
+        return self._scratch.take(size)
+
+    def lasting(
+        self, owner: object, least: int, wanted: int, new_index: Callable[[], T]
+    ) -> tuple[Array, T]:
+        """What `scratch` leaves of the share, and an index to it. Both last while `owner` does."""
+        if owner is not self._owner:
+            size = max(least, min(wanted, self._share(wanted) - self._scratch.size))
+            self._owner = self._held = None
+            self._owner, self._held = owner, (self._lasting.take(size), new_index())
+        held: tuple[Array, T] = self._held
+        return held
+
+    def check(self) -> None:
+        if self.stop[0]:
+            raise CancelledError
+
+
+@cache
+def _cores() -> int:
+    """Those that this process may use, under a container's limit too, and has memory for."""
+    return int(max(1, min(cpu_count(), (free_memory() - SPARE_MEMORY) / THREAD_MEMORY)))
+
+
+def any_running() -> bool:
+    return any(thread.name.startswith(THREAD_NAME) for thread in threading.enumerate())
+
+
+def thread_count(wanted: int | None) -> int:
+    return wanted or _cores()
+
+
+def current_worker() -> Worker:
+    """This thread's worker, or a passing one on a thread outside any pool."""
+    return getattr(_local, "worker", None) or Worker()
+
+
+def adopt_thread(memory: int, stop: Array | None = None) -> None:
+    """Give this thread a worker that lasts from task to task, unless it has one."""
+    if not hasattr(_local, "worker"):
+        _local.worker = Worker(memory, stop)
+        _adopted.add(_local.worker)
+
+
+class Runner(Protocol):
+    """Where work units run: on this machine's threads, or on a cluster's."""
+
+    @property
+    def count(self) -> int: ...
+
+    def share(self, value: T) -> T:
+        """What stands for a large value among the arguments of tasks."""
+
+    def submit_all(self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
+        """Run (topic, task) pairs, after those of earlier calls."""
+
+    def abandon(self, futures: Sequence[Future[Any]]) -> None:
+        """Give up these, which are all that are unfinished."""
+
+
+class Workers(ThreadPoolExecutor):
+    """A thread pool to use in a `with` block. An exception there stops all work at once."""
+
+    def __init__(self, count: int | None = None, memory: int = DEFAULT_MEMORY) -> None:
+        self.count = thread_count(count)
+        self._stop = stop = np.zeros(1, np.uint8)
+        # By the number of the call that brought them, and by topic.
+        self._waiting: dict[tuple[int, Hashable], deque[tuple[Future[Any], partial[Any]]]] = {}
+        self._choosing, self._calls = threading.Lock(), itertools.count()
+        super().__init__(self.count, THREAD_NAME, adopt_thread, (memory, stop))
+
+    def share(self, value: T) -> T:
+        return value
+
+    def submit_all(self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
+        """A thread keeps to one topic, for what it remembers."""
+        futures: list[Future[T]] = []
+        with self._choosing:
+            call = next(self._calls)
+            for topic, task in tasks:
+                futures.append(Future())
+                self._waiting.setdefault((call, topic), deque()).append((futures[-1], task))
+        for _ in futures:
+            self.submit(self._run_next)
+        return futures
+
+    def abandon(self, futures: Sequence[Future[Any]]) -> None:
+        self._stop[0] = 1
+        wait(futures)
+        self._stop[0] = 0
+
+    def stream(self, function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+        """As `map`, but only a little ahead of the reader, so that results do not pile up."""
+        ahead: deque[Future[T]] = deque()
+        for item in items:
+            ahead.append(self.submit(function, item))
+            if len(ahead) > self.count:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+    def _run_next(self) -> None:
+        worker, waiting = current_worker(), self._waiting
+        with self._choosing:
+            if worker.topic not in waiting:
+                worker.topic = max(waiting, key=lambda topic: (-topic[0], len(waiting[topic])))
+            future, task = waiting[worker.topic].popleft()
+            if not waiting[worker.topic]:
+                del waiting[worker.topic]
+        try:
+            future.set_result(task())
+        except BaseException as error:
+            future.set_exception(error)
+
+    def __enter__(self) -> Self:
+        _open_pools[self] = self.count
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._stop[0] = kind is not None
+        del _open_pools[self]
+        self.shutdown(wait=kind is None, cancel_futures=True)
+        deadline = time.monotonic() + SECONDS_TO_STOP
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+
+def map_rows(function: Callable[[Array], Array], x: Array, count: int | None = None) -> Array:
+    """Apply `function` to blocks of rows on `count` threads, and join the results."""
+    if len(x) <= FEW_ROWS:
+        return function(x)
+    with Workers(count) as workers:
+        blocks = max(workers.count, len(x) // MOST_ROWS)
+        return np.concatenate(list(workers.map(function, np.array_split(x, blocks))))
+
+
+def parse_size(size: int | str, key: str = "memory") -> int:
+    """Bytes from a number, or from text such as "2GB" or "512MiB"."""
+    try:
+        parsed = int(size if isinstance(size, int) else TypeAdapter(ByteSize).validate_python(size))
+    except ValidationError:
+        parsed = 0
+    if parsed < LEAST_MEMORY:
+        raise InputError(f"{key}: {size!r} is not a size of 1MB or more. Write it as 2GB or 500MB.")
+    return parsed

@@ -1,0 +1,1 @@
+"""What jobs and comparisons find, as plain records."""

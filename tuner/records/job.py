@@ -1,0 +1,162 @@
+"""The result of a job. Its fields, less the excluded ones, are the content of result.json."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+
+from tuner._common.arrays import Array
+from tuner._common.errors import unknown
+from tuner.evaluation.splits import Design
+from tuner.geo.maps.picture import Picture
+from tuner.result.model import Model
+from tuner.search.parameters import Setting
+from tuner.search.registry import BASELINE
+from tuner.search.trial import Trial
+from tuner.stats.accuracy import Assessment
+from tuner.stats.mcnemar import Comparison
+
+FORMAT = 2
+WEIGHT = "sample_weight"  # the last column of the predictions, if they have weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(Trial):
+    """A line of trials.jsonl."""
+
+    strategy: str
+    name: str  # of the finalist that its search gives
+    family: str
+    repeat: int = 0
+    outer_fold: int | None = None
+    batch: int  # within its search
+    batch_size: int
+    elapsed: float  # seconds from the start of its search to the end of its batch
+
+    @classmethod
+    def of(cls, trial: Trial, **place: Any) -> "Entry":
+        return cls(**vars(trial), **place)
+
+    @property
+    def search(self) -> str:
+        return search_key(self.name, self.repeat)
+
+
+def search_key(name: str, repeat: int) -> str:
+    return f"{name}.{repeat + 1}" if repeat else name
+
+
+class Deviation(BaseModel):
+    """Percentage deviation from the default model. None where the default's figure is zero."""
+
+    overall_accuracy: float | None
+    kappa: float | None
+    f1_macro: float | None
+    f1: dict[str, float | None]
+
+
+class Finalist(BaseModel):
+    """The best setting of one search."""
+
+    name: str
+    family: str
+    strategy: str
+    params: Setting
+    features_off: list[str]  # by the search over feature groups
+    vectors: int | None  # of the saved model, if it is a kernel model
+    cv_score: float
+    trials: int
+    seconds: float
+    test: Assessment
+    deviation: Deviation
+
+
+class Spread(BaseModel):
+    """What one strategy found with each of several seeds."""
+
+    seeds: list[int] = []
+    cv_scores: list[float] = []
+    accuracies: list[float] = []
+    seconds: list[float] = []
+    p_holm: float | None = None  # of its CV scores against those with the best mean, if another's
+
+
+class Tracked(BaseModel):
+    tracking_uri: str
+    experiment_id: str
+    run_id: str
+    model_uri: str
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    format: int = FORMAT
+    name: str
+    verdict: str
+    best_name: str = Field(alias="best")
+    leaders: dict[str, str]  # each family's best model
+    metric: str
+    tested_metric: str = "accuracy"  # by `comparisons`
+    weighted: bool = False  # whether each sample counts for the labels that it was drawn from
+    assessment: Design
+    estimates: str  # what the accuracy figures are estimates of
+    n_train: int
+    n_test: int
+    classes: list[str]
+    unassessed: list[str]
+    features: list[str]
+    models: dict[str, Finalist]
+    comparisons: list[Comparison]
+    repeats: dict[str, Spread]  # empty unless the job has them
+    methods: str  # a paragraph for a paper
+    left_out: list[str]  # those of the notes that are on the data
+    notes: list[str]
+    digest: str  # of the samples
+    versions: dict[str, str]
+    mlflow: Tracked | None = None
+
+    picture: Picture | None = Field(default=None, exclude=True)  # of the map
+    folder: Path | None = Field(None, exclude=True)
+    trials: SkipValidation[list[Entry]] = Field(exclude=True)
+    predictions: pd.DataFrame = Field(exclude=True)
+    fitted: SkipValidation[Mapping[str, Model]] = Field(exclude=True)
+
+    @property
+    def best(self) -> Finalist:
+        """The model with the best cross-validation score."""
+        return self.models[self.best_name]
+
+    def model(self, use: str | None = None) -> Model:
+        """The best model, or the one that `use` names, or the best of the family that it names."""
+        if use == f"{self.models[BASELINE].family}.{BASELINE}":
+            use = BASELINE
+        if use is None or use in self.fitted:
+            return self.fitted[use or self.best_name]
+        if use not in self.leaders:
+            raise unknown("model", use, self.fitted)
+        return self.fitted[self.leaders[use]]
+
+    def predict(self, X: Any, use: str | None = None) -> Array:
+        """Labels for an array or a data frame. A row that lacks a value gets None."""
+        return self.model(use).predict(X)
+
+    def predict_proba(self, X: Any, use: str | None = None) -> Array:
+        """(row, class): calibrated probabilities, in the order of `classes`."""
+        return self.model(use).probabilities(X)
+
+    def to_json(self) -> str:
+        return self.model_dump_json(by_alias=True, indent=1) + "\n"
+
+    def _repr_html_(self) -> str:
+        from tuner.report.page import notebook_html
+
+        return notebook_html(self)
+
+    def __repr__(self) -> str:
+        return f"<Result {self.name!r}: {self.verdict}>"
+
+    __str__ = __repr__

@@ -1,0 +1,130 @@
+"""The values that a hyperparameter may take: a tuple of choices, or a range."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tuner._common.arrays import Floats, Ints
+from tuner._common.errors import InputError, unknown
+
+Setting = dict[str, Any]
+DIGITS = 12  # kept of a decoded number, so that 2^-3 comes out as 0.125
+LARGEST = 1e300
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+
+
+def typed_number(value: Any) -> Any:
+    """Text such as 1e-3, 2^-7 or 2**-7 as a number. Anything else is returned as it is."""
+    if not isinstance(value, str):
+        return value
+    found = re.fullmatch(rf"({NUMBER})(?:(?:\^|\*\*)\(?({NUMBER})\)?)?", value.replace(" ", ""))
+    if found is None:
+        return value
+    try:
+        return math.pow(float(found[1]), float(found[2] or 1))
+    except (OverflowError, ValueError):
+        return value
+
+
+@dataclass(frozen=True)
+class Range:
+    """All numbers from `low` to `high`, spread evenly on a linear or logarithmic scale."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    def at(self, share: float) -> float:
+        """The value at `share` of the way through the range."""
+        if not 0 < share < 1:
+            return self.high if share >= 1 else self.low
+        if self.log:
+            value = 2 ** ((1 - share) * math.log2(self.low) + share * math.log2(self.high))
+        else:
+            value = (1 - share) * self.low + share * self.high
+        return min(max(float(f"{value:.{DIGITS}g}"), self.low), self.high)
+
+    def share(self, value: float) -> float:
+        scale = math.log if self.log else float
+        return (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
+
+    def __contains__(self, value: object) -> bool:
+        if not isinstance(value, int | float):
+            return False
+        ends = self.low, self.high
+        return self.low <= value <= self.high or any(math.isclose(value, end) for end in ends)
+
+
+class WholeRange(Range):
+    """The whole numbers of a range."""
+
+    def at(self, share: float) -> float:
+        return round(super().at(share))
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, int) and super().__contains__(value)
+
+
+Values = tuple[Any, ...] | Range
+Branch = Mapping[str, Values]  # parameters that go together, such as those of one kernel
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return format(value, ".4g" if isinstance(value, float) else "")
+
+
+def setting_text(setting: Setting) -> str:
+    return " ".join(
+        str(value) if name == "kernel" else f"{name}={value_text(value)}"
+        for name, value in setting.items()
+        if value is not None
+    )
+
+
+def octaves(low: int, high: int, per: int = 1) -> Range:
+    return Range(2.0**low / per, 2.0**high / per, log=True)
+
+
+def finite(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < LARGEST:
+        raise InputError(f"space.{name}: {value!r} is not a number. Write it as 0.5, 1e-3 or 2^-7.")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if finite(name, value) <= 0:
+        raise InputError(f"space.{name}: {value:g} is not positive. For 2^{value:g}, write that.")
+    return float(value)
+
+
+def whole(name: str, value: Any, most: int, least: int = 1) -> int:
+    if not (finite(name, value).is_integer() and least <= value <= most):
+        raise InputError(f"space.{name}: {value:g} is not a whole number from {least} to {most:,}.")
+    return int(value)
+
+
+def class_weight(value: Any) -> str | None:
+    if value not in (None, "none", "None", "balanced"):
+        raise unknown("class_weight", value, ["none", "balanced"])
+    return "balanced" if value == "balanced" else None
+
+
+def class_weights(weighting: str | None, codes: Ints) -> Floats:
+    sizes = np.bincount(codes)
+    return len(codes) / (len(sizes) * sizes) if weighting == "balanced" else np.ones(len(sizes))
+
+
+def checked(values: Values, check: Callable[[Any], Any]) -> Values:
+    """The values as `check` returns them. A range whose ends it makes whole is whole."""
+    if not isinstance(values, Range):
+        return tuple(dict.fromkeys(map(check, values)))
+    low, high = check(values.low), check(values.high)
+    if low == high:
+        return (low,)
+    return (WholeRange if isinstance(low, int) else Range)(low, high, values.log)
