@@ -14,7 +14,7 @@ import tuner
 from benchmarks.page import Ratio, check, seconds
 from benchmarks.peers import CORES, timed
 from benchmarks.workloads import TITLES, held_out_table, load
-from tuner.models.registry import get_family
+from tuner.models.family import get_family
 from tuner.parallel.workers import Workers
 
 CS, GAMMAS = 2.0 ** np.arange(-3, 8, 2), 2.0 ** np.arange(-11, 4, 2)

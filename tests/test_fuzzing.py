@@ -24,8 +24,9 @@ from tuner.geo.scene.dates import day_numbers, read_dates
 from tuner.geo.scene.layers import Layer
 from tuner.job.config.reading import DATA_KEYS, read_job
 from tuner.job.config.schema import Job
-from tuner.job.plan import make_plan
-from tuner.models.registry import FAMILIES
+from tuner.job.data import checked_data
+from tuner.job.pipeline import prepare
+from tuner.models.family import FAMILIES, get_family
 
 fuzzed = settings(max_examples=250, suppress_health_check=list(HealthCheck))
 LEGEND = "map,code,class,colour\nold,{code},forest,#{colour}\nold,0,,\nnew,1,water,steelblue\n"
@@ -45,7 +46,7 @@ MARKS = [
     "1e999",
 ]
 MARKS += ["class", "code", "2021-13-45", "!!int ", "!!set ", "!!timestamp ", "<<: ", "9" * 400]
-PARAMETERS = sorted({name for family in FAMILIES.values() for name in family.parameters})
+PARAMETERS = sorted({name for family in FAMILIES for name in get_family(family).parameters})
 STEP_KEYS = sorted({key for step in KINDS.values() for key in step.model_fields})
 WORDS = [
     *FAMILIES,
@@ -97,7 +98,8 @@ def saved(content, name="file.csv"):
 
 
 def plan(job):
-    return make_plan(job.model_copy(update={"data": None}), from_arrays(*blobs((6, 6))), None)
+    job = job.model_copy(update={"data": None})
+    return prepare(job, checked_data(job, from_arrays(*blobs((6, 6))))).plan
 
 
 def ends(space, name):

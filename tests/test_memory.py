@@ -9,7 +9,8 @@ import pytest
 import tuner
 from tests.helpers import TUNER, cli, essence, frame, python, run, save
 from tuner.job import pipeline
-from tuner.parallel.workers import Worker, free_memory
+from tuner.parallel.memory import free_memory
+from tuner.parallel.workers import Worker
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces these limits")
 
@@ -102,7 +103,7 @@ print(np.array_equal(tuner.SVC(n_jobs=2).fit(x, y).dual_coef_, expected))
 def test_a_job_that_runs_out_of_memory_is_an_outage_and_goes_on(monkeypatch):
     run(save(frame()), out="whole")
     with monkeypatch.context() as patch, pytest.raises(tuner.Outage, match="not enough memory"):
-        patch.setattr(pipeline, "complete", lambda *_: np.empty(2**60, np.uint8))
+        patch.setattr(pipeline, "calibrate", lambda *_: np.empty(2**60, np.uint8))
         run("train.csv", out="out")
     tuner.resume("out")
     assert essence("out") == essence("whole")

@@ -6,12 +6,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tests.helpers import blobs
-from tuner.evaluation.evaluator import Evaluator
-from tuner.evaluation.judges import Judges
-from tuner.evaluation.splits import make_folds
+from tuner.evaluation.crossvalidation import CrossValidation
+from tuner.evaluation.folds import ModelFolds, Subset
 from tuner.evaluation.training import Learner
-from tuner.models.registry import get_family
+from tuner.models.family import get_family
 from tuner.parallel.workers import Workers
+from tuner.preprocessing.builtin import Standardise
+from tuner.tasks.classification import Classification
+from tuner.tasks.splits import make_folds
 
 REFERENCES = {
     "accuracy": metrics.accuracy_score,
@@ -27,8 +29,9 @@ def test_scores_pool_the_predictions_of_models_scaled_inside_each_fold(metric):
     x[0] = 500  # scaling on all samples would squash the others in this one's fold too
     folds, setting = make_folds(y, range(len(y)), 5, 0), {"kernel": "rbf", "C": 4.0, "gamma": 0.5}
     with Workers() as workers:
-        judges = Judges(Learner(get_family("svm")), np.arange(len(y)), y, folds)
-        ((trial,),) = Evaluator(judges, x, metric, workers).evaluate([[setting]])
+        learner, rows = Learner(get_family("svm"), {"scale": Standardise()}), np.arange(len(y))
+        held = ModelFolds(learner, Classification(), metric, Subset(rows, y, None, rows, folds))
+        ((trial,),) = CrossValidation(held, x, workers).evaluate([[setting]])
     pooled = cross_val_predict(make_pipeline(StandardScaler(), svm.SVC(**setting)), x, y, cv=folds)
     score = REFERENCES[metric]
     assert trial.score == pytest.approx(score(y, pooled))

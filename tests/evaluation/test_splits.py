@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import StratifiedKFold
 
 from tuner import InputError
-from tuner.evaluation.splits import make_folds, outer_folds
+from tuner.tasks.splits import make_folds, outer_folds
 
 
 def test_plain_folds_are_scikit_learns():

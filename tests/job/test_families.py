@@ -10,10 +10,11 @@ from scipy.stats import mannwhitneyu
 import tuner
 from tests.helpers import ROOT, blobs, cli, frame, outcomes, run, save, tune
 from tests.scenes import bands, job, raster, read, truth
-from tuner.job.api import plan_from_files
 from tuner.job.config.reading import read_job
-from tuner.models.registry import FAMILIES
-from tuner.search.registry import strategy_names
+from tuner.job.data import read_data
+from tuner.job.plan import plan_searches
+from tuner.models.family import FAMILIES, get_family
+from tuner.search.registry import STRATEGIES
 from tuner.stats.spread import against_the_leader, rank_test
 
 FEW_TREES = {"random_forest": {"n_estimators": 10}}
@@ -24,10 +25,10 @@ def tables(**options):
     return run("train.csv", test="test.csv", out="out", space=FEW_TREES, **options)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", list(FAMILIES))
 def test_each_family_works_with_every_strategy_and_predicts_from_disk(family):
-    result = tables(model=family, strategies=strategy_names(), kernel=None)
-    assert set(result.models) == {"default", *strategy_names()}
+    result = tables(model=family, strategies=list(STRATEGIES), kernel=None)
+    assert set(result.models) == {"default", *list(STRATEGIES)}
     assert {trial.state for trial in result.trials} == {"complete"}
     assert result.best.test.overall_accuracy > 0.7
     options = "--use", "ga", "--out", "p.csv", "--probabilities", "chances.csv"
@@ -59,7 +60,8 @@ def test_families_are_tuned_apart_and_tested_against_each_other():
 
 
 def test_a_space_for_the_svm_leaves_another_family_its_default():
-    plan = plan_from_files(read_job(ROOT / "configs" / "rbf_grid.yaml", model="random_forest"))
+    job = read_job(ROOT / "configs" / "rbf_grid.yaml", model="random_forest")
+    plan = plan_searches(job, read_data(job))
     assert set(plan.spaces["random_forest"].branches[0]) >= {"max_features", "min_samples_leaf"}
     assert "no such parameter" in plan.remarks[0]
     with pytest.raises(tuner.InputError, match="Did you mean 'max_features'"):
@@ -145,5 +147,5 @@ def test_a_grid_that_must_be_thinned_still_tries_each_switch_both_ways():
     [(["sqrt", 1.0], {3, 9}), ([1, 2], {1, 2}), ([1.0, 2.0], {1, 2}), ([0.5, 1.0], {4, 9})],
 )
 def test_max_features_is_read_as_scikit_learn_reads_it(written, counts):
-    (branch,) = FAMILIES["cart"].branches({"max_features": tuple(written)}, 9)
+    (branch,) = get_family("cart").branches({"max_features": tuple(written)}, 9)
     assert set(branch["max_features"]) == counts

@@ -7,7 +7,7 @@ from tests.helpers import blobs, tune
 from tuner.evaluation.training import Learner
 from tuner.job.config.reading import read_job
 from tuner.job.config.space import family_space
-from tuner.models.registry import get_family
+from tuner.models.family import get_family
 from tuner.search.parameters import Range
 
 JOB = """
@@ -31,7 +31,7 @@ def test_a_job_file(tmp_path):
     job = read_job(write(JOB))
     assert job.data.train == tmp_path / "jobs" / "train.csv"
     assert (job.name, job.budget, job.strategies["ga"]["population"]) == ("job", 16, 6)
-    assert family_space("svm", Learner(get_family("svm")), job.space, 3).branches == [
+    assert family_space("svm", {"svm": Learner(get_family("svm"), {})}, job.space, 3).branches == [
         {"kernel": ("linear",), "C": Range(0.125, 100, True)},
         {"kernel": ("rbf",), "C": Range(0.125, 100, True), "gamma": (2**-11, 0.001, 0.5, 1)},
     ]

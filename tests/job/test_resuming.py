@@ -34,18 +34,18 @@ from tests.helpers import (
     wait_until,
 )
 from tests.scenes import train
-from tuner.evaluation.judges import Judges
+from tuner.evaluation.folds import ModelFolds
 from tuner.job import searches
 from tuner.job.config.reading import read_job
 from tuner.result.journal import Journal, read_entries
-from tuner.search import registry
+from tuner.search.registry import STRATEGIES
 from tuner.search.strategies.random import Random
 
 SMALL_BATCHES = {"ga": {"population": 5}, "pso": {"particles": 5}}
 SMALL_BATCHES |= {"random": {"batch": 5}, "optuna": {"batch": 5, "startup": 3}}
 
 
-@pytest.mark.parametrize("name", registry.strategy_names())
+@pytest.mark.parametrize("name", list(STRATEGIES))
 def test_five_trials_a_stop_and_five_more_are_the_ten_of_an_unbroken_run(name, monkeypatch):
     monkeypatch.setattr(searches, "MOST_PATHS", 1 if name in ("grid", "sweep") else 5)
     table, options = save(frame()), {"strategies": {name: SMALL_BATCHES.get(name)}, "budget": 10}
@@ -60,9 +60,11 @@ def test_five_trials_a_stop_and_five_more_are_the_ten_of_an_unbroken_run(name, m
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Journal, "append", stopping)
         run(table, test=table, out="out", **options)
-    saved, computed, judge = journal("out"), [], Judges.judge
+    saved, computed, score = journal("out"), [], ModelFolds.score_path
     assert stop < len(saved) < lines_in("whole")
-    monkeypatch.setattr(Judges, "judge", lambda *given: computed.extend(given[-1]) or judge(*given))
+    monkeypatch.setattr(
+        ModelFolds, "score_path", lambda *given: computed.extend(given[-1]) or score(*given)
+    )
     assert cli("resume", "out").exit_code == 0
     assert essence("out") == essence("whole")
     assert journal("out")[: len(saved)] == saved
@@ -117,7 +119,7 @@ import pathlib, tuner
 if pathlib.Path(out, "job.yaml").exists():
     tuner.resume(out)
 else:
-    strategies = {dict.fromkeys(registry.strategy_names()) | SMALL_BATCHES}
+    strategies = {dict.fromkeys(list(STRATEGIES)) | SMALL_BATCHES}
     tuner.run("train.csv", test="train.csv", strategies=strategies, budget=20, out=out)
 """
 

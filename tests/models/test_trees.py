@@ -4,7 +4,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from tests.helpers import blobs
-from tuner.models.registry import get_family
+from tuner.models.family import get_family
 from tuner.models.trees.forest import Forest
 from tuner.parallel.workers import Workers
 
@@ -28,7 +28,7 @@ def test_shares_are_scikit_learns(name, theirs, setting):
     with Workers(2) as workers:
         ours = get_family(name).trainer(X, Y, seed=7).fit(setting, workers)[0]
     expected = theirs(**setting, random_state=7).fit(X, Y)
-    assert ours.shares(NEW) == pytest.approx(expected.predict_proba(NEW))
+    assert ours.probabilities(NEW) == pytest.approx(expected.predict_proba(NEW))
     assert np.array_equal(ours.predict(NEW), expected.predict(NEW))
 
 

@@ -2,13 +2,13 @@ import random
 
 import pytest
 
-from tuner.search import registry
+from tuner.search.registry import STRATEGIES
 from tuner.search.strategies.random import Random
 from tuner.testing.strategies import StrategyContract
 
 
 class TestEveryStrategy(StrategyContract):
-    @pytest.fixture(autouse=True, params=registry.strategy_names())
+    @pytest.fixture(autouse=True, params=list(STRATEGIES))
     def _each(self, request):
         self.name = request.param
 
@@ -32,7 +32,7 @@ class Straying(Random):
     ],
 )
 def test_the_contract_catches_a_faulty_strategy(monkeypatch, strategy, check):
-    monkeypatch.setattr(registry, "_registered", {"faulty": strategy})
+    monkeypatch.setattr(STRATEGIES, "_loaded", {"faulty": strategy})
     contract = StrategyContract()
     contract.name = "faulty"
     with pytest.raises(AssertionError):

@@ -8,6 +8,7 @@ from tests.helpers import blobs, tune
 from tuner.search import registry
 from tuner.search.loop import search
 from tuner.search.parameters import Range
+from tuner.search.registry import STRATEGIES
 from tuner.search.space import Space
 from tuner.search.strategies import optuna
 from tuner.search.trial import Trial
@@ -18,7 +19,7 @@ DEFAULT = space_of({})
 
 @pytest.fixture(autouse=True)
 def _own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {})
+    monkeypatch.setattr(STRATEGIES, "_loaded", {})
 
 
 def evaluate(settings):

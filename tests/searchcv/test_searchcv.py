@@ -28,7 +28,7 @@ import tuner
 from tests.helpers import blobs, python
 from tuner import TunerSearchCV
 from tuner.models.svm.training import Problem
-from tuner.search.registry import strategy_names
+from tuner.search.registry import STRATEGIES
 
 X, Y = blobs((70, 50, 35), features=5, spread=2)
 GRID = {"C": [0.5, 4, 32], "gamma": ["scale", 0.02]}
@@ -46,7 +46,6 @@ def scaled(last=None):
 
 
 def vector_count(estimator, x, y):
-    assert type(estimator[-1]) is svm.SVC
     return estimator.score(x, y) - len(estimator[-1].support_) / 1e6
 
 
@@ -133,6 +132,34 @@ def test_the_best_estimator_is_a_whole_scikit_learn_svc(y):
     assert ours.decision_function(X) == pytest.approx(theirs.decision_function(X), abs=1e-3)
 
 
+def test_scikit_learns_svc_is_fitted_only_when_asked_for_and_on_the_samples_as_they_were(
+    monkeypatch,
+):
+    x, fit, calls = X.copy(), svm.SVC.fit, []
+    monkeypatch.setattr(svm.SVC, "fit", lambda *given: calls.append(1) or fit(*given))
+    found = TunerSearchCV(exact(), GRID).fit(x, Y)
+    assert found.score(X, Y) == np.mean(found.predict(X) == Y)
+    assert (found.decision_function(X).shape, calls) == ((len(Y), 3), [])
+    x[:] = 0
+    expected = exact(**found.best_params_).fit(X, Y)
+    assert np.array_equal(found.best_estimator_.dual_coef_, expected.dual_coef_)
+
+
+def test_a_pickle_predicts_and_holds_no_samples_but_the_support_vectors():
+    found = TunerSearchCV(exact(), {"C": [1]}).fit(X, Y)
+    saved = pickle.dumps(found)
+    assert np.array_equal(pickle.loads(saved).predict(X), found.predict(X))
+    idle = np.delete(X, found.best_estimator_.support_, axis=0)[0]
+    assert idle[0].tobytes() not in saved
+
+
+def test_copies_that_cross_the_folds_are_pointed_out(caplog):
+    TunerSearchCV(exact(), {"C": [1]}).fit(X, Y)
+    assert not caplog.text
+    TunerSearchCV(exact(), {"C": [1]}).fit(np.tile(X, (2, 1)), np.tile(Y, 2))
+    assert "100% of the first fold's test samples train too" in caplog.text
+
+
 def test_our_svc_takes_the_engine_with_the_sigmoid_kernel_too():
     found = TunerSearchCV(scaled(tuner.SVC(kernel="sigmoid", coef0=-1)), PIPED).fit(X, Y)
     assert (found.n_plain_fits_, type(found.best_estimator_[-1])) == (0, tuner.SVC)
@@ -146,7 +173,7 @@ def test_nests_in_cross_val_score():
     assert ours == pytest.approx(theirs)
 
 
-@pytest.mark.parametrize("strategy", strategy_names())
+@pytest.mark.parametrize("strategy", list(STRATEGIES))
 def test_every_strategy_searches_distributions_and_odd_values(strategy):
     space = {
         "svc__C": stats.loguniform(0.1, 100),

@@ -12,7 +12,7 @@ from sqlalchemy import make_url
 import tuner
 from tests.helpers import QUICK_OPTIONS, cli, frame, free_port, run, save
 from tuner._common.addresses import censored, escaped, without_passwords
-from tuner.records.resume import Ticket
+from tuner.records.resume import ResumeInfo
 from tuner.tracking.location import remembered_uri
 
 PASSWORDS = [
@@ -114,8 +114,8 @@ def test_a_schedulers_or_services_password_is_neither_shown_nor_saved(monkeypatc
         said = cli("run", save(frame()), *QUICK_OPTIONS, option, f"me:Xyzzy/Plugh@{place}").stderr
         assert place in said
         assert is_clean(said)
-    Ticket(circumstances={"scheduler": f"tls://me:Xyzzy@{place}"}).write(Path())
-    assert Ticket.read(Path()).circumstances == {"scheduler": f"tls://{place}"}
+    ResumeInfo(runtime={"scheduler": f"tls://me:Xyzzy@{place}"}).write(Path())
+    assert ResumeInfo.read(Path()).runtime == {"scheduler": f"tls://{place}"}
 
 
 def test_the_password_of_an_artifact_location_is_not_shown(caplog):

@@ -12,6 +12,7 @@ import pandas as pd
 from tuner._common.arrays import Array
 from tuner._common.errors import InputError, listed
 from tuner._common.files import Paths, expand
+from tuner._common.progress import Watch, unwatched
 from tuner.apply.areas import adjust, declared_strata
 from tuner.data.labels import WHOLE, LabelCase, unify
 from tuner.data.legend import read_legend
@@ -23,7 +24,6 @@ from tuner.geo.labels.reading import Reading, map_labels, open_labels
 from tuner.geo.maps.agreement import ClassLayer, census, cross_tabulate
 from tuner.geo.maps.classmap import ClassMap
 from tuner.geo.scene.layers import distinct
-from tuner.parallel.workers import Watch, unwatched
 from tuner.records.findings import (
     OF_A_CENSUS,
     OF_A_PROBABILITY_SAMPLE,

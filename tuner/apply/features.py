@@ -1,33 +1,40 @@
 """A job's features without the job: as a raster of the scene, or a table of the labelled pixels."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from tuner._common.arrays import Array, Floats
 from tuner._common.errors import InputError, outages
+from tuner._common.files import Paths
+from tuner._common.keywords import given, known_keywords
+from tuner._common.progress import Watch, unwatched
 from tuner.apply.inputs import date_files, job_files
 from tuner.apply.scenes import open_scene
+from tuner.data.labels import LabelCase
 from tuner.data.samples import usable
+from tuner.data.source import Decimal
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.features.streaming import stream_scene
 from tuner.geo.io.gdal import bounded_cache
 from tuner.geo.io.writing import Output, check_rasters, writing
 from tuner.geo.labels.survey import survey
 from tuner.geo.scene.layers import distinct
-from tuner.geo.scene.source import Gaps, SceneSource
+from tuner.geo.scene.source import Dates, Gaps, SceneSource
 from tuner.geo.scene.stack import Scene
-from tuner.job.config.reading import read_job
+from tuner.job.api import Configured
+from tuner.job.config.reading import DATA_KEYS, read_job
 from tuner.job.config.schema import Job
-from tuner.models.scaling import Projection
-from tuner.parallel.workers import Watch, Workers, unwatched
+from tuner.parallel.workers import Workers
+from tuner.preprocessing.builtin import PCA, Projection
 from tuner.result.folder import load
 
 JobSource = str | Path | Mapping[str, Any]
+JOB_KEYS = {*Job.model_fields, *DATA_KEYS, "kernel"}
 
 logger = logging.getLogger(__name__)
 
@@ -39,10 +46,38 @@ def _read(job: JobSource, options: Mapping[str, Any]) -> tuple[Job, SceneSource]
     return found, found.data
 
 
+@known_keywords(idle=JOB_KEYS)
 @outages()
-def extract(job: JobSource, *, watch: Watch = unwatched, **options: Any) -> pd.DataFrame:
+def extract(
+    job: JobSource,
+    *,
+    example: str | None = None,
+    data: Mapping[str, Any] | None = None,
+    image: Paths | None = None,
+    features: Configured | None = None,
+    mask: Paths | None = None,
+    mask_values: Sequence[int] | None = None,
+    mask_bits: Sequence[int] | None = None,
+    nodata: float | None = None,
+    dates: Dates = None,
+    labels: Paths | None = None,
+    label: str | None = None,
+    group: str | None = None,
+    crs: str | None = None,
+    legend: Paths | None = None,
+    ignore: Sequence[object] | None = None,
+    shrink: str | float | None = None,
+    blocks: str | float | None = None,
+    split: Literal["polygon", "pixel"] | None = None,
+    max_samples: int | None = None,
+    label_case: LabelCase | None = None,
+    decimal: Decimal | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    watch: Watch = unwatched,
+) -> pd.DataFrame:
     """A job's training pixels: `x`, `y`, `group`, `class` and the columns that a model takes."""
-    found, source = _read(job, options)
+    found, source = _read(job, given(locals(), "job", "watch"))
     train = survey(source, found.seed, found.workers, watch).train
     samples = train.samples
     for note in samples.notes:
@@ -61,25 +96,39 @@ def _scene_components(scene: Scene, recipe: Recipe) -> Projection | None:
     return Projection.fit(x[whole], recipe.components)
 
 
+@known_keywords(idle=JOB_KEYS)
 @outages()
 def write_features(
-    job: JobSource, out: str | Path, *, watch: Watch = unwatched, **options: Any
+    job: JobSource,
+    out: str | Path,
+    *,
+    example: str | None = None,
+    data: Mapping[str, Any] | None = None,
+    image: Paths | None = None,
+    features: Configured | None = None,
+    mask: Paths | None = None,
+    mask_values: Sequence[int] | None = None,
+    mask_bits: Sequence[int] | None = None,
+    nodata: float | None = None,
+    dates: Dates = None,
+    workers: int | None = None,
+    watch: Watch = unwatched,
 ) -> list[str]:
     """Write a scene's features as a raster, and return their names.
 
-    `job` and `options` are as for `run`, but need no labels. A result folder gives exactly the
+    `job` and the keywords are as for `run`, but need no labels. A result folder gives exactly the
     features of its models, for its own scene or for `image`.
     """
-    options = {key: value for key, value in options.items() if value is not None}
-    with bounded_cache(), Workers(options.pop("workers", None)) as pool:
+    options = given(locals(), "job", "out", "workers", "watch")
+    with bounded_cache(), Workers(workers) as pool:
         if not isinstance(job, Mapping) and Path(job).is_dir():
             result = load(job)
             if fixed := options.keys() - {"image", "mask", "dates", *Gaps.model_fields}:
                 raise InputError(f"A result fixes its own {', '.join(fixed)}. Leave that out.")
             scene = open_scene(result, **options)[0]
             recipe = result.model().profile.recipe.for_layers(scene.layers, scene.name)
-            projection = result.model().scaler.projection
-            inputs = [*date_files(options.get("dates")), *job_files(result)]
+            projection = result.model().preprocessing.transforms.get(PCA)
+            inputs = [*date_files(dates), *job_files(result)]
         else:
             source = _read(job, options)[1]
             scene = Scene(source.image, source.mask, source.gaps, source.dates)
@@ -91,11 +140,11 @@ def write_features(
         for note in scene.notes:
             logger.warning(note)
 
-        def features(x: Floats) -> Array:
+        def computed(x: Floats) -> Array:
             values = projection(x) if projection else x
             return np.where(usable(x).all(axis=1, keepdims=True), values, np.nan).astype(np.float32)
 
         with writing(scene.grid, outputs) as (draft,):
-            for window, (values,) in stream_scene(scene, recipe, [features], 0, pool, watch):
+            for window, (values,) in stream_scene(scene, recipe, [computed], 0, pool, watch):
                 draft.write(values, window)
     return names

@@ -11,9 +11,9 @@ from tuner.data.table import read_text
 from tuner.geo.io.parts import with_parts
 from tuner.geo.scene.source import Dates
 from tuner.job.config.reading import named_files, read_job
-from tuner.records.job import Result
-from tuner.records.resume import TICKET
+from tuner.records.resume import RESUME
 from tuner.result.folder import CONTENT, JOB, REPORT, RERUN
+from tuner.result.result import Result
 
 
 def date_files(dates: Dates) -> list[Path]:
@@ -24,7 +24,7 @@ def job_files(result: Result) -> Iterator[Path]:
     """The job's inputs with their parts, and its folder's files but for the page."""
     if not (folder := result.folder):
         return
-    yield from (folder / name for name in (*CONTENT, TICKET, RERUN) if name != REPORT)
+    yield from (folder / name for name in (*CONTENT, RESUME, RERUN) if name != REPORT)
     with suppress(InputError, OSError, KeyError, TypeError):  # a model needs no job.yaml to predict
         # The data alone, since the job's plug-ins may not be installed here.
         data = parse_yaml(read_text(folder / JOB), folder / JOB)["data"]

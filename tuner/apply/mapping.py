@@ -13,6 +13,7 @@ from rasterio.windows import Window
 from tuner._common.arrays import Array
 from tuner._common.errors import InputError, outages
 from tuner._common.files import Paths
+from tuner._common.progress import Watch, unwatched
 from tuner.apply.inputs import date_files, job_files
 from tuner.apply.scene_check import check_scene
 from tuner.apply.scenes import open_scene
@@ -23,12 +24,13 @@ from tuner.geo.io.writing import Output, check_rasters, writing
 from tuner.geo.maps.palette import Swatch
 from tuner.geo.maps.sieving import sieved
 from tuner.geo.scene.source import Dates
-from tuner.models.registry import get_family
+from tuner.models.family import get_family
 from tuner.parallel.cluster import connected
-from tuner.parallel.workers import DEFAULT_MEMORY, Watch, Workers, unwatched
-from tuner.records.job import Result
+from tuner.parallel.memory import DEFAULT_MEMORY
+from tuner.parallel.workers import Workers
 from tuner.result.folder import load
 from tuner.result.model import UNUSABLE
+from tuner.result.result import Result
 
 logger = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from tuner._common.validation import validated
 from tuner.geo.scene.source import Dates, Gaps, SceneSource
 from tuner.geo.scene.stack import Scene
 from tuner.job.config.reading import read_job
-from tuner.records.job import Result
 from tuner.result.folder import JOB
+from tuner.result.result import Result
 
 logger = logging.getLogger(__name__)
 
@@ -45,8 +45,6 @@ def open_scene(
     """
     model, source = result.model(), job_source(result)
     profile, typical = model.profile, model.profile.typical
-    if not any(typical) and model.novelty:  # a table whose columns were not standardised
-        typical = [float(model.novelty.references.mean())] * len(typical)
     files = expand(image) if image else source.image if source else []
     if not files:
         raise InputError("Give the table, or the files of the scene, to predict.")

@@ -47,7 +47,7 @@ def compare(
 
     inputs = expand(inputs)
     if options.is_table(inputs[0]):
-        from tuner.apply.tables import compare_table
+        from tuner.apply.compare_table import compare_table
 
         if len(inputs) > 1 or labels or label or legend or agreement or probability_sample:
             raise InputError("Give one table and its --reference, without the options for maps.")

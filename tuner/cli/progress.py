@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tuner.parallel.workers import Watch
+    from tuner._common.progress import Watch
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from tuner._common.errors import InputError, Outage
 from tuner.cli.outcome import new_folder
 from tuner.cli.progress import watching
 from tuner.job.config.schema import Job
-from tuner.job.pipeline import writing_in
-from tuner.records.job import Result
+from tuner.job.execution import writing_in
+from tuner.result.result import Result
 from tuner.service.client import Client
 from tuner.service.transfer import check_vacant, fetch, send
 

@@ -96,9 +96,10 @@ def run(
     del overrides["sources"], overrides["json"], overrides["server"]
 
     from tuner.cli.outcome import new_folder, present, resumable
-    from tuner.job.api import plan_from_files
     from tuner.job.config.reading import read_job
-    from tuner.job.pipeline import execute
+    from tuner.job.data import read_data
+    from tuner.job.execution import execute
+    from tuner.job.pipeline import prepare
 
     name = example or (expand(image)[0].stem if image else None)
     job = read_job(sources or {"name": name}, **overrides)
@@ -108,5 +109,6 @@ def run(
 
         return present(run_remotely(server, job, folder), json, on_server=True)
     with resumable(folder), watching() as watch:
-        result = execute(plan_from_files(job.model_copy(update={"out": folder}), watch), watch)
+        job = job.model_copy(update={"out": folder})
+        result = execute(prepare(job, read_data(job, watch)), watch)
     return present(result, json)

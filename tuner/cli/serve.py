@@ -18,7 +18,8 @@ def serve(
     max_queue: Annotated[int, Option(min=1, help="Jobs that may wait.")] = 1000,
 ) -> None:
     """Take jobs over HTTP. Clients need the token: TUNER_TOKEN, or else ROOT/token."""
-    from tuner.parallel.workers import parse_size, thread_count
+    from tuner.parallel.memory import parse_size
+    from tuner.parallel.workers import thread_count
     from tuner.service import app
     from tuner.service.settings import Settings
     from tuner.tracking.location import callers_uri, resolve_uri

@@ -1,15 +1,16 @@
 import inspect
 
 from tuner._common.errors import InputError
+from tuner.search.registry import STRATEGIES
 
 
 def strategies() -> None:
     """List the search strategies and their options."""
-    from tuner.search.registry import get_strategy, options_model, strategy_names
+    from tuner.search.registry import options_model
 
-    for name in strategy_names():
+    for name in list(STRATEGIES):
         try:
-            summary = (inspect.getdoc(get_strategy(name)) or "").partition("\n")[0]
+            summary = (inspect.getdoc(STRATEGIES[name]) or "").partition("\n")[0]
             fields = options_model(name).model_fields
         except InputError as error:
             summary, fields = str(error), {}

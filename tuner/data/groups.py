@@ -42,14 +42,6 @@ def with_copies_grouped(samples: Samples, prefix: str = "") -> Samples:
     return _joined(samples, pairs, f"{prefix}copies").noted(note)
 
 
-def ready(
-    train: Samples, test: Samples | None, most: int | None, seed: int
-) -> tuple[Samples, Samples | None]:
-    """At `most` so many training samples, and both sets with their repeated rows grouped."""
-    train = with_copies_grouped(train.capped(most, seed) if most else train)
-    return train, None if test is None else with_copies_grouped(test, TEST)
-
-
 def names_areas(groups: Array | None, places: Floats) -> Mask:
     """The rows whose group is an area. Other groups are points, which may have neighbours."""
     if groups is None:

@@ -19,7 +19,6 @@ from tuner.data.fills import SURE_FILLS, marked_fills
 from tuner.data.groups import (
     TEST,
     fields_of,
-    ready,
     with_blocks,
     with_neighbours_grouped,
     without_neighbours,
@@ -27,6 +26,7 @@ from tuner.data.groups import (
 from tuner.data.ids import check_apart, find_groups, is_earth_engines, read_ids
 from tuner.data.joined import Tables, read_tables
 from tuner.data.labels import LabelCase, check_classes, unify
+from tuner.data.leaks import ready
 from tuner.data.legend import read_legend
 from tuner.data.neighbours import Fields
 from tuner.data.places import Length, in_block_lengths, rough_places

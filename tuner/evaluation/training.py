@@ -1,14 +1,13 @@
-"""From samples and a setting to a model: scale, keep the chosen features, and train."""
+"""From samples and a setting to a model: fit the preprocessing steps, and train."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from tuner._common.arrays import Floats, Ints
-from tuner.data.samples import Components
 from tuner.models.family import Classifier, Family, Trainer
-from tuner.models.scaling import Scaler
 from tuner.parallel.workers import Workers
+from tuner.preprocessing.step import Preprocessing, Step, Transform, for_models
 from tuner.search.parameters import Setting
 
 
@@ -17,50 +16,66 @@ class Learner:
     """A family, and all else that is the same for each of its fits in a job."""
 
     family: Family
+    steps: Mapping[str, Step]  # in their order
     seed: int = 0
-    components: Components | None = None
-    # The parameters that turn a group of features on and off, each with the group's features.
-    switches: Mapping[str, frozenset[int]] = field(default_factory=dict)
-    scale: bool = True  # whether features are standardised
 
-    def own(self, setting: Setting) -> Setting:
-        """The family's part of a setting."""
-        return {name: value for name, value in setting.items() if name not in self.switches}
+    @property
+    def step_parameters(self) -> list[str]:
+        return [name for step in self.steps.values() for name in step.parameters]
 
-    def dropped(self, setting: Setting) -> tuple[int, ...]:
-        """The features that are in a group, but in none that is on."""
-        on = (features for name, features in self.switches.items() if setting[name])
-        return tuple(sorted(set[int]().union(*self.switches.values()).difference(*on)))
+    def baseline(self, features: int) -> Setting:
+        parts = self.family, *self.steps.values()
+        return {name: value for part in parts for name, value in part.baseline(features).items()}
+
+    def for_family(self, setting: Setting) -> Setting:
+        others = self.step_parameters
+        return {name: value for name, value in setting.items() if name not in others}
+
+    def for_steps(self, setting: Setting) -> tuple[Hashable, ...]:
+        """Each step's values. Settings with the same ones train on the same numbers."""
+        return tuple(tuple(map(setting.get, step.parameters)) for step in self.steps.values())
 
     def path(self, setting: Setting) -> Hashable:
-        return self.dropped(setting), self.family.path(self.own(setting))
+        return self.for_steps(setting), self.family.path(self.for_family(setting))
 
 
 class Fit(NamedTuple):
-    scaler: Scaler
+    preprocessing: Preprocessing
     classifier: Classifier
     converged: bool
+
+
+class _Prepared(NamedTuple):
+    values: tuple[Hashable, ...]
+    stages: list[tuple[Transform, Floats]]  # each step's transform, and what that gives
+    preprocessing: Preprocessing
+    trainer: Trainer
 
 
 class Training:
     """One training set, for any setting."""
 
-    def __init__(self, learner: Learner, x: Floats, codes: Ints) -> None:
-        self.learner, self._codes = learner, codes
-        self.scaler = Scaler.fit(x, learner.components) if learner.scale else Scaler.neutral(x)
-        self._x = self.scaler(x)
-        self._latest = self.scaler, learner.family.trainer(self._x, codes, learner.seed)
+    def __init__(self, learner: Learner, x: Floats, y: Ints) -> None:
+        self.learner, self._x, self._y = learner, x, y
+        self._latest: _Prepared | None = None  # alone, as there may be a thousand choices
 
-    def prepared(self, setting: Setting) -> tuple[Scaler, Trainer]:
-        """Only the latest is kept, since there may be a thousand choices of features."""
-        scaler, trainer = self._latest
-        if scaler.dropped != (dropped := self.learner.dropped(setting)):
-            scaler = replace(self.scaler, dropped=dropped)
-            x = scaler.chosen(self._x)
-            trainer = self.learner.family.trainer(x, self._codes, self.learner.seed)
-            self._latest = scaler, trainer
-        return scaler, trainer
+    def prepared(self, setting: Setting) -> tuple[Preprocessing, Trainer]:
+        """The steps are fitted again from the first one whose values have changed."""
+        learner, latest, values = self.learner, self._latest, self.learner.for_steps(setting)
+        if latest is None or latest.values != values:
+            stages, x = [], self._x
+            for count, step in enumerate(learner.steps.values(), start=1):
+                if latest and latest.values[:count] == values[:count]:
+                    stages.append(latest.stages[count - 1])
+                else:
+                    stages.append((transform := step.fit(setting, x, self._y), transform(x)))
+                x = stages[-1][1]
+            transforms = {name: stage[0] for name, stage in zip(learner.steps, stages, strict=True)}
+            trainer = learner.family.trainer(for_models(x), self._y, learner.seed)
+            preprocessing = Preprocessing(transforms, self._x.shape[1])
+            self._latest = latest = _Prepared(values, stages, preprocessing, trainer)
+        return latest.preprocessing, latest.trainer
 
     def fit(self, setting: Setting, workers: Workers) -> Fit:
-        scaler, trainer = self.prepared(setting)
-        return Fit(scaler, *trainer.fit(self.learner.own(setting), workers))
+        preprocessing, trainer = self.prepared(setting)
+        return Fit(preprocessing, *trainer.fit(self.learner.for_family(setting), workers))

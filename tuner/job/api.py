@@ -1,46 +1,103 @@
-"""Running a job from Python."""
+"""Running a job from Python. A keyword that is None leaves the job's key as it is."""
 
-from collections.abc import Mapping
-from typing import Any
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
 
+import pandas as pd
 from pydantic import BaseModel
 
+from tuner._common.arrays import Array
 from tuner._common.errors import InputError
-from tuner._common.files import Paths
+from tuner._common.files import Paths, expand
+from tuner._common.keywords import given, known_keywords
 from tuner._common.validation import validated
-from tuner.data.groups import ready
+from tuner.data.labels import LabelCase
+from tuner.data.leaks import check_groups, ready
 from tuner.data.samples import from_arrays
-from tuner.data.source import MaxSamples, TableSource, read_samples
+from tuner.data.source import Decimal, MaxSamples, TableSource, read_samples
+from tuner.geo.scene.source import Dates
 from tuner.job.config.reading import DATA_KEYS, read_job
-from tuner.job.config.schema import Job
-from tuner.job.pipeline import execute
-from tuner.job.plan import Plan, make_plan
-from tuner.job.testset import check_groups
-from tuner.parallel.workers import Watch, unwatched
-from tuner.records.job import Result
+from tuner.job.data import checked_data, read_data
+from tuner.job.execution import execute
+from tuner.job.pipeline import prepare
+from tuner.result.result import Result
+
+Names = str | Sequence[str]
+SpaceKey = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Configured = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]  # names, with options
+
+logger = logging.getLogger(__name__)
 
 
 class _Cap(BaseModel):
     max_samples: MaxSamples
 
 
-def plan_from_files(job: Job, watch: Watch = unwatched) -> Plan:
-    if isinstance(source := job.source, TableSource):
-        return make_plan(job, *read_samples(source, job.seed))
-    from tuner.geo.labels.survey import survey  # which loads GDAL
-
-    found = survey(source, job.seed, job.workers, watch)
-    return make_plan(job, found.train.samples, found.test.samples if found.test else None, found)
-
-
-def run(job: Paths | Mapping[str, Any], **options: Any) -> Result:
+@known_keywords()
+def run(
+    job: Paths | Mapping[str, Any],
+    *,
+    data: Paths | Mapping[str, Any] | None = None,
+    example: str | None = None,
+    train: Paths | None = None,
+    test: Paths | None = None,
+    label: str | None = None,
+    group: str | Literal[False] | None = None,
+    features: Configured | None = None,
+    blocks: str | float | None = None,
+    max_samples: int | None = None,
+    broad: Paths | None = None,
+    label_case: LabelCase | None = None,
+    decimal: Decimal | None = None,
+    image: Paths | None = None,
+    labels: Paths | None = None,
+    mask: Paths | None = None,
+    mask_values: Sequence[int] | None = None,
+    mask_bits: Sequence[int] | None = None,
+    nodata: float | None = None,
+    dates: Dates = None,
+    crs: str | None = None,
+    legend: Paths | None = None,
+    ignore: Sequence[object] | None = None,
+    shrink: str | float | None = None,
+    split: Literal["polygon", "pixel"] | None = None,
+    test_label: str | None = None,
+    test_image: Paths | None = None,
+    test_mask: Paths | None = None,
+    name: str | None = None,
+    task: str | None = None,
+    model: Names | None = None,
+    kernel: Names | None = None,
+    space: SpaceKey | None = None,
+    preprocessing: Names | None = None,
+    feature_groups: Configured | None = None,
+    strategies: Configured | None = None,
+    budget: int | None = None,
+    metric: str | None = None,
+    folds: int | Literal["loo"] | None = None,
+    seed: int | None = None,
+    repeats: int | None = None,
+    timeout: float | str | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
+    tracking: bool | None = None,
+    tracking_uri: str | Path | None = None,
+    experiment: str | None = None,
+) -> Result:
     """Run a job file, the same content as a mapping, or the default job on tables.
 
-    `options` override the job. They are its keys, the keys of its `data`, and `kernel`.
+    The keywords override the job. They are the keys of its `data`, its other keys, and `kernel`.
     """
-    return execute(plan_from_files(read_job(job, **options)))
+    keys = given(locals(), "job")
+    read = read_job(job, **keys)
+    return execute(prepare(read, read_data(read)))
 
 
+@known_keywords(refused={"data", "example", *DATA_KEYS})
 def tune(
     X: Any,
     y: Any,
@@ -48,24 +105,59 @@ def tune(
     groups: Any = None,
     *,
     max_samples: int | None = None,
-    **options: Any,
+    name: str | None = None,
+    task: str | None = None,
+    model: Names | None = None,
+    kernel: Names | None = None,
+    space: SpaceKey | None = None,
+    preprocessing: Names | None = None,
+    feature_groups: Configured | None = None,
+    strategies: Configured | None = None,
+    budget: int | None = None,
+    metric: str | None = None,
+    folds: int | Literal["loo"] | None = None,
+    seed: int | None = None,
+    repeats: int | None = None,
+    timeout: float | str | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
+    tracking: bool | None = None,
+    tracking_uri: str | Path | None = None,
+    experiment: str | None = None,
 ) -> Result:
     """Tune on an array or a data frame, every column of which is a feature.
 
     `test` is (X, y) or (X, y, groups). Without it, samples are held out or cross-validation is
-    nested. No split divides one of the `groups`, or the copies of a row. `options`
-    are a job's keys, such as
-    `strategies`, `budget`, `space` and `out`, and `kernel`.
+    nested. No split divides one of the `groups`, or the copies of a row. The keywords are a job's.
     """
-    if given := sorted(options.keys() & {"data", "example", *DATA_KEYS}):
-        raise InputError(
-            f"tune takes its data as arrays, and no {given[0]}. For files, use tuner.run."
-        )
-    job, train = read_job({}, **options), from_arrays(X, y, groups)
+    keys = given(locals(), "X", "y", "test", "groups", "max_samples")
+    job, train = read_job({}, **keys), from_arrays(X, y, groups)
     most, held = validated(_Cap, {"max_samples": max_samples}).max_samples, None
     if test is not None:
         if not isinstance(test, tuple | list) or len(test) not in (2, 3):
             raise InputError("test must be (X, y) or (X, y, groups).")
         held = from_arrays(test[0], test[1], (*test, None)[2], "the test set", like=train)
         check_groups(train, held)  # while they have the caller's names
-    return execute(make_plan(job, *ready(train, held, most, job.seed)))
+    return execute(prepare(job, checked_data(job, *ready(train, held, most, job.seed))))
+
+
+@known_keywords()
+def read_labelled(
+    path: Paths,
+    *,
+    label: str | None = None,
+    group: str | Literal[False] | None = None,
+    features: Names | None = None,
+    blocks: str | float | None = None,
+    max_samples: int | None = None,
+    label_case: LabelCase | None = None,
+    decimal: Decimal | None = None,
+) -> tuple[pd.DataFrame, Array, Array | None]:
+    """A table's features, labels and groups, as a job with these keys of `data` reads them."""
+    keys = given(locals(), "path")
+    samples = read_samples(validated(TableSource, keys | {"train": expand(path)}))[0]
+    for note in samples.notes:
+        logger.warning(note)
+    return pd.DataFrame(samples.x, columns=samples.features), samples.labels, samples.groups

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Mapping
 from platform import python_version
 
-from tuner.evaluation.splits import NESTED_DESIGN_EFFECT
-from tuner.job.config.schema import LEAVE_ONE_OUT
+from tuner.job.config.schema import LEAVE_ONE_OUT, Job
+from tuner.job.data import Data
 from tuner.job.plan import Plan
-from tuner.records.job import Finalist
+from tuner.job.searches import search_seconds
+from tuner.job.splits import Splits
+from tuner.records.job import BASELINE, Finalist
 from tuner.search.parameters import Branch, Range, setting_text, value_text
-from tuner.search.registry import BASELINE
 from tuner.stats.accuracy import METRIC_TITLES
+from tuner.tasks.splits import NESTED_DESIGN_EFFECT
 
 METHODS = {
     "grid": "grid search",
@@ -27,8 +29,8 @@ def _joined(items: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def _metric(plan: Plan) -> str:
-    return METRICS.get(plan.job.metric, METRIC_TITLES[plan.job.metric])
+def _metric(job: Job) -> str:
+    return METRICS.get(job.metric, METRIC_TITLES[job.metric])
 
 
 def _branch(branch: Branch) -> str:
@@ -47,12 +49,12 @@ def _branch(branch: Branch) -> str:
     return "".join(f"the {kernel} kernel with " for kernel in kernels) + ", ".join(parts)
 
 
-def _data(plan: Plan) -> str:
-    samples = plan.samples
+def _data(job: Job, data: Data, plan: Plan) -> str:
+    samples = data.samples
     groups = int(samples.group_codes().max()) + 1
     text = (
-        f"The data were {len(samples):,} labelled {'pixels' if plan.survey else 'samples'} of "
-        f"{len(plan.classes)} classes with {len(samples.model_features):,} features"
+        f"The data were {len(samples):,} labelled {'pixels' if data.survey else 'samples'} of "
+        f"{len(data.classes)} classes with {len(samples.model_features):,} features"
     )
     if groups < len(samples):
         text += f", in {groups:,} groups that no split divided"
@@ -61,19 +63,18 @@ def _data(plan: Plan) -> str:
             ". They were drawn from more, and in scores and probabilities each was weighted by "
             "the inverse of its class's sampling fraction"
         )
-    if plan.job.folds == LEAVE_ONE_OUT:
-        return f"{text}. Features were standardised on the training samples."
-    fitted = "Principal components were fitted and f" if samples.components else "F"
-    return f"{text}. {fitted}eatures were standardised within each training fold."
+    steps = [step.title for step in plan.learners[job.families[0]].steps.values()]
+    where = "on the training samples" if job.folds == LEAVE_ONE_OUT else "within each training fold"
+    return f"{text}. Features were {_joined(steps)} {where}." if steps else f"{text}."
 
 
-def _search(plan: Plan, versions: Mapping[str, str]) -> list[str]:
-    job, sentences = plan.job, []
+def _search(job: Job, plan: Plan, splits: Splits, versions: Mapping[str, str]) -> list[str]:
+    sentences = []
     for name, learner in plan.learners.items():
         branches = "; ".join(map(_branch, plan.spaces[name].branches))
         sentences.append(
             f"A {learner.family.title} was tuned over {branches}. "
-            f"Its untuned setting was {setting_text(learner.own(plan.baseline(name)))}."
+            f"Its untuned setting was {setting_text(learner.for_family(plan.baselines[name]))}."
         )
     if job.feature_groups:
         sentences.append(f"The feature groups {_joined(job.feature_groups)} were searched too.")
@@ -81,16 +82,16 @@ def _search(plan: Plan, versions: Mapping[str, str]) -> list[str]:
         METHODS[name].format_map(versions) if name in METHODS else f"the strategy {name}"
         for name in job.strategies
     )
-    validation = f"stratified {len(plan.stages[-1].folds)}-fold cross-validation"
+    validation = f"stratified {splits.fold_count}-fold cross-validation"
     if job.folds == LEAVE_ONE_OUT:
         validation = "closed-form leave-one-out cross-validation"
     each = " each, on the same folds" if len(job.strategies) > 1 else ""
     sentences.append(
         f"The search was by {_joined(strategies)}, with up to {plan.budget:,} settings{each}. A "
-        f"setting's score was the {_metric(plan)} of the pooled predictions of {validation}."
+        f"setting's score was the {_metric(job)} of the pooled predictions of {validation}."
     )
-    if plan.search_seconds:
-        sentences.append(f"A search was ended after {plan.search_seconds:.3g} seconds.")
+    if seconds := search_seconds(job, splits):
+        sentences.append(f"A search was ended after {seconds:.3g} seconds.")
     if job.repeats > 1:
         sentences.append(
             f"Each search was run with {job.repeats} seeds, of which the first gave its model; "
@@ -99,22 +100,22 @@ def _search(plan: Plan, versions: Mapping[str, str]) -> list[str]:
     return sentences
 
 
-def _assessment(plan: Plan, assessed: int, best: Finalist) -> list[str]:
+def _assessment(job: Job, data: Data, splits: Splits, best: Finalist) -> list[str]:
     where = {
-        "test": f"on a separate test set of {assessed:,} samples",
-        "holdout": f"on {assessed:,} samples that were held out from the search",
-        "nested": f"by nested cross-validation over {len(plan.stages) - 1} outer folds",
-    }[plan.design]
-    if plan.broad:
-        where += f", at {len(set(plan.assessed_classes))} broad classes"
+        "test": f"on a separate test set of {best.test.n:,} samples",
+        "holdout": f"on {best.test.n:,} samples that were held out from the search",
+        "nested": f"by nested cross-validation over {len(splits.rounds) - 1} outer folds",
+    }[splits.design]
+    if data.broad:
+        where += f", at {len(set(data.assessed_classes))} broad classes"
     grouped = best.test.grouped
-    weighted = plan.samples.weights is not None and plan.design != "test"
+    weighted = data.samples.weights is not None and splits.design != "test"
     test = "a sign-flip form of McNemar's test" if grouped or weighted else "McNemar's exact test"
-    if plan.job.metric != "accuracy":
-        test = f"a paired permutation test of {_metric(plan)}"
+    if job.metric != "accuracy":
+        test = f"a paired permutation test of {_metric(job)}"
     test += " on whole groups" * grouped
     intervals = f"95% {'Korn-Graubard' if grouped or weighted else 'Wilson'} intervals"
-    if plan.design == "nested":
+    if splits.design == "nested":
         intervals += f" (with a design effect of {NESTED_DESIGN_EFFECT:g} for the shared training)"
     verdict = "" if best.name == BASELINE else "the chosen one with the untuned one, and "
     return [
@@ -126,11 +127,13 @@ def _assessment(plan: Plan, assessed: int, best: Finalist) -> list[str]:
     ]
 
 
-def methods(plan: Plan, assessed: int, best: Finalist, versions: Mapping[str, str]) -> str:
+def methods(
+    job: Job, data: Data, plan: Plan, splits: Splits, best: Finalist, versions: Mapping[str, str]
+) -> str:
     software = (
         f"The work used tuner {versions['svm-tuner']} with Python {python_version()}, NumPy "
         f"{versions['numpy']}, numba {versions['numba']} and scikit-learn "
-        f"{versions['scikit-learn']}, and the seed {plan.job.seed}."
+        f"{versions['scikit-learn']}, and the seed {job.seed}."
     )
-    parts = _data(plan), *_search(plan, versions), *_assessment(plan, assessed, best), software
-    return " ".join(parts)
+    search, assessment = _search(job, plan, splits, versions), _assessment(job, data, splits, best)
+    return " ".join([_data(job, data, plan), *search, *assessment, software])

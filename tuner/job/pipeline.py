@@ -1,145 +1,86 @@
-"""A planned job from start to end: searches, finalists, comparison, result folder."""
+"""A job from its samples to its result. Each stage is a function from one record to the next."""
 
 import logging
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
-from tuner._common.addresses import without_passwords
-from tuner._common.errors import Outage, outages
-from tuner.job.comparison import compare, predictions_of
-from tuner.job.completion import complete
-from tuner.job.config.schema import CIRCUMSTANCES, Job
-from tuner.job.finalists import choices_of, fit_models
-from tuner.job.mirror import open_tracker
-from tuner.job.plan import Plan
-from tuner.job.searches import Searches
-from tuner.parallel.cluster import connected
-from tuner.parallel.workers import Runner, Watch, Workers, unwatched
-from tuner.records.job import Entry, Result
-from tuner.records.resume import DataSet, Ticket
-from tuner.report.page import save_report
-from tuner.result.folder import (
-    POLYGONS,
-    SAMPLES,
-    TRIALS,
-    adopt_rerun,
-    claim,
-    work_folder,
-    write_result,
-)
+from tuner._common.progress import Watch
+from tuner.data.source import TableSource
+from tuner.job.assessing import assess_finalists
+from tuner.job.calibrating import calibrate
+from tuner.job.conclusion import conclude
+from tuner.job.config.schema import Job
+from tuner.job.config.space import write_spaces
+from tuner.job.data import Data
+from tuner.job.finalists import best_settings, fit_models, predict
+from tuner.job.plan import Plan, plan_searches
+from tuner.job.searches import Searcher
+from tuner.job.splits import Splits, split
+from tuner.parallel.workers import Runner, Workers
+from tuner.records.job import Entry
+from tuner.result.folder import POLYGONS
 from tuner.result.journal import Journal
-from tuner.tracking.location import resolve_uri, without_autologging
-from tuner.tracking.tracker import Tracker
+from tuner.result.result import Result
 
 logger = logging.getLogger(__name__)
 
 
-def circumstances_of(job: Job) -> dict[str, Any]:
-    store = {"tracking_uri": without_passwords(resolve_uri(job.tracking_uri))}
-    return job.model_dump(mode="json", include=CIRCUMSTANCES - {"out"}) | store
+class Prepared(NamedTuple):
+    """All that is settled, and checked, before the first trial."""
+
+    job: Job  # with every default filled in
+    data: Data
+    plan: Plan
+    splits: Splits
+    notes: list[str]  # on the data
+    remarks: list[str]  # on the search
 
 
-def ticket_of(plan: Plan) -> Ticket:
-    job, parts = plan.job, {"training": plan.samples}
-    if plan.design == "test" and (test := plan.stages[-1].test):
-        parts["evaluation"] = test
-    data = [
-        DataSet(name=own.source, digest=own.digest(), rows=len(own), context=context)
-        for context, own in parts.items()
-    ]
-    terms = job.model_dump(mode="json", exclude={"name", "data", *CIRCUMSTANCES})
-    terms["data.features"] = plan.samples.model_features
-    return Ticket(
-        terms=terms,
-        circumstances=circumstances_of(job),
-        notes=plan.notes,
-        remarks=plan.remarks,
-        data=data,
-    )
+def prepare(job: Job, data: Data) -> Prepared:
+    plan = plan_searches(job, data)
+    splits = split(job, data)
+    filled: dict[str, Any] = {"budget": plan.budget, "space": write_spaces(plan.spaces)}
+    if isinstance(job.data, TableSource):
+        filled["data"] = job.data.model_copy(update={"features": data.samples.features})
+    remarks = [*plan.remarks, *splits.remarks]
+    return Prepared(job.model_copy(update=filled), data, plan, splits, data.notes, remarks)
 
 
-def _compute(
-    plan: Plan, journal: Journal, tracker: Tracker, cluster: Runner | None, watch: Watch
+def compute(
+    prepared: Prepared,
+    journal: Journal,
+    on_batch: Callable[[Sequence[Entry]], None],
+    cluster: Runner | None,
+    watch: Watch,
 ) -> Result:
-    job, predictions = plan.job, []
-    trials: list[Entry] = []
-
-    def record(entries: Sequence[Entry]) -> None:
-        tracker.add_batch(entries)
-        trials.extend(entries)
-
+    """What the journal has is replayed. `on_batch` gets every batch of trials."""
+    job, data, plan, splits, notes, remarks = prepared
     with Workers(job.workers, job.memory) as workers:
-        searches = Searches(plan, cluster or workers, journal, record, watch)
-        for stage in plan.stages:
-            found = searches.run(stage)
-            choices = choices_of(plan, found, fill=stage.outer_fold is not None)
-            models, doubts = fit_models(plan, choices, stage.train, stage.codes, workers)
-            if stage.test is not None:
-                predictions.append(predictions_of(plan, models, stage.test))
-        choices = {key: own for key, own in choices.items() if not found[key].entrant.repeat}
-        if plan.design == "holdout":
-            models, doubts = fit_models(plan, choices, plan.samples, plan.codes, workers)
-        models, held_out = complete(plan, {name: models[name] for name in choices}, workers)
+        searcher = Searcher(job, plan, splits, data, cluster or workers, journal, on_batch, watch)
+        predictions = []
+        for part in splits.rounds:
+            searches = searcher.run(part)
+            choices = best_settings(plan, searches, fill=part.outer_fold is not None)
+            models, doubts = fit_models(plan, choices, data, part.seen.rows, workers)
+            if part.test is not None:
+                predictions.append(predict(models, data, part.test, job.workers))
 
-    result = compare(plan, found, models, predictions, trials)
+        choices = {key: choices[key] for key in choices if not searches[key].spec.repeat}
+        if splits.design == "holdout":
+            models, doubts = fit_models(plan, choices, data, slice(None), workers)
+        finalists = {name: models[name] for name in choices}
+        saved, held_out = calibrate(job, data, plan, splits.folds, finalists, workers)
+
+    assessed = assess_finalists(job, data, splits.design, searches, saved, predictions)
+    result = conclude(job, data, plan, splits, searches, assessed, saved, searcher.trials)
     for note in (*result.notes, *doubts):
         logger.warning(note)
-    result.notes = [*plan.notes, *plan.remarks, *result.notes, *doubts]
-    if plan.survey:
-        from tuner.apply.reports import quick_look
+    result.left_out[:0], result.notes = notes, [*notes, *remarks, *result.notes, *doubts]
+    if data.survey:  # only then is GDAL loaded
         from tuner.job.polygons import write_polygons
+        from tuner.job.quicklook import quick_look
 
         polygons = journal.path.with_name(POLYGONS)
-        write_polygons(plan, plan.survey, result, held_out[result.best_name], polygons)
-        result.picture = quick_look(plan.survey, result, job.workers)
+        write_polygons(data, splits.folds, result, held_out[result.best_name], polygons)
+        result.picture = quick_look(data.survey, result, job.workers)
     return result
-
-
-@contextmanager
-def writing_in(path: Path) -> Iterator[None]:
-    try:
-        with outages(f"The work in {path} cannot go on"):
-            yield
-    except OSError as error:
-        raise Outage(f"The work in {path} cannot go on: {error.strerror or error}.") from error
-
-
-def work_in(path: Path, plan: Plan, ticket: Ticket, cluster: Runner | None, watch: Watch) -> Result:
-    """Finish the job in a folder that is locked for it, from whatever trials it has."""
-    job, work = plan.job, work_folder(path)
-    journal = Journal(work / TRIALS)
-    for note in *plan.notes, *plan.remarks:
-        logger.warning(note)
-    if journal.count:
-        logger.warning(f"Going on from the {journal.count:,} trials in {path}.")
-    for learner in plan.learners.values():
-        learner.family.load()
-    # The workers fill the cores already, and BLAS rounds differently on several threads.
-    with without_autologging(), threadpool_limits(1, "blas"), Tracker(job.out) as tracker:
-        if job.tracking:
-            open_tracker(tracker, job, plan.design, ticket)
-        result = _compute(plan, journal, tracker, cluster, watch)
-        result.mlflow = tracker.tracked
-        if job.out or result.mlflow:
-            save_report(result, work)
-            write_result(result, work)
-            adopt_rerun(path)
-        tracker.add_result(result, path)
-    return result
-
-
-@outages()
-def execute(plan: Plan, watch: Watch = unwatched) -> Result:
-    with ExitStack() as stack:
-        path = plan.job.out or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        stack.enter_context(writing_in(path))
-        # First, so that a mistyped address costs the folder nothing.
-        cluster = stack.enter_context(connected(plan.job.scheduler, plan.job.memory))
-        text = f"{SAMPLES}{plan.digest}\n{plan.job.to_yaml()}"
-        ticket = stack.enter_context(claim(path, text, ticket_of(plan)))
-        return work_in(path, plan, ticket, cluster, watch)

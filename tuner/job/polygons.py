@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from tuner._common.arrays import Ints
 from tuner._common.files import replacing
-from tuner.evaluation.splits import ALWAYS_TRAINS, fold_numbers
 from tuner.geo.io.vector_drafts import write_layer
-from tuner.geo.labels.survey import Part, Survey
-from tuner.job.plan import Plan
-from tuner.records.job import Result
+from tuner.geo.labels.survey import Part
+from tuner.job.data import Data
+from tuner.result.result import Result
+from tuner.tasks.splits import ALWAYS_TRAINS, Fold, fold_numbers
 
 
 def _commonest(pixels: pd.DataFrame, column: str) -> pd.Series:
@@ -47,15 +47,17 @@ def _write_layer(draft: Path, path: Path, name: str, part: Part, pixels: pd.Data
     write_layer(draft, path, name, shapes, part.labels.crs, fields)
 
 
-def write_polygons(plan: Plan, survey: Survey, result: Result, held_out: Ints, path: Path) -> None:
+def write_polygons(
+    data: Data, held: list[Fold], result: Result, held_out: Ints, path: Path
+) -> None:
     """`held_out` has the codes that the best setting gives each sample when it is held out."""
-    names = np.array(list(map(str, plan.assessed_classes)), object)
-    folds = fold_numbers(plan.folds, len(plan.samples))
+    survey = data.survey
+    assert survey
+    names = np.array(list(map(str, data.assessed_classes)), object)
+    folds = fold_numbers(held, len(data.samples))
     assessed = result.predictions.set_index("row")[["reference", result.best_name]].astype(object)
     assessed = assessed.set_axis(["reference", "predicted"], axis=1)
-    train = pd.DataFrame(
-        {"reference": names[plan.codes], "predicted": names[held_out], "fold": folds}
-    )
+    train = pd.DataFrame({"reference": names[data.y], "predicted": names[held_out], "fold": folds})
     train[["predicted", "fold"]] = train[["predicted", "fold"]].where(
         train["fold"] != ALWAYS_TRAINS
     )

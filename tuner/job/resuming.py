@@ -1,38 +1,36 @@
 """Finishing a job that was stopped, or only its record in MLflow."""
 
-from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
-from tuner._common.errors import InputError, unknown
+from tuner._common.errors import InputError
 from tuner._common.files import write_whole
+from tuner._common.keywords import given, known_keywords
+from tuner._common.progress import Watch, unwatched
 from tuner.data.table import read_text
-from tuner.job.api import plan_from_files
 from tuner.job.config.reading import read_job
-from tuner.job.config.schema import CIRCUMSTANCES, Job
-from tuner.job.mirror import open_tracker
-from tuner.job.pipeline import circumstances_of, ticket_of, work_in, writing_in
-from tuner.job.plan import Plan
+from tuner.job.config.schema import Job
+from tuner.job.data import read_data
+from tuner.job.execution import open_tracker, resume_info, runtime_of, work_in, writing_in
+from tuner.job.pipeline import Prepared, prepare
 from tuner.job.searches import best_of
 from tuner.parallel.cluster import connected
-from tuner.parallel.workers import Watch, unwatched
-from tuner.records.job import Result
-from tuner.records.resume import Ticket
+from tuner.records.resume import ResumeInfo
 from tuner.result.folder import JOB, RESULT, TRIALS, is_unfinished, load, locked
 from tuner.result.journal import read_entries
+from tuner.result.result import Result
 from tuner.search.parameters import setting_text
 from tuner.tracking.location import remembered_uri
 from tuner.tracking.tracker import Tracker
 
 
-def _log_late(job: Job, path: Path, ticket: Ticket | None) -> Result:
+def _log_late(job: Job, path: Path, info: ResumeInfo | None) -> Result:
     result = load(path)
-    if job.tracking and ticket:
-        ticket.circumstances |= circumstances_of(job)
-        ticket.write(path)
+    if job.tracking and info:
+        info.runtime |= runtime_of(job)
+        info.write(path)
         with Tracker(path) as tracker:
-            open_tracker(tracker, job, result.assessment, ticket)
+            open_tracker(tracker, job, result.assessment, info)
             for _, entries in groupby(result.trials, lambda entry: entry.search):
                 tracker.add_batch(list(entries))
             if tracker.tracked not in (None, result.mlflow):
@@ -42,13 +40,13 @@ def _log_late(job: Job, path: Path, ticket: Ticket | None) -> Result:
     return result
 
 
-def check_unchanged(path: Path, plan: Plan) -> Ticket:
-    """Returns the plan's ticket."""
-    earlier, now = Ticket.read(path), ticket_of(plan)
+def check_unchanged(path: Path, prepared: Prepared) -> ResumeInfo:
+    """Returns what the job would need to be resumed."""
+    earlier, now = ResumeInfo.read(path), resume_info(prepared)
     if earlier:
-        same = [own.digest for own in earlier.data] == [own.digest for own in now.data]
+        same = [part.digest for part in earlier.data] == [part.digest for part in now.data]
     else:
-        same = plan.digest in read_text(path / JOB).split()
+        same = prepared.data.digest in read_text(path / JOB).split()
     if not same:
         raise InputError(
             f"The data of {path} has changed since the job began, so its trials no longer hold. "
@@ -65,43 +63,52 @@ def check_unchanged(path: Path, plan: Plan) -> Ticket:
     return now
 
 
-def _finish(job: Job, path: Path, earlier: Ticket | None, watch: Watch) -> Result:
+def _finish(job: Job, path: Path, earlier: ResumeInfo | None, watch: Watch) -> Result:
     if job.data is None:
         raise InputError(
             f"The samples of {path} came from Python. Call tuner.tune as before, with the same "
             "`out`, and it goes on."
         )
-    plan = plan_from_files(job, watch)
+    prepared = prepare(job, read_data(job, watch))
     if earlier:
-        plan = replace(plan, notes=earlier.notes, remarks=earlier.remarks)
-    ticket = check_unchanged(path, plan).continuing(earlier)
-    ticket.write(path)
+        prepared = prepared._replace(notes=earlier.notes, remarks=earlier.remarks)
+    info = check_unchanged(path, prepared).continuing(earlier)
+    info.write(path)
     with connected(job.scheduler, job.memory) as cluster:
-        return work_in(path, plan, ticket, cluster, watch)
+        return work_in(path, prepared, info, cluster, watch)
 
 
-def resume(folder: str | Path, *, watch: Watch = unwatched, **options: Any) -> Result:
+@known_keywords()
+def resume(
+    folder: str | Path,
+    *,
+    workers: int | None = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
+    tracking: bool | None = None,
+    tracking_uri: str | Path | None = None,
+    experiment: str | None = None,
+    watch: Watch = unwatched,
+) -> Result:
     """Finish a stopped job, and log whatever MLflow lacks of it.
 
-    `options` say where it runs and logs, where that differs from before.
+    The keywords say where it runs and logs, where that differs from before.
     """
+    keys = given(locals(), "folder", "watch")
     path = Path(folder).resolve()
     if not (path / JOB).is_file():
         raise InputError(f"{folder} is not a result folder: it has no {JOB}. Give a run's --out.")
-    for name in options.keys() - (CIRCUMSTANCES - {"out"}):
-        raise unknown("option", name, sorted(CIRCUMSTANCES - {"out"}))
     with writing_in(path), locked(path):
-        ticket = Ticket.read(path)
-        before = dict(ticket.circumstances) if ticket else {}
+        info = ResumeInfo.read(path)
+        before = dict(info.runtime) if info else {}
         before["tracking_uri"] = remembered_uri(before.get("tracking_uri"))
-        given = {name: value for name, value in options.items() if value is not None}
-        if "tracking_uri" in given:
-            given.setdefault("tracking", True)
-        job = read_job(path / JOB, out=path, **before | given)
+        if "tracking_uri" in keys:
+            keys.setdefault("tracking", True)
+        job = read_job(path / JOB, out=path, **before | keys)
         if is_unfinished(path):
-            return _finish(job, path, ticket, watch)
-        # A folder from a service has no ticket, and is logged only on request.
-        return _log_late(job, path, ticket or (Ticket() if "tracking_uri" in given else None))
+            return _finish(job, path, info, watch)
+        # A folder from a service has no resume.json, and is logged only on request.
+        return _log_late(job, path, info or (ResumeInfo() if "tracking_uri" in keys else None))
 
 
 def best_so_far(path: Path) -> str | None:

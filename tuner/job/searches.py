@@ -1,4 +1,4 @@
-"""The searches of one stage, and the choice among their trials."""
+"""The fourth stage: the searches of each round, and the choice among their trials."""
 
 import time
 from collections import defaultdict, deque
@@ -8,21 +8,25 @@ from functools import partial
 from itertools import groupby, islice
 
 from tuner._common.errors import InputError, StrategyError
-from tuner.evaluation.evaluator import Evaluator
-from tuner.evaluation.judges import Judges
-from tuner.job.config.schema import LEAVE_ONE_OUT
-from tuner.job.entrants import Entrant
-from tuner.job.plan import Plan, Stage
-from tuner.models.registry import get_family
-from tuner.parallel.workers import Runner, Watch
-from tuner.records.job import Entry
+from tuner._common.progress import Watch
+from tuner.evaluation.crossvalidation import CrossValidation
+from tuner.evaluation.folds import ModelFolds, Subset
+from tuner.evaluation.training import Learner
+from tuner.job.config.schema import LEAVE_ONE_OUT, Job
+from tuner.job.data import Data
+from tuner.job.plan import Plan, SearchSpec, search_specs
+from tuner.job.splits import Round, Splits
+from tuner.models.family import get_family
+from tuner.parallel.workers import Runner
+from tuner.records.job import BASELINE, Entry
 from tuner.result.journal import Journal
-from tuner.search.loop import search
+from tuner.search.loop import Evaluate, search
 from tuner.search.parameters import Setting
-from tuner.search.registry import BASELINE, make_strategy
+from tuner.search.registry import make_strategy
 from tuner.search.space import setting_key
 from tuner.search.spread import spread_order
 from tuner.search.trial import Trial
+from tuner.tasks.task import TASKS
 
 MOST_PATHS = 12  # in a batch, which is the most that a stop can lose
 
@@ -32,7 +36,7 @@ Earlier = dict[Hashable, tuple[list[Trial], float]]
 
 @dataclass(frozen=True)
 class Search:
-    entrant: Entrant
+    spec: SearchSpec
     trials: list[Entry]
     fault: str | None  # what ended the search early
 
@@ -62,40 +66,59 @@ def _trial(entry: Entry) -> Trial:
     return Trial(**{name: getattr(entry, name) for name in Trial.__dataclass_fields__})
 
 
+def search_seconds(job: Job, splits: Splits) -> float | None:
+    """Each search's equal share of the timeout."""
+    searches = len(splits.rounds) * len(job.families) * len(job.strategies) * job.repeats
+    return job.timeout and job.timeout / searches
+
+
+def model_folds(job: Job, learner: Learner, seen: Subset) -> ModelFolds:
+    return ModelFolds(learner, TASKS[job.task](), job.metric, seen, job.folds == LEAVE_ONE_OUT)
+
+
+def _batches(job: Job, plan: Plan, spec: SearchSpec, evaluate: Evaluate) -> Iterator[list[Trial]]:
+    if spec.strategy == BASELINE:
+        yield from evaluate([plan.baselines[spec.family]])
+        return
+    space, seed = plan.spaces[spec.family], (job.seed + spec.repeat) % 2**32
+    strategy = make_strategy(spec.strategy, space, plan.budget, seed, job.strategies[spec.strategy])
+    yield from search(strategy, space, plan.budget, evaluate)
+
+
 @dataclass
-class _Searcher:
+class _Run:
     """One search. What the journal has of it is replayed, and the rest is computed."""
 
-    plan: Plan
-    stage: Stage
-    entrant: Entrant
-    evaluator: Evaluator
+    spec: SearchSpec
+    outer_fold: int | None
+    seconds: float | None  # that it may take
+    validation: CrossValidation[Setting, Trial]
     journal: Journal
     earlier: Earlier
     advance: Callable[[float], None]
     _trials: list[Entry] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._saved, self._ended = self.journal.replay(self.entrant.key, self.stage.outer_fold)
+        self._saved, self._ended = self.journal.replay(self.spec.key, self.outer_fold)
         self._start = time.perf_counter()  # as if all of it had run now
 
     def _key(self, settings: Iterable[Setting]) -> Hashable:
-        return self.entrant.name, *map(setting_key, settings)
+        return self.spec.name, *map(setting_key, settings)
 
     def _time_left(self) -> float | None:
         """No limit holds for the first batch, so that there is something to compare."""
-        if self.plan.search_seconds is None or not self._trials:
+        if self.seconds is None or not self._trials:
             return None
-        left = self.plan.search_seconds - (time.perf_counter() - self._start)
+        left = self.seconds - (time.perf_counter() - self._start)
         if left <= 0 or self._ended:
             raise TimeoutError
         return left
 
     def _divided(self, settings: Sequence[Setting]) -> list[list[Setting]]:
         """Under a timeout each path is a batch, and what a cut leaves out is evenly spread."""
-        if self.plan.search_seconds is None:
-            return self.evaluator.batches(settings, MOST_PATHS)
-        paths = self.evaluator.batches(settings, 1)
+        if self.seconds is None:
+            return self.validation.batches(settings, MOST_PATHS)
+        paths = self.validation.batches(settings, 1)
         paths = [paths[place] for place in spread_order([path[0] for path in paths])]
         # Saved paths go first, in whichever order the journal has them.
         saved = {
@@ -104,7 +127,7 @@ class _Searcher:
         }
         return sorted(paths, key=lambda path: saved.get(setting_key(path[0]), len(paths)))
 
-    def _evaluate(self, settings: Sequence[Setting]) -> Iterator[list[Trial]]:
+    def evaluate(self, settings: Sequence[Setting]) -> Iterator[list[Trial]]:
         batches = deque(self._divided(settings))
         while batches and (self._saved or self._key(batches[0]) in self.earlier):
             batch = batches.popleft()
@@ -119,25 +142,15 @@ class _Searcher:
             yield trials
         if batches:
             self._time_left()
-            yield from self.evaluator.evaluate(batches, self.advance, self._time_left)
+            yield from self.validation.evaluate(batches, self.advance, self._time_left)
 
     def _check_replay(self, settings: list[Setting]) -> None:
         if repr(settings) != repr([entry.params for entry in self._saved[0]]):
             raise InputError(
-                f"{self.entrant.key} now asks for other settings than {self.journal.path} holds, "
+                f"{self.spec.key} now asks for other settings than {self.journal.path} holds, "
                 "so the job cannot go on. The strategy has changed, or it does not keep to its "
                 "seed. Run the job into a new folder."
             )
-
-    def _batches(self) -> Iterator[list[Trial]]:
-        plan, entrant = self.plan, self.entrant
-        if entrant.strategy == BASELINE:
-            yield from self._evaluate([plan.baseline(entrant.family)])
-            return
-        space, seed = plan.spaces[entrant.family], (plan.job.seed + entrant.repeat) % 2**32
-        options = plan.job.strategies[entrant.strategy]
-        strategy = make_strategy(entrant.strategy, space, plan.budget, seed, options)
-        yield from search(strategy, space, plan.budget, self._evaluate)
 
     def _entries(self, number: int, batch: list[Trial]) -> list[Entry]:
         if self._saved:
@@ -145,18 +158,20 @@ class _Searcher:
             entries = self._saved.popleft()
             self._start = time.perf_counter() - entries[0].elapsed
             return entries
-        place = {"outer_fold": self.stage.outer_fold, "batch": number, "batch_size": len(batch)}
+        place = {"outer_fold": self.outer_fold, "batch": number, "batch_size": len(batch)}
         elapsed = time.perf_counter() - self._start
-        entries = [Entry.of(t, **vars(self.entrant), **place, elapsed=elapsed) for t in batch]
+        entries = [Entry.of(t, **vars(self.spec), **place, elapsed=elapsed) for t in batch]
         self.journal.append(entries)
         return entries
 
-    def run(self, record: Callable[[Sequence[Entry]], None]) -> Search:
+    def finish(
+        self, batches: Iterable[list[Trial]], on_batch: Callable[[Sequence[Entry]], None]
+    ) -> Search:
         fault, before = None, 0.0
         try:
-            for number, batch in enumerate(self._batches()):
+            for number, batch in enumerate(batches):
                 entries = self._entries(number, batch)
-                record(entries)
+                on_batch(entries)
                 self._trials += entries
                 seconds, before = entries[0].elapsed - before, entries[0].elapsed
                 self.earlier[self._key(trial.params for trial in batch)] = batch, seconds
@@ -164,46 +179,47 @@ class _Searcher:
             fault = str(error)
         except TimeoutError:
             fault = "Its share of the timeout was over."
-        return Search(self.entrant, self._trials, fault)
+        return Search(self.spec, self._trials, fault)
 
 
 @dataclass
-class Searches:
-    """Runs the searches of a job, stage by stage. `record` gets each batch."""
+class Searcher:
+    """Runs the searches of a job, round by round."""
 
+    job: Job
     plan: Plan
+    splits: Splits
+    data: Data
     runner: Runner
     journal: Journal
-    record: Callable[[Sequence[Entry]], None]
+    on_batch: Callable[[Sequence[Entry]], None]
     watch: Watch
 
     def __post_init__(self) -> None:
-        self._x = self.runner.share(self.plan.samples.x)
+        self.trials: list[Entry] = []
+        self._x = self.runner.share(self.data.samples.x)
         self._done: dict[str, float] = defaultdict(float)
 
-    def _advance(self, entrant: Entrant, more: float) -> None:
-        if entrant.strategy != BASELINE:
-            self._done[entrant.name] += more
-            total = self.plan.budget * len(self.plan.stages) * self.plan.job.repeats
-            self.watch(f"{entrant.name} trials", self._done[entrant.name], total)
+    def _advance(self, spec: SearchSpec, more: float) -> None:
+        if spec.strategy != BASELINE:
+            self._done[spec.name] += more
+            total = self.plan.budget * len(self.splits.rounds) * self.job.repeats
+            self.watch(f"{spec.name} trials", self._done[spec.name], total)
 
-    def run(self, stage: Stage) -> dict[str, Search]:
-        """Each entrant's search by its key, all on the same folds."""
-        plan, found = self.plan, {}
-        groups = stage.train.group_codes() if plan.job.folds == LEAVE_ONE_OUT else None
-        for family, entrants in groupby(plan.entrants, lambda entrant: entrant.family):
-            learner, weights = plan.learners[family], stage.train.weights
-            judges = Judges(learner, stage.rows, stage.codes, stage.folds, groups, weights)
-            evaluator = Evaluator(judges, self._x, plan.job.metric, self.runner)
+    def run(self, part: Round) -> dict[str, Search]:
+        """Each search by its key, all on the same folds."""
+        job, plan, found = self.job, self.plan, {}
+        seconds = search_seconds(job, self.splits)
+        for family, specs in groupby(search_specs(job), lambda spec: spec.family):
+            folds = model_folds(job, plan.learners[family], part.seen)
+            validation = CrossValidation(folds, self._x, self.runner)
             earlier: Earlier = {}
-            for entrant in entrants:
-                advance, end = (
-                    partial(self._advance, entrant),
-                    self._done[entrant.name] + plan.budget,
+            for spec in specs:
+                advance, end = partial(self._advance, spec), self._done[spec.name] + plan.budget
+                run = _Run(
+                    spec, part.outer_fold, seconds, validation, self.journal, earlier, advance
                 )
-                searcher = _Searcher(
-                    plan, stage, entrant, evaluator, self.journal, earlier, advance
-                )
-                found[entrant.key] = searcher.run(self.record)
-                advance(round(end) - self._done[entrant.name])
+                found[spec.key] = run.finish(_batches(job, plan, spec, run.evaluate), self.on_batch)
+                self.trials += found[spec.key].trials
+                advance(round(end) - self._done[spec.name])
         return found

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tuner._common.errors import listed
-from tuner.evaluation.splits import ALWAYS_TRAINS, DOMINANT, fold_numbers
-from tuner.job.plan import Plan
+from tuner.job.data import Data
 from tuner.job.searches import Search
-from tuner.records.job import Entry, Finalist
-from tuner.search.registry import BASELINE
+from tuner.job.splits import Splits
+from tuner.records.job import BASELINE, Entry, Finalist
+from tuner.search.space import Space
 from tuner.stats.accuracy import METRIC_TITLES
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
+from tuner.tasks.splits import ALWAYS_TRAINS, DOMINANT, fold_numbers
 
 CLEAR_LEAD, CLEAR_SAMPLES = 0.001, 3  # a lead is clear if it exceeds both
 ON_TRAINING = (
@@ -104,70 +105,69 @@ def family_verdicts(
     return sentences
 
 
-def estimates(plan: Plan, assessed: int) -> str:
+def estimates(data: Data, splits: Splits, assessed: int) -> str:
     """What the accuracy figures are estimates of."""
-    total = len(plan.samples)
-    if plan.design == "test":
+    total = len(data.samples)
+    if splits.design == "test":
         return f"Accuracy is that of the saved models on the {assessed:,} test samples."
-    if plan.design == "holdout":
+    if splits.design == "holdout":
         return (
             f"Accuracy is that of models trained without {assessed:,} held-out samples. The saved "
             f"models use the same settings and all {total:,}, so it is a little cautious."
         )
     return (
-        f"Accuracy is from nested cross-validation over {len(plan.stages) - 1} outer folds. It "
+        f"Accuracy is from nested cross-validation over {len(splits.rounds) - 1} outer folds. It "
         "estimates how each way of tuning does on new samples like these; the saved models were "
         f"then tuned and trained on all {total:,}."
     )
 
 
-def caveats(plan: Plan) -> list[str]:
+def caveats(data: Data, splits: Splits) -> list[str]:
     """What else limits the meaning of the accuracy."""
-    found = [plan.survey.caveat] if plan.survey and plan.survey.caveat else []
-    if plan.test_trains:
+    found = [data.survey.caveat] if data.survey and data.survey.caveat else []
+    if data.test_trains:
         found.append("They all train too, which flatters it.")
-    if plan.broad:
-        found.append(f"It is for the {len(set(plan.assessed_classes))} broad classes.")
-    unheld = fold_numbers(plan.folds, len(plan.samples)) == ALWAYS_TRAINS
-    shares = np.bincount(plan.codes, unheld) / np.bincount(plan.codes)
-    partly = [c for c, share in zip(plan.classes, shares, strict=True) if DOMINANT < share < 1]
-    if partly and plan.design != "test":
+    if data.broad:
+        found.append(f"It is for the {len(set(data.assessed_classes))} broad classes.")
+    unheld = fold_numbers(splits.folds, len(data.samples)) == ALWAYS_TRAINS
+    shares = np.bincount(data.y, unheld) / np.bincount(data.y)
+    partly = [c for c, share in zip(data.classes, shares, strict=True) if DOMINANT < share < 1]
+    if partly and splits.design != "test":
         found.append(
             f"It leaves out the one group that is nearly all of {listed(partly)} and so always "
             "trains; --blocks would assess that too."
         )
-    if plan.samples.weights is not None and plan.design != "test":
+    if data.samples.weights is not None and splits.design != "test":
         found.append("Each sample is weighted by the number of labels that it was drawn from.")
-    return [*found, OF_THE_MAP if plan.survey else OF_A_MAP]
+    return [*found, OF_THE_MAP if data.survey else OF_A_MAP]
 
 
-def search_notes(plan: Plan, searches: Mapping[str, Search], winner: Entry) -> list[str]:
+def search_notes(
+    space: Space, samples: int, searches: Mapping[str, Search], winner: Entry
+) -> list[str]:
     """Trials that could not compete, and a clear winner on the edge of its range."""
     notes = []
-    for name, own in searches.items():
-        if own.fault:
-            notes.append(f"{name} ended after {len(own.trials)} trials. {own.fault}")
-        causes = Counter(trial.error for trial in own.trials if trial.score is None)
+    for name, search in searches.items():
+        if search.fault:
+            notes.append(f"{name} ended after {len(search.trials)} trials. {search.fault}")
+        causes = Counter(trial.error for trial in search.trials if trial.score is None)
         if causes:
             notes.append(
-                f"{name}: {causes.total()} of {len(own.trials)} trials have no score. "
+                f"{name}: {causes.total()} of {len(search.trials)} trials have no score. "
                 f"{causes.most_common(1)[0][0]}"
             )
     if winner.strategy == BASELINE:
         return notes
     assert winner.score is not None
-    space = plan.spaces[winner.family]
     rivals = [
         (trial.score, space.edges(trial.params))
-        for own in searches.values()
-        for trial in own.trials
+        for search in searches.values()
+        for trial in search.trials
         if trial.score is not None and trial.family == winner.family and trial.strategy != BASELINE
     ]
     for name, end in space.edges(winner.params):
         inside = [score for score, edges in rivals if (name, end) not in edges]
-        if inside and winner.score - max(inside) > max(
-            CLEAR_LEAD, CLEAR_SAMPLES / len(plan.samples)
-        ):
+        if inside and winner.score - max(inside) > max(CLEAR_LEAD, CLEAR_SAMPLES / samples):
             notes.append(
                 f"The winner's {name} = {winner.params[name]:.4g} is on the {end} edge of its "
                 "range. A wider range may do better."

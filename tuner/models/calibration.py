@@ -9,12 +9,15 @@ raised to a power, the one at which held-out samples' labels are right as often 
 """
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from tuner._common.arrays import Floats, Ints, Mask
-from tuner.models.family import Classifier
+from tuner._common.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from tuner.models.family import Classifier
 
 NEWTON_STEPS, SETTLED, RIDGE = 100, 1e-6, 1e-9
 SUREST = 1e-7  # keeps the coupling solvable
@@ -100,30 +103,7 @@ class Calibration:
         """For decisions that are log odds already."""
         return cls(np.repeat([[1.0], [0.0]], classes * (classes - 1) // 2, axis=1))
 
-    def for_weights(self, weights: Floats) -> "Calibration":
-        """For a population in which each sample of a class stands for its weight."""
-        i, j = np.triu_indices(len(weights), 1)
-        return replace(
-            self, sigmoids=self.sigmoids + np.outer([0, 1], np.log(weights[i] / weights[j]))
-        )
-
-    def with_power(
-        self, decisions: Floats, classes: int, votes: Ints, right: Mask, weights: Floats
-    ) -> "Calibration":
-        """From held-out samples' decisions and votes, and whether those were right."""
-        if classes == 2:  # nothing is coupled
-            return replace(self, power=1.0)
-        chances, rows = self.coupled(decisions, classes), np.arange(len(votes))
-        # As Platt's targets do, it stops short of certainty.
-        target = (np.average(right, weights=weights) * len(rows) + 1) / (len(rows) + 2)
-        low, high = POWERS
-        for _ in range(HALVINGS):
-            power = (low * high) ** 0.5
-            sure = np.average(_raised(chances, power, votes)[rows, votes], weights=weights)
-            low, high = (power, high) if sure < target else (low, power)
-        return replace(self, power=power)
-
-    def __call__(self, classifier: Classifier, x: Floats, classes: int) -> Floats:
+    def __call__(self, classifier: "Classifier", x: Floats, classes: int) -> Floats:
         """(sample, class) for scaled samples."""
         parts = np.array_split(x, 1 + len(x) * classes**2 // COUPLING_CELLS)
         chances = np.concatenate([self.coupled(classifier.decide(part), classes) for part in parts])
@@ -141,3 +121,40 @@ class Calibration:
         p = np.linalg.solve(system, np.ones(classes)).clip(min=0)
         chances: Floats = p / p.sum(axis=1, keepdims=True)
         return chances
+
+
+class HeldOut:
+    """What one setting says of each sample when that is held out."""
+
+    def __init__(self, y: Ints, weights: Floats, drawn: Ints) -> None:
+        """Only the `drawn` rows keep the decisions of all pairs, which would fill the memory."""
+        self.y, self.weights, self.classes, self._drawn = y, weights, int(y.max()) + 1, drawn
+        self.votes, self._pairs = np.empty(len(y), np.int64), pairs_of(self.classes)
+        self._with_own_class = np.empty((len(y), self.classes - 1))
+        self._with_all = np.empty((len(drawn), self._pairs.max() + 1))
+
+    def add(self, rows: Ints, decisions: Floats, votes: Ints) -> None:
+        self.votes[rows], kept = votes, np.isin(rows, self._drawn)
+        self._with_own_class[rows] = np.take_along_axis(decisions, self._pairs[self.y[rows]], 1)
+        self._with_all[np.searchsorted(self._drawn, rows[kept])] = decisions[kept]
+
+    def sigmoids(self) -> Calibration:
+        return Calibration.fit(self._with_own_class, self.y)
+
+    def sharpened(self, calibration: Calibration) -> Calibration:
+        """For the labels that the samples stand for, and as sure as the votes are right."""
+        shares = np.log(np.bincount(self.y, self.weights) / np.bincount(self.y))
+        i, j = np.triu_indices(self.classes, 1)
+        weighted = Calibration(calibration.sigmoids + np.outer([0, 1], shares[i] - shares[j]), 1.0)
+        if self.classes == 2:  # nothing is coupled
+            return weighted
+        votes, y, weights = self.votes[self._drawn], self.y[self._drawn], self.weights[self._drawn]
+        chances, rows = weighted.coupled(self._with_all, self.classes), np.arange(len(y))
+        # As Platt's targets do, it stops short of certainty.
+        target = (np.average(votes == y, weights=weights) * len(y) + 1) / (len(y) + 2)
+        low, high = POWERS
+        for _ in range(HALVINGS):
+            power = (low * high) ** 0.5
+            sure = np.average(_raised(chances, power, votes)[rows, votes], weights=weights)
+            low, high = (power, high) if sure < target else (low, power)
+        return replace(weighted, power=power)

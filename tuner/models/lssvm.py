@@ -80,7 +80,8 @@ class LssvmTrainer(Pairs):
         machine = self._machine(settings)
         return lambda x: list(machine.predict(x))
 
-    def fit(self, setting: Setting, workers: Workers) -> tuple[KernelClassifier, bool]:
+    def fit(self, setting: Setting, workers: Workers | None) -> tuple[KernelClassifier, bool]:
+        assert workers  # which only the inherited `fit_path` leaves out
         return KernelClassifier(self._machine([setting], workers)), True
 
     def _left_out(self, kernel: Kernel, path: Floats, pair: Pair, groups: Ints) -> Floats:
@@ -142,11 +143,11 @@ class LssvmFamily(KernelFamily):
         ranges = {"C": octaves(-1, 11), "gamma": octaves(-6, 4, features)}
         return space.branches(given, features, {"rbf": ranges})
 
-    def memory(self, codes: Ints) -> int:
-        return 8 * MATRICES * int(np.sort(np.bincount(codes))[-2:].sum()) ** 2
+    def memory(self, y: Ints) -> int:
+        return 8 * MATRICES * int(np.sort(np.bincount(y))[-2:].sum()) ** 2
 
     def path(self, setting: Setting) -> Hashable:
         return kernel_of(setting)
 
-    def trainer(self, x: Floats, codes: Ints, seed: int) -> LssvmTrainer:
-        return LssvmTrainer(x, codes)
+    def trainer(self, x: Floats, y: Ints, seed: int) -> LssvmTrainer:
+        return LssvmTrainer(x, y)

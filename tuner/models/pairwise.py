@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tuner._common.arrays import Floats, Ints
+from tuner.models.family import Trainer
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.machine import Machine
 
@@ -18,7 +19,7 @@ class Pair(NamedTuple):
     signs: Floats  # +1 for the first class, −1 for the second
 
 
-class Pairs:
+class Pairs(Trainer):
     """Training samples sorted by class, and each pair's share of them."""
 
     def __init__(self, x: Floats, codes: Ints) -> None:

@@ -1,34 +1,24 @@
 """The threads that do the work, with their share of memory and a way to stop them at once."""
 
 import itertools
-import math
-import re
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
 from functools import cache, cached_property, partial
-from pathlib import Path
 from types import TracebackType
 from typing import Any, Protocol, Self, TypeVar
 from weakref import WeakSet
 
 import numpy as np
 from joblib import cpu_count
-from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from tuner._common.arrays import Array
-from tuner._common.errors import InputError
+from tuner.parallel.memory import DEFAULT_MEMORY, SPARE_MEMORY, affordable, free_memory
 
-DEFAULT_MEMORY, LEAST_MEMORY = 2 * 10**9, 10**6
 SURE_MEMORY = 2**24  # too little for a buffer to be worth asking the system what is free
-SPARE_MEMORY = 2**28  # left to libraries, several of which abort when an allocation fails
 THREAD_MEMORY = 2**27  # a thread's stack, its malloc arena and the least that a solve needs
-# The files of a control group's limit and use, and its key for page cache that can be dropped.
-CGROUP_V1 = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_(?:in)?active_file"
-CGROUP_V2 = "memory.max", "memory.current", "(?:in)?active_file"
 ALIGNMENT = 64
 THREAD_NAME = "tuner-worker"
 SECONDS_TO_STOP = 0.5  # after an error. A call into LAPACK or scikit-learn cannot be stopped
@@ -37,59 +27,9 @@ FEW_ROWS, MOST_ROWS = 256, 16_384  # too few to be worth threads; as many as sta
 S = TypeVar("S")
 T = TypeVar("T")
 
-# Called with the title of a long step, the work that is done, and the whole of it.
-Watch = Callable[[str, float, int], None]
-
 _local = threading.local()
 _open_pools: dict[object, int] = {}  # and their threads
 _adopted: "WeakSet[Worker]" = WeakSet()  # those of all living threads, in a pool or not
-
-
-def unwatched(title: str, done: float, total: int) -> None:
-    pass
-
-
-def watched(items: Iterable[T], total: int, title: str, watch: Watch) -> Iterator[T]:
-    watch(title, 0, total)
-    for done, item in enumerate(items, start=1):
-        yield item
-        watch(title, done, total)
-
-
-def _numbers(path: Path, key: str) -> list[int]:
-    """Those that follow `key` at the start of a line. None for "unlimited", or without the file."""
-    try:
-        return [int(found) for found in re.findall(rf"(?m)^{key}:?\s*(\d+)", path.read_text())]
-    except OSError:
-        return []
-
-
-def _cgroup_rooms(root: Path) -> Iterator[int]:
-    """What each control group that holds this process has left."""
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controller, group = line.split(":", 2)
-            if controller in ("", "memory"):
-                most, used, cached = CGROUP_V1 if controller else CGROUP_V2
-                for level in (inner := Path(group.lstrip("/"))), *inner.parents:
-                    folder = root / "sys/fs/cgroup" / controller / level
-                    for limit in _numbers(folder / most, ""):
-                        spare = sum(_numbers(folder / "memory.stat", cached))
-                        yield limit - sum(_numbers(folder / used, "")) + spare
-
-
-def free_memory(root: Path = Path("/")) -> float:
-    """The bytes that this process may still take, as far as Linux tells. Infinite elsewhere."""
-    rooms = [1024 * free for free in _numbers(root / "proc/meminfo", "MemAvailable")]
-    for name, used in ("Max address space", "VmSize"), ("Max data size", "VmData"):
-        for limit in _numbers(root / "proc/self/limits", name):
-            rooms.append(limit - 1024 * sum(_numbers(root / "proc/self/status", used)))
-    return min([*rooms, *_cgroup_rooms(root)], default=math.inf)
-
-
-def affordable(memory: int, sharers: int = 1) -> int:
-    """`memory`, or less if each of `sharers` cannot have so much."""
-    return int(max(LEAST_MEMORY, min(memory, (0.75 * free_memory() - SPARE_MEMORY) / sharers)))
 
 
 class _Buffer:
@@ -279,14 +219,3 @@ def map_rows(function: Callable[[Array], Array], x: Array, count: int | None = N
     with Workers(count) as workers:
         blocks = max(workers.count, len(x) // MOST_ROWS)
         return np.concatenate(list(workers.map(function, np.array_split(x, blocks))))
-
-
-def parse_size(size: int | str, key: str = "memory") -> int:
-    """Bytes from a number, or from text such as "2GB" or "512MiB"."""
-    try:
-        parsed = int(size if isinstance(size, int) else TypeAdapter(ByteSize).validate_python(size))
-    except ValidationError:
-        parsed = 0
-    if parsed < LEAST_MEMORY:
-        raise InputError(f"{key}: {size!r} is not a size of 1MB or more. Write it as 2GB or 500MB.")
-    return parsed

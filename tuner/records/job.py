@@ -1,6 +1,5 @@
-"""The result of a job. Its fields, less the excluded ones, are the content of result.json."""
+"""What a job found. Its fields, less the excluded ones, are the content of result.json."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,18 +7,15 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
-from tuner._common.arrays import Array
-from tuner._common.errors import unknown
-from tuner.evaluation.splits import Design
 from tuner.geo.maps.picture import Picture
-from tuner.result.model import Model
 from tuner.search.parameters import Setting
-from tuner.search.registry import BASELINE
 from tuner.search.trial import Trial
 from tuner.stats.accuracy import Assessment
 from tuner.stats.mcnemar import Comparison
+from tuner.tasks.splits import Design
 
 FORMAT = 2
+BASELINE = "default"  # the untuned model, which the others are held against
 WEIGHT = "sample_weight"  # the last column of the predictions, if they have weights
 
 
@@ -91,7 +87,7 @@ class Tracked(BaseModel):
     model_uri: str
 
 
-class Result(BaseModel):
+class JobRecord(BaseModel):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     format: int = FORMAT
@@ -123,38 +119,14 @@ class Result(BaseModel):
     folder: Path | None = Field(None, exclude=True)
     trials: SkipValidation[list[Entry]] = Field(exclude=True)
     predictions: pd.DataFrame = Field(exclude=True)
-    fitted: SkipValidation[Mapping[str, Model]] = Field(exclude=True)
 
     @property
     def best(self) -> Finalist:
         """The model with the best cross-validation score."""
         return self.models[self.best_name]
 
-    def model(self, use: str | None = None) -> Model:
-        """The best model, or the one that `use` names, or the best of the family that it names."""
-        if use == f"{self.models[BASELINE].family}.{BASELINE}":
-            use = BASELINE
-        if use is None or use in self.fitted:
-            return self.fitted[use or self.best_name]
-        if use not in self.leaders:
-            raise unknown("model", use, self.fitted)
-        return self.fitted[self.leaders[use]]
-
-    def predict(self, X: Any, use: str | None = None) -> Array:
-        """Labels for an array or a data frame. A row that lacks a value gets None."""
-        return self.model(use).predict(X)
-
-    def predict_proba(self, X: Any, use: str | None = None) -> Array:
-        """(row, class): calibrated probabilities, in the order of `classes`."""
-        return self.model(use).probabilities(X)
-
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=1) + "\n"
-
-    def _repr_html_(self) -> str:
-        from tuner.report.page import notebook_html
-
-        return notebook_html(self)
 
     def __repr__(self) -> str:
         return f"<Result {self.name!r}: {self.verdict}>"

@@ -4,13 +4,13 @@ import secrets
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError, field_serializer
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_serializer
 
 from tuner._common.addresses import without_passwords
 from tuner._common.errors import InputError
 from tuner._common.files import write_whole
 
-TICKET = "resume.json"
+RESUME = "resume.json"
 ADDRESSES = ("tracking_uri", "scheduler")
 
 
@@ -21,31 +21,34 @@ class DataSet(BaseModel):
     context: str  # MLflow's word for its use
 
 
-class Ticket(BaseModel):
+class ResumeInfo(BaseModel):
     key: str = Field(default_factory=lambda: secrets.token_hex(16))  # marks its runs in MLflow
     terms: dict[str, Any] = {}  # the keys of the job that its trials depend on
-    circumstances: dict[str, Any] = {}  # the keys of the job that job.yaml leaves out
+    # The keys of the job that job.yaml leaves out. Format 1 has them under the second name.
+    runtime: dict[str, Any] = Field(
+        default={}, validation_alias=AliasChoices("runtime", "circumstances")
+    )
     # job.yaml has its choices filled in, so reading it would not give these again.
     notes: list[str] = []
     remarks: list[str] = []
     data: list[DataSet] = []
     used: bool = Field(default=False, exclude=True)  # whether MLflow may have its key already
 
-    @field_serializer("circumstances")
-    def _without_passwords(self, circumstances: dict[str, Any]) -> dict[str, Any]:
-        given = {key: address for key in ADDRESSES if (address := circumstances.get(key))}
-        return circumstances | {key: without_passwords(address) for key, address in given.items()}
+    @field_serializer("runtime")
+    def _without_passwords(self, runtime: dict[str, Any]) -> dict[str, Any]:
+        given = {key: address for key in ADDRESSES if (address := runtime.get(key))}
+        return runtime | {key: without_passwords(address) for key, address in given.items()}
 
-    def continuing(self, earlier: "Ticket | None") -> Self:
+    def continuing(self, earlier: "ResumeInfo | None") -> Self:
         """With the key of an earlier attempt at the job, so that its runs are taken up."""
         return self.model_copy(update={"key": earlier.key, "used": True}) if earlier else self
 
     def write(self, folder: Path) -> None:
-        write_whole(folder / TICKET, self.model_dump_json(indent=1).encode())
+        write_whole(folder / RESUME, self.model_dump_json(indent=1).encode())
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        if not (path := folder / TICKET).exists():
+        if not (path := folder / RESUME).exists():
             return None
         try:
             return cls.model_validate_json(path.read_bytes()).model_copy(update={"used": True})

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tuner.records.job import Entry, Result
+from tuner.records.job import BASELINE, Entry, JobRecord
 from tuner.report.axes import Axis
 from tuner.search.parameters import setting_text
-from tuner.search.registry import BASELINE
 
 MOST_MARKS = 600  # on one chart
 UNITS = ("trial", "second")
@@ -53,11 +52,11 @@ def _grouped(trials: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list[
     return list(groups.values())
 
 
-def _last_round(result: Result) -> list[Entry]:
+def _last_round(result: JobRecord) -> list[Entry]:
     return [trial for trial in result.trials if trial.outer_fold is None]
 
 
-def _scored(result: Result) -> list[Entry]:
+def _scored(result: JobRecord) -> list[Entry]:
     return [trial for trial in _last_round(result) if trial.score is not None]
 
 
@@ -91,7 +90,7 @@ def _curve(family: str, unit: int, searches: Sequence[list[Entry]]) -> Chart:
     return chart
 
 
-def curves(result: Result) -> list[Chart]:
+def curves(result: JobRecord) -> list[Chart]:
     charts = []
     for own in _grouped(_last_round(result), lambda trial: trial.family):
         searches, family = _grouped(own, lambda trial: trial.search), own[0].family
@@ -150,7 +149,7 @@ def _landscape(trials: list[Entry], best: tuple[str, object]) -> Chart | None:
     return chart
 
 
-def landscapes(result: Result) -> list[Chart]:
+def landscapes(result: JobRecord) -> list[Chart]:
     """One for each kernel of each family."""
     groups = _grouped(_scored(result), lambda trial: (trial.family, trial.params.get("kernel")))
     best = result.best_name, result.best.params

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from tuner._common.errors import printable
 from tuner.records.findings import Findings
-from tuner.records.job import Result
+from tuner.records.job import JobRecord
 from tuner.report import sheets
 from tuner.report.sheet import Sheet
 
@@ -67,7 +67,7 @@ def print_comparison(console: Console, found: Findings) -> None:
         console.print(Text(found.estimates), soft_wrap=True)
 
 
-def print_result(console: Console, result: Result) -> None:
+def print_result(console: Console, result: JobRecord) -> None:
     found, best = sheets.of_result(result), result.best_name
     console.print(table(found[f"classes_{best}"]), _matrix(found[f"errors_{best}"]))
     for name in "mcnemar", "searches", "repeats", "finalists":

@@ -8,11 +8,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tuner._common.files import replacing, write_whole
-from tuner.records.job import Result
+from tuner.records.job import BASELINE, JobRecord
 from tuner.report import charts, sheets
 from tuner.report.axes import Axis
-from tuner.result.folder import REPORT, TABLES
-from tuner.search.registry import BASELINE
 
 LARGEST_MATRIX, MOST_CONFUSIONS = 30, 20
 MOST_PAIRS = 15  # of McNemar tests, beyond which only the best model's are shown at first
@@ -31,7 +29,7 @@ def _templates() -> Environment:
     return found
 
 
-def _summary(result: Result) -> dict[str, Any]:
+def _summary(result: JobRecord) -> dict[str, Any]:
     ends = (end for model in result.models.values() for end in model.test.interval or ())
     strategies = dict.fromkeys(trial.strategy for trial in result.trials)
     return {
@@ -43,11 +41,11 @@ def _summary(result: Result) -> dict[str, Any]:
     }
 
 
-def notebook_html(result: Result) -> str:
+def notebook_html(result: JobRecord) -> str:
     return _templates().get_template("notebook.html").render(_summary(result))
 
 
-def page_html(result: Result) -> str:
+def page_html(result: JobRecord) -> str:
     tuned = (model for model in result.models.values() if model.name != BASELINE)
     rival = max(tuned, key=lambda model: (model.name == result.best_name, model.cv_score))
     pairs = result.comparisons
@@ -73,13 +71,12 @@ def page_html(result: Result) -> str:
     )
 
 
-def write_page(result: Result, path: Path) -> None:
+def write_page(result: JobRecord, path: Path) -> None:
     write_whole(path, page_html(result).encode())
 
 
-def save_report(result: Result, folder: Path) -> None:
-    with replacing(folder / TABLES) as tables:
-        tables.mkdir()
+def write_sheets(result: JobRecord, folder: Path) -> None:
+    with replacing(folder) as draft:
+        draft.mkdir()
         for name, sheet in sheets.of_result(result).items():
-            sheet.save(tables / f"{name}.csv")
-    write_page(result, folder / REPORT)
+            sheet.save(draft / f"{name}.csv")

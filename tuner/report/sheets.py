@@ -5,10 +5,9 @@ from dataclasses import replace
 from statistics import fmean, stdev
 from typing import Any
 
-from tuner.records.job import Result
+from tuner.records.job import BASELINE, JobRecord
 from tuner.report.sheet import Heading, Sheet
 from tuner.search.parameters import setting_text
-from tuner.search.registry import BASELINE
 from tuner.stats.accuracy import METRIC_TITLES, Assessment, percentage_deviation
 from tuner.stats.areas import AreaAssessment, Estimate
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
@@ -37,7 +36,7 @@ def accuracies(tests: Mapping[str, Assessment], samples: int) -> Sheet:
     return Sheet(f"Accuracy on {samples:,} samples", [MODEL, *ACCURACY], rows)
 
 
-def finalists(result: Result) -> Sheet:
+def finalists(result: JobRecord) -> Sheet:
     headings = [MODEL, *ACCURACY, Heading("vs default %", CHANGE)]
     rows = [
         [m.name, *_accuracy(m.test), m.deviation.overall_accuracy] for m in result.models.values()
@@ -51,7 +50,7 @@ def finalists(result: Result) -> Sheet:
     )
 
 
-def searches(result: Result) -> Sheet:
+def searches(result: JobRecord) -> Sheet:
     figures = ("CV score", SCORE), ("saved vectors", COUNT), ("trials", COUNT), ("seconds", ".1f")
     return Sheet(
         f"Searches on {result.n_train:,} samples, tuned for {result.metric}",
@@ -63,7 +62,7 @@ def searches(result: Result) -> Sheet:
     )
 
 
-def repeats(result: Result) -> Sheet:
+def repeats(result: JobRecord) -> Sheet:
     headings = [MODEL, Heading("seeds", COUNT), Heading("CV score", SCORE), Heading("SD", SCORE)]
     headings += [Heading("range", SCORE), Heading("p Holm", _p)]
     headings += [Heading("accuracy", SCORE), Heading("its SD", SCORE)]
@@ -102,7 +101,7 @@ def mcnemar(
     return Sheet(f"{name} ({manner})", [*headings, Heading("after Holm")], rows)
 
 
-def tests_of(result: Result, comparisons: Sequence[Comparison]) -> Sheet:
+def tests_of(result: JobRecord, comparisons: Sequence[Comparison]) -> Sheet:
     return mcnemar(comparisons, result.best.test.grouped, result.weighted, result.tested_metric)
 
 
@@ -118,7 +117,7 @@ def by_class(name: str, test: Assessment, default: Assessment | None = None) -> 
     return Sheet(f"Accuracy by class: {name}", headings, rows)
 
 
-def against_default(result: Result, name: str) -> Sheet:
+def against_default(result: JobRecord, name: str) -> Sheet:
     default = None if name == BASELINE else result.models[BASELINE].test
     return replace(by_class(name, result.models[name].test, default), scope=result.estimates)
 
@@ -172,7 +171,7 @@ def areas(name: str, found: AreaAssessment, unit: str | None) -> Sheet:
     )
 
 
-def of_result(result: Result) -> dict[str, Sheet]:
+def of_result(result: JobRecord) -> dict[str, Sheet]:
     """By the names of their files."""
     found = {"finalists": finalists(result), "searches": searches(result)}
     found["mcnemar"] = tests_of(result, result.comparisons)

@@ -11,14 +11,15 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from PIL import Image
 
-from tuner._common.errors import InputError, Outage, outages
+from tuner._common.errors import InputError, outages
 from tuner._common.files import SCRATCH, clear_scratch, replacing, scratch_folder, write_whole
 from tuner.data.writing import write_table
 from tuner.geo.maps.picture import Picture
-from tuner.records.job import FORMAT, WEIGHT, Result
-from tuner.records.resume import TICKET, Ticket
+from tuner.records.job import FORMAT, WEIGHT
+from tuner.records.resume import RESUME, ResumeInfo
 from tuner.result.journal import read_entries
 from tuner.result.model import Model, read_versioned
+from tuner.result.result import Result
 
 JOB, TRIALS, PREDICTIONS, MODELS = "job.yaml", "trials.jsonl", "predictions.csv", "models"
 POLYGONS, RESULT, LOCK = "polygons.gpkg", "result.json", ".lock"
@@ -33,7 +34,7 @@ logger = logging.getLogger(__name__)
 def _may_write(path: Path, job: str) -> bool:
     """Whether the folder is empty, or holds nothing but a run of this job on these samples."""
     names = {item.name for item in path.iterdir() if not item.name.startswith(SCRATCH)}
-    if not (names := names - {LOCK, TICKET, RERUN}):
+    if not (names := names - {LOCK, RESUME, RERUN}):
         return True
     return JOB in names and names <= set(CONTENT) and (path / JOB).read_bytes() == job.encode()
 
@@ -84,10 +85,10 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def claim(path: Path, job: str, ticket: Ticket) -> Iterator[Ticket]:
+def claim(path: Path, job: str, info: ResumeInfo) -> Iterator[ResumeInfo]:
     """Take a folder for the job whose job.yaml is `job`, unless that would lose anything.
 
-    If the job was stopped there, its trials are kept, and the ticket gets its key. If it had
+    If the job was stopped there, its trials are kept, and `info` gets its key. If it had
     finished, it starts anew in the `work_folder`.
     """
     occupied = InputError(f"{path} already holds something else. Choose another --out.")
@@ -97,15 +98,19 @@ def claim(path: Path, job: str, ticket: Ticket) -> Iterator[Ticket]:
         if not _may_write(path, job):  # another job may have finished in between
             raise occupied
         stopped = is_unfinished(path)
-        ticket = ticket.continuing(Ticket.read(path) if stopped else None)
-        ticket.write(path)
+        info = info.continuing(ResumeInfo.read(path) if stopped else None)
+        info.write(path)
         if (path / RESULT).is_file():
             (path / RERUN).mkdir(exist_ok=True)
         write_whole(path / JOB, job.encode())
-        yield ticket
+        yield info
 
 
 def write_result(result: Result, path: Path) -> None:
+    from tuner.report.page import write_page, write_sheets
+
+    write_sheets(result, path / TABLES)
+    write_page(result, path / REPORT)
     write_table(dict(result.predictions), path / PREDICTIONS)
     for name, model in result.fitted.items():
         with replacing(path / MODELS / name) as draft:
@@ -129,7 +134,7 @@ class _SavedModels(Mapping[str, Model]):
                 if not error.__cause__:  # it is whole, but of a later format
                     raise
                 self._damage[name] = str(error)
-                logger.warning(f"The model {name} is damaged, and cannot be used.")
+                logger.warning(f"The model {name} cannot be used. {error}")
 
     def __getitem__(self, name: str) -> Model:
         if name in self._damage:
@@ -201,12 +206,4 @@ def load(path: str | Path) -> Result:
 
 def load_model(path: str | Path) -> Model:
     """Open one model's folder, such as a result's models/grid."""
-    try:
-        with outages():
-            return Model.load(Path(path))
-    except (InputError, Outage):
-        raise
-    except Exception as error:  # a changed byte can raise nearly anything in zipfile and numpy
-        raise InputError(
-            f"The model in {path} is damaged ({error}). Restore it, or run the job again."
-        ) from error
+    return Model.load(Path(path))

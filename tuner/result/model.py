@@ -5,33 +5,36 @@ pickled, so loading one cannot run code.
 """
 
 import json
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints
-from tuner._common.errors import InputError
-from tuner.data.samples import column_names, feature_matrix, usable
+from tuner._common.errors import InputError, Outage, outages
+from tuner.data.samples import Components, column_names, feature_matrix, usable
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.maps.palette import make_palette
 from tuner.geo.scene.layers import Layer
 from tuner.geo.scene.profile import Profile
 from tuner.models.calibration import Calibration
-from tuner.models.family import Classifier
+from tuner.models.family import FAMILIES, Classifier, get_family
 from tuner.models.novelty import Novelty
-from tuner.models.registry import get_family
-from tuner.models.scaling import Scaler
 from tuner.parallel.workers import map_rows
+from tuner.preprocessing.builtin import PCA, STANDARDISE, SWITCHES
+from tuner.preprocessing.step import STEPS, Preprocessing
 from tuner.search.parameters import Setting
 
 FORMAT = 2
 UNUSABLE = -1
+RENAMED_IN_2 = {
+    **{"mean": "standardise.mean", "scale": "standardise.scale"},
+    **{"pca_centre": "pca.centre", "pca_axes": "pca.axes", "sigmoids": "calibration.sigmoids"},
+    **{"references": "novelty.references", "unit": "novelty.unit"},
+}
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
@@ -44,18 +47,37 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     return content
 
 
+def _upgrade(saved: dict[str, Any], arrays: dict[str, Array], pca: Components | None) -> None:
+    """From format 1, which had fixed steps and no power."""
+    arrays |= {new: arrays.pop(old) for old, new in RENAMED_IN_2.items() if old in arrays}
+    mean = arrays["standardise.mean"]
+    arrays["switches.kept"] = ~np.isin(np.arange(len(mean)), arrays.pop("dropped"))
+    saved |= {"steps": [STANDARDISE, SWITCHES], "power": None, "typical": mean.tolist()}
+    if pca:
+        saved["steps"].insert(0, PCA)
+        arrays["pca.kept"] = np.isin(np.arange(len(saved["features"])), pca.kept)
+        arrays["pca.inputs"] = np.array(pca.inputs)
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     family: str
     params: Setting
-    features: list[str]  # the columns that the scaler takes
+    features: list[str]  # the columns that the preprocessing takes
     named: bool  # whether a data frame's columns are matched by name
     classes: list[Any]
-    scaler: Scaler
+    preprocessing: Preprocessing
     classifier: Classifier
-    calibration: Calibration | None = None  # every saved model has these two
-    novelty: Novelty | None = None
+    calibration: Calibration | None = None  # without one, the classifier's probabilities stand
+    novelty: Novelty | None = None  # which every saved model has
     scene: Profile | None = None  # if it was trained on one
+    typical: Sequence[float] = ()  # each feature's mean
+
+    @property
+    def switched_off(self) -> list[int]:
+        """The places of the features that the search turned off, after any components."""
+        selection = self.preprocessing.transforms.get(SWITCHES)
+        return np.flatnonzero(~selection.arrays()["kept"]).tolist() if selection else []
 
     @cached_property
     def profile(self) -> Profile:
@@ -64,7 +86,7 @@ class Model:
             layers=[Layer(name, (band,)) for band, name in enumerate(self.features)],
             named=self.named,
             palette=make_palette(self.classes),
-            typical=self.scaler.mean.tolist(),
+            typical=list(self.typical),
         )
 
     @property
@@ -79,18 +101,18 @@ class Model:
     @property
     def inputs(self) -> list[str]:
         """The columns that a table must have."""
-        idle = () if self._recipe else self.scaler.idle
+        idle = () if self._recipe else self.preprocessing.idle
         return [name for place, name in enumerate(self._all_inputs) if place not in idle]
 
     def columns(self, inputs: Floats) -> Floats:
-        """What the scaler takes, from `inputs` or from all the columns that training had."""
+        """What the preprocessing takes, from `inputs` or from all the columns that training had."""
         if self._recipe and len(inputs):
             return self._recipe(np.where(usable(inputs), inputs, np.nan).T[:, None, None])
         if inputs.shape[1] == len(self.features):
             return inputs
         x = np.zeros((len(inputs), len(self.features)))
         if len(inputs):
-            x[:, np.delete(np.arange(x.shape[1]), self.scaler.idle)] = inputs
+            x[:, np.delete(np.arange(x.shape[1]), self.preprocessing.idle)] = inputs
         return x
 
     def _read(self, X: Any) -> Floats:
@@ -100,13 +122,13 @@ class Model:
         )
 
     def _rows(self, function: Callable[[Floats], Array], x: Floats, blank: float) -> Array:
-        """`function` of the scaled rows, and `blank` for those that lack a value."""
+        """`function` of the preprocessed rows, and `blank` for those that lack a value."""
         fine = usable(x)
-        fine[:, self.scaler.idle] = True
+        fine[:, self.preprocessing.idle] = True
         if fine.all():
-            return function(self.scaler(x))
+            return function(self.preprocessing(x))
         whole = fine.all(axis=1)
-        values = function(self.scaler(x[whole]))
+        values = function(self.preprocessing(x[whole]))
         out = np.full((len(x), *values.shape[1:]), blank, values.dtype)
         out[whole] = values
         return out
@@ -116,8 +138,9 @@ class Model:
         return self._rows(self.classifier.predict, x, UNUSABLE)
 
     def block_probabilities(self, x: Floats) -> Floats:
-        assert self.calibration
-        chances = partial(self.calibration, self.classifier, classes=len(self.classes))
+        chances: Callable[[Floats], Floats] = self.classifier.probabilities
+        if self.calibration:
+            chances = partial(self.calibration, self.classifier, classes=len(self.classes))
         return self._rows(chances, x, np.nan)
 
     def block_novelty(self, x: Floats) -> Array:
@@ -142,55 +165,60 @@ class Model:
         return self.on_threads(self.block_probabilities, self._read(X), workers)
 
     def save(self, folder: Path) -> None:
-        assert self.calibration and self.novelty
+        assert self.novelty
         folder.mkdir(parents=True, exist_ok=True)
-        names = "family", "params", "features", "named", "classes"
+        names = "family", "params", "features", "named", "classes", "typical"
         description = {"format": FORMAT} | {name: getattr(self, name) for name in names}
-        arrays = self.scaler.arrays() | self.classifier.arrays()
-        arrays["sigmoids"] = self.calibration.sigmoids
-        arrays |= {"references": self.novelty.references, "unit": np.array(self.novelty.unit)}
-        description["power"] = self.calibration.power
+        description["steps"] = list(self.preprocessing.transforms)
+        arrays = {**self.classifier.arrays(), **self.preprocessing.arrays()}
+        arrays |= {f"novelty.{key}": np.array(value) for key, value in vars(self.novelty).items()}
+        if self.calibration:
+            arrays["calibration.sigmoids"] = self.calibration.sigmoids
+            description["power"] = self.calibration.power
+        if any(np.asarray(values).dtype.hasobject for values in arrays.values()):
+            raise InputError(f"The model {self.family!r} is broken: its arrays hold objects.")
         if self.scene:
             description["scene"] = json.loads(self.scene.model_dump_json())
         (folder / "model.json").write_text(json.dumps(description, indent=1), "utf-8")
-        np.savez_compressed(folder / "arrays.npz", allow_pickle=False, **arrays)
+        np.savez_compressed(folder / "arrays.npz", **arrays)  # type: ignore[arg-type]
 
     @classmethod
-    def _restore(cls, saved: dict[str, Any], arrays: dict[str, Floats]) -> "Model":
+    def _restore(cls, saved: dict[str, Any], arrays: dict[str, Array]) -> "Model":
         features, classes, params = saved["features"], saved["classes"], saved["params"]
         scene = Profile.model_validate(saved["scene"]) if "scene" in saved else None
-        scaler = Scaler.restore(arrays, len(features), scene.recipe.components if scene else None)
-        width, k = scaler.width, len(classes)
+        if saved["format"] == 1:
+            _upgrade(saved, arrays, scene.recipe.components if scene else None)
+        preprocessing = Preprocessing.restore(saved["steps"], params, arrays, len(features))
+        width, k, calibration = preprocessing.width, len(classes), None
+        if "power" in saved:
+            sigmoids = arrays["calibration.sigmoids"].reshape(2, k * (k - 1) // 2)
+            calibration = Calibration(sigmoids, saved["power"])
+        references = arrays["novelty.references"].astype(float).reshape(-1, width)
+        for_family = {name: values for name, values in arrays.items() if "." not in name}
         return cls(
-            saved["family"],
-            params,
-            features,
-            saved["named"],
-            classes,
-            scaler,
-            get_family(saved["family"]).restore(params, arrays, width, k),
-            Calibration(arrays["sigmoids"].reshape(2, k * (k - 1) // 2), saved.get("power")),
-            Novelty(arrays["references"].reshape(-1, width), arrays["unit"].item()),
+            *(saved["family"], params, features, saved["named"], classes, preprocessing),
+            get_family(saved["family"]).restore(params, for_family, width, k),
+            calibration,
+            Novelty(references, arrays["novelty.unit"].item()),
             scene,
+            saved["typical"],
         )
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
+        """An error that has a cause concerns this model alone."""
         try:
-            saved = read_versioned(folder / "model.json", FORMAT)
-            with np.load(folder / "arrays.npz", allow_pickle=False) as archive:
-                return cls._restore(saved, {n: archive[n].astype(np.float64) for n in archive})
-        except InputError:
+            with outages():
+                saved = read_versioned(folder / "model.json", FORMAT)
+                for name in {saved["family"], *saved.get("steps", ())} - {*FAMILIES, *STEPS}:
+                    raise InputError(
+                        f"The model in {folder} needs the plug-in {name!r}. Install it."
+                    ) from LookupError(name)
+                with np.load(folder / "arrays.npz", allow_pickle=False) as archive:
+                    return cls._restore(saved, dict(archive))
+        except (InputError, Outage):
             raise
-        except (
-            OSError,
-            EOFError,
-            KeyError,
-            TypeError,
-            ValueError,
-            BadZipFile,
-            zlib.error,
-        ) as error:
+        except Exception as error:  # a changed byte can raise nearly anything in zipfile and numpy
             raise InputError(
                 f"The model in {folder} is damaged ({error}). Restore it, or run the job again."
             ) from error

@@ -6,13 +6,15 @@ from itertools import chain
 
 from tuner._common.errors import InputError
 from tuner.search.parameters import Setting
-from tuner.search.registry import Strategy, blamed
+from tuner.search.registry import STRATEGIES, Strategy
 from tuner.search.space import Space, setting_key
 from tuner.search.trial import Trial
 
 DEFAULT_BUDGET = 48
 MOST_STALE_BATCHES = 20
 PLAIN = (str, int, float, type(None))  # what the journal can hold
+
+Evaluate = Callable[[Sequence[Setting]], Iterable[list[Trial]]]
 
 
 def _ask(strategy: Strategy, space: Space) -> list[tuple[Hashable, Setting | Trial]]:
@@ -33,7 +35,7 @@ def search(
     strategy: Strategy,
     space: Space,
     budget: int,
-    evaluate: Callable[[Sequence[Setting]], Iterable[list[Trial]]],
+    evaluate: Evaluate,
 ) -> Iterator[list[Trial]]:
     """Yield each batch's new trials, until `budget` distinct settings have been tried.
 
@@ -43,7 +45,7 @@ def search(
     known: dict[Hashable, Trial] = {}
     stale = 0
     while len(known) < budget and stale < MOST_STALE_BATCHES:
-        with blamed(type(strategy).__name__):
+        with STRATEGIES.blamed(type(strategy).__name__):
             asked = _ask(strategy, space)
         if not asked:
             return
@@ -57,5 +59,5 @@ def search(
         if all(key in known for key, _ in asked):  # else the budget cut the batch short
             # Copies, so that nothing it does to them reaches the record.
             copies = [replace(known[key], params=dict(known[key].params)) for key, _ in asked]
-            with blamed(type(strategy).__name__):
+            with STRATEGIES.blamed(type(strategy).__name__):
                 strategy.tell(copies)

@@ -2,14 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from tuner._common.arrays import Floats, Ints
-from tuner._common.errors import InputError, unknown
+from tuner._common.errors import InputError
 
 Setting = dict[str, Any]
 DIGITS = 12  # kept of a decoded number, so that 2^-3 comes out as 0.125
@@ -109,18 +106,7 @@ def whole(name: str, value: Any, most: int, least: int = 1) -> int:
     return int(value)
 
 
-def class_weight(value: Any) -> str | None:
-    if value not in (None, "none", "None", "balanced"):
-        raise unknown("class_weight", value, ["none", "balanced"])
-    return "balanced" if value == "balanced" else None
-
-
-def class_weights(weighting: str | None, codes: Ints) -> Floats:
-    sizes = np.bincount(codes)
-    return len(codes) / (len(sizes) * sizes) if weighting == "balanced" else np.ones(len(sizes))
-
-
-def checked(values: Values, check: Callable[[Any], Any]) -> Values:
+def checked(values: Sequence[Any] | Range, check: Callable[[Any], Any]) -> Values:
     """The values as `check` returns them. A range whose ends it makes whole is whole."""
     if not isinstance(values, Range):
         return tuple(dict.fromkeys(map(check, values)))

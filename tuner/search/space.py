@@ -54,7 +54,7 @@ class Space:
     """
 
     def __init__(
-        self, branches: Iterable[Branch], branch_name: str = "kernel", needs_one: Sequence[str] = ()
+        self, branches: Iterable[Branch], branch_name: str = "branch", needs_one: Sequence[str] = ()
     ) -> None:
         self.branches, self._needs_one = list(branches), needs_one
         self._sorted = [{n: in_order(v) for n, v in branch.items()} for branch in self.branches]

@@ -2,93 +2,51 @@
 
 import threading
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
+from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import clone
-from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
-from sklearn.model_selection._validation import _score
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _check_method_params
+from sklearn import config_context, get_config
 
 from tuner._common.arrays import Array, Floats, Ints
+from tuner.evaluation.crossvalidation import Outcome
 from tuner.models.svm.estimator import SVC
-from tuner.models.svm.sklearn_svc import equivalent, fitted_like
 from tuner.models.svm.training import Fitted, Problem
-from tuner.search.parameters import Setting
+from tuner.searchcv.candidates import Candidate, with_earlier_steps_fitted, with_last_step
 
 S = TypeVar("S", bound=SVC)
-Scores = dict[str, Any]  # what scikit-learn's _fit_and_score returns for one fit
+FoldScores = dict[str, float]  # fit_time, score_time, and test_ and train_ for each metric
 
 
-def last_step(estimator: Any) -> Any:
-    return estimator.steps[-1][1] if type(estimator) is Pipeline else estimator
-
-
-def with_last_step(estimator: Any, step: Any) -> Any:
-    """The same earlier steps, fitted or not, before another last one."""
-    if type(estimator) is not Pipeline:
-        return step
-    changed = copy(estimator)
-    changed.steps = [*estimator.steps[:-1], (estimator.steps[-1][0], step)]
-    return changed
-
-
-def step_prefix(estimator: Any) -> str:
-    """What the names of the last step's parameters begin with."""
-    return f"{estimator.steps[-1][0]}__" if type(estimator) is Pipeline else ""
+def _rows(values: Any, rows: Ints) -> Any:
+    if isinstance(values, list | tuple):
+        return [values[row] for row in rows]
+    return getattr(values, "iloc", values)[rows]
 
 
 @dataclass(frozen=True)
-class Candidate:
-    estimator: Any  # with the setting applied; it may share steps with the user's, so never fit it
-    svc: SVC  # stands in for its last step
-    data: Hashable  # equal for candidates whose last steps train on the same numbers and weights
-
-    @property
-    def path(self) -> Hashable:
-        svc = self.svc
-        shape = () if svc.kernel == "linear" else (svc.gamma, svc.degree, svc.coef0)
-        return self.data, svc.kernel, shape, svc.tol
-
-
-def configured(estimator: Any, setting: Setting) -> Any:
-    return clone(estimator).set_params(**clone(setting, safe=False))
-
-
-def to_candidate(estimator: Any, setting: Setting) -> Candidate | None:
-    """None unless the engine gives this candidate's own answers."""
-    prefix, last = step_prefix(estimator), last_step(estimator)
-    names = {prefix + name: name for name in getattr(last, "_parameter_constraints", ())}
-    if setting.keys() <= names.keys():  # the usual case, which needs no clone of every step
-        last = copy(last)
-        vars(last).update({names[key]: value for key, value in setting.items()})
-        model = with_last_step(estimator, last)
-    else:
-        model = configured(estimator, setting)
-    svc = equivalent(last_step(model))
-    if svc is None:
-        return None
-    earlier = tuple(
-        (key, repr(value) if isinstance(value, str | int | float | None) else id(value))
-        for key, value in sorted(setting.items())
-        if not f"{key}__".startswith(step_prefix(model))
-    )
-    return Candidate(model, svc, (earlier, repr(svc.class_weight)))
+class Scoring:
+    y: Any
+    weights: Array | None  # for the fit
+    scorer: Any
+    score_params: Mapping[str, Any]
+    parts: tuple[str, ...]  # test, and perhaps train
+    standard: bool  # whether the scorer only asks for the estimator's output
+    plain_accuracy: bool  # which takes a hundredth of a scorer's time to count here
 
 
 @dataclass(frozen=True)
 class _Prepared:
     data: Hashable
-    pipeline: Any  # with its earlier steps fitted
+    earlier: Any  # the pipeline's steps, fitted
     svc: SVC  # knows the classes and features
     problem: Problem
     inputs: dict[str, Floats]  # of the last step, for each part that is scored
+    truth: dict[str, Any]
 
 
 class _Answered(SVC):
@@ -105,8 +63,7 @@ class _Answered(SVC):
         return super().decision_function(X)
 
     def _checked(self, X: Any, finite: bool = True) -> Floats:
-        checked: Floats = X
-        return checked
+        return np.asarray(X)
 
 
 def _informed(kind: type[S], candidate: Candidate, prepared: _Prepared) -> S:
@@ -116,94 +73,80 @@ def _informed(kind: type[S], candidate: Candidate, prepared: _Prepared) -> S:
     return model
 
 
-def _is_standard(scorer: Any) -> bool:
-    """Whether a scorer only asks for the estimator's output, which a stand-in can give."""
-    if isinstance(scorer, _MultimetricScorer):
-        return all(map(_is_standard, scorer._scorers.values()))
-    return type(scorer) in (_Scorer, _PassthroughScorer)
+class EngineFolds:
+    """Each fold keeps the data that it last prepared, since like candidates come together."""
 
+    def __init__(self, scoring: Scoring, splits: list[tuple[Ints, Ints]]) -> None:
+        self._scoring = scoring
+        self._splits = [{"train": train, "test": test} for train, test in splits]
+        self._last: dict[int, _Prepared] = {}
+        self._preparing = [threading.Lock() for _ in splits]
+        # What the caller's thread has set: scikit-learn's options, and such as np.errstate.
+        self._config, self._context = get_config(), copy_context()
 
-@dataclass(frozen=True)
-class Scoring:
-    X: Any
-    y: Any
-    weights: Array | None  # for the fit
-    scorer: Any
-    score_params: Mapping[str, Any]
-    plain_accuracy: bool  # which takes a hundredth of a scorer's time to count here
-    train_scores: bool
+    def __len__(self) -> int:
+        return len(self._splits)
 
+    def path(self, setting: Candidate) -> Hashable:
+        return setting.path
 
-class EngineFold:
-    """One split. It keeps the data that it last prepared, since like candidates come together."""
+    def trial(self, setting: Candidate, outcomes: list[Outcome]) -> list[Any]:
+        """For each fold its scores, or None if it did not converge, or an exception."""
+        return [outcome.value for outcome in outcomes]
 
-    def __init__(self, scoring: Scoring, train: Ints, test: Ints) -> None:
-        self._scoring, self._train = scoring, train
-        self._parts = {"test": test, "train": train} if scoring.train_scores else {"test": test}
-        self._truth = {part: _safe_indexing(scoring.y, rows) for part, rows in self._parts.items()}
-        self._last: _Prepared | None = None
-        self._preparing = threading.Lock()
+    def score_path(self, x: Any, fold: int, settings: list[Candidate]) -> list[FoldScores | None]:
+        with config_context(**self._config):
+            return self._context.copy().run(self._score_path, x, fold, settings)
 
-    def _prepare(self, candidate: Candidate) -> _Prepared:
-        with self._preparing:
-            if self._last is None or self._last.data != candidate.data:
-                self._last = self._fit_earlier_steps(candidate)
-            return self._last
-
-    def _fit_earlier_steps(self, candidate: Candidate) -> _Prepared:
-        scoring, svc = self._scoring, copy(candidate.svc)
-        x, y = (_safe_indexing(values, self._train) for values in (scoring.X, scoring.y))
-        inputs = {part: _safe_indexing(scoring.X, rows) for part, rows in self._parts.items()}
-        pipeline = candidate.estimator
-        if type(pipeline) is Pipeline:
-            pipeline = clone(with_last_step(pipeline, "passthrough"))
-            x = pipeline.fit_transform(x, y)
-            inputs = {part: pipeline.transform(values) for part, values in inputs.items()}
-        weights = None if scoring.weights is None else scoring.weights[self._train]
+    def _prepare(self, X: Any, fold: int, candidate: Candidate) -> _Prepared:
+        scoring, svc, rows = self._scoring, copy(candidate.svc), self._splits[fold]
+        y = _rows(scoring.y, rows["train"])
+        earlier, x = with_earlier_steps_fitted(candidate.estimator, _rows(X, rows["train"]), y)
+        weights = None if scoring.weights is None else scoring.weights[rows["train"]]
         if issparse(x) or (weights is not None and (weights < 0).any()):
             raise NotImplementedError("The engine takes neither sparse input nor negative weights.")
-        problem = svc._problem(x, y, weights)
-        inputs = {part: svc._checked(values) for part, values in inputs.items()}
-        return _Prepared(candidate.data, pipeline, svc, problem, inputs)
+        problem, inputs = svc._problem(x, y, weights), {}
+        for part in scoring.parts:
+            values = _rows(X, rows[part])
+            inputs[part] = svc._checked(values if earlier is None else earlier.transform(values))
+        truth = {part: _rows(scoring.y, rows[part]) for part in scoring.parts}
+        return _Prepared(candidate.data, earlier, svc, problem, inputs, truth)
 
-    def score_path(self, candidates: Sequence[Candidate]) -> list[Scores | None]:
-        """None marks a candidate that did not converge."""
+    def _score_path(self, X: Any, fold: int, path: list[Candidate]) -> list[FoldScores | None]:
         start = time.perf_counter()
-        prepared = self._prepare(candidates[0])
-        models = [_informed(_Answered, candidate, prepared) for candidate in candidates]
-        path, places = np.unique([float(model.C) for model in models], return_inverse=True)
-        fitted = prepared.problem.fit_path(models[0]._kernel(), path, models[0].tol)
+        with self._preparing[fold]:
+            if fold not in self._last or self._last[fold].data != path[0].data:
+                self._last[fold] = self._prepare(X, fold, path[0])
+            prepared, standard = self._last[fold], self._scoring.standard
+        models = [_informed(_Answered if standard else SVC, one, prepared) for one in path]
+        values, places = np.unique([float(model.C) for model in models], return_inverse=True)
+        fitted = prepared.problem.fit_path(models[0]._kernel(), values, models[0].tol)
         trained = time.perf_counter()
 
-        found: list[Scores | None] = [{} if fitted.converged[c] else None for c in places]
+        found: dict[int, FoldScores] = {n: {} for n, c in enumerate(places) if fitted.converged[c]}
         for part, x in prepared.inputs.items():
-            labels = None
-            if _is_standard(self._scoring.scorer):
-                labels = prepared.svc.classes_[fitted.machine.predict(x)]
-            for model, candidate, place, scores in zip(
-                models, candidates, places, found, strict=True
-            ):
-                if scores is not None:
-                    model.solution = prepared.problem, fitted, place
-                    if labels is not None:
-                        model.labels = labels[fitted.models[place]]
-                    scores[f"{part}_scores"] = self._score(part, prepared, model, candidate)
+            labels = prepared.svc.classes_[fitted.machine.predict(x) if standard else []]
+            for number, scores in found.items():
+                model, solution = models[number], (prepared.problem, fitted, places[number])
+                if isinstance(model, _Answered):
+                    model.solution, model.labels = solution, labels[fitted.models[places[number]]]
+                else:  # the user's own scorer may look at anything, so it gets the whole pipeline
+                    model._adopt(*solution)
+                    model = with_last_step(prepared.earlier, model)
+                    x = _rows(X, self._splits[fold][part])
+                figures = self._score(model, x, prepared.truth[part], self._splits[fold][part])
+                scores |= {f"{part}_{name}": float(value) for name, value in figures.items()}
         times = {"fit_time": trained - start, "score_time": time.perf_counter() - trained}
-        shared = {name: seconds / len(models) for name, seconds in times.items()}
-        return [
-            scores and scores | shared | {"fit_error": None, "on_engine": True} for scores in found
-        ]
+        shared = {name: seconds / len(path) for name, seconds in times.items()}
+        return [shared | found[number] if number in found else None for number in range(len(path))]
 
-    def _score(self, part: str, prepared: _Prepared, model: _Answered, candidate: Candidate) -> Any:
-        scoring, truth, rows = self._scoring, self._truth[part], self._parts[part]
+    def _score(self, model: Any, x: Any, truth: Any, rows: Ints) -> Mapping[str, Any]:
+        scoring = self._scoring
         if scoring.plain_accuracy:
-            return float(np.mean(model.labels == np.ravel(truth)))
-        params = _check_method_params(scoring.X, scoring.score_params, rows)
-        if _is_standard(scoring.scorer):
-            return _score(model, prepared.inputs[part], truth, scoring.scorer, params)
-        # The user's own scorer may look at anything, so it gets the real thing.
-        svc = _informed(SVC, candidate, prepared)
-        svc._adopt(*model.solution)
-        step = fitted_like(last_step(candidate.estimator), svc, len(self._train))
-        whole = with_last_step(prepared.pipeline, step)
-        return _score(whole, _safe_indexing(scoring.X, rows), truth, scoring.scorer, params)
+            return {"score": np.mean(model.labels == np.ravel(truth))}
+        params = {
+            name: _rows(values, rows) if np.shape(values)[:1] == (len(scoring.y),) else values
+            for name, values in scoring.score_params.items()
+        }
+        figures = scoring.scorer(model, x, truth, **params)
+        return figures if isinstance(figures, dict) else {"score": figures}

@@ -1,45 +1,53 @@
 """The search as a scikit-learn meta-estimator."""
 
-import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import copy
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from joblib import effective_n_jobs
-from scipy.sparse import issparse
-from sklearn.base import is_classifier
-from sklearn.metrics._scorer import _MultimetricScorer
-from sklearn.model_selection import ParameterGrid, ParameterSampler, check_cv
-from sklearn.model_selection._search import BaseSearchCV, _search_estimator_has
-from sklearn.model_selection._validation import (
-    _insert_error_scores,
-    _warn_or_raise_about_fit_failures,
-)
-from sklearn.pipeline import Pipeline
+from pydantic import BaseModel, Field
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler
 from sklearn.utils import check_random_state, indexable
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _check_method_params, check_is_fitted
 
-from tuner._common.errors import InputError
-from tuner.models.svm.sklearn_svc import quick_predictor
-from tuner.parallel.workers import DEFAULT_MEMORY, Workers, parse_size
+from tuner._common.errors import InputError, listed
+from tuner._common.validation import validated
+from tuner.parallel.memory import DEFAULT_MEMORY, parse_size
+from tuner.parallel.workers import Workers
 from tuner.records.job import Entry
 from tuner.search.loop import DEFAULT_BUDGET, search
 from tuner.search.parameters import Setting
 from tuner.search.registry import make_strategy
 from tuner.search.strategies.grid import check_budget
 from tuner.search.trial import Trial
-from tuner.searchcv.engine import Scores, last_step
-from tuner.searchcv.evaluator import CrossValidator
+from tuner.searchcv.refit import Refit, refit
+from tuner.searchcv.results import tabulate
 from tuner.searchcv.space import has_distribution, to_space, unboxed
+from tuner.searchcv.validator import Row, Validator
 from tuner.tracking.location import callers_uri, without_autologging
 from tuner.tracking.tracker import Tracker
 
 
-class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
+class _Options(BaseModel):
+    strategy: str | Mapping[str, Any] | None
+    budget: int | None = Field(ge=1)
+    tracking: bool | None
+    error_score: float | Literal["raise"]
+
+
+def _has(method: str) -> Callable[["TunerSearchCV"], bool]:
+    def check(search: "TunerSearchCV") -> bool:
+        best = search._best.model if hasattr(search, "_best") else search.estimator
+        return bool(search.refit) and hasattr(best, method)
+
+    return check
+
+
+class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
     """GridSearchCV, with any registered strategy and, for an SVC, the engine's speed.
 
     Beyond GridSearchCV's parameters:
@@ -54,16 +62,6 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
 
     After `fit`, `n_plain_fits_` tells how many fits the engine left to the estimator itself.
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseSearchCV._parameter_constraints,
-        "param_grid": [Mapping, list, tuple],
-        "strategy": [str, Mapping, None],
-        "budget": [Interval(Integral, 1, None, closed="left"), None],
-        "random_state": ["random_state"],
-        "tracking": ["boolean", None],
-        "memory": [str, Integral],
-    }
 
     def __init__(
         self,
@@ -86,6 +84,7 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
     ) -> None:
         super().__init__(
             estimator,
+            param_grid,
             scoring=scoring,
             n_jobs=n_jobs,
             refit=refit,
@@ -95,7 +94,6 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
             error_score=error_score,
             return_train_score=return_train_score,
         )
-        self.param_grid = param_grid
         self.strategy = strategy
         self.budget = budget
         self.random_state = random_state
@@ -104,19 +102,20 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, and refit the best setting. `params` go to the estimator, but for `groups`."""
-        self._validate_params()
-        scorer, metric = self._get_scorers()
+        validated(_Options, vars(self))
         X, y = indexable(X, y)
-        routed = self._get_routed_params_for_fit(_check_method_params(X, params=params))
-        cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        splits = list(cv.split(X, y, **routed.splitter.split))
-        if not splits:
-            raise ValueError("No fits were performed. Was the CV iterator empty?")
-        validator = CrossValidator(self, X, y, splits, scorer, routed)
+        validator = Validator(self, X, y, params)
+        self._set_scorer()
+        validator.note_leaks()
         name, options = self._strategy()
-        candidates: list[Setting] = []
-        fits: list[Scores] = []
+        settings: list[Setting] = []
+        rows: list[Row] = []
         start = time.perf_counter()
+
+        def evaluate(batch: Sequence[Setting]) -> list[Trial]:
+            settings.extend(plain := list(map(unboxed, batch)))
+            rows.extend(found := validator.evaluate(plain, workers))
+            return [self._trial(*pair) for pair in zip(batch, found, strict=True)]
 
         with without_autologging(), Tracker() as tracker:
             if self.tracking or (self.tracking is None and callers_uri()):
@@ -124,33 +123,39 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
                 tracker.start_search(name, {"strategy": name, **options})
             threads = None if self.n_jobs is None else effective_n_jobs(self.n_jobs)
             with Workers(threads, parse_size(self.memory)) as workers:
-
-                def evaluate(settings: Sequence[Setting]) -> list[Trial]:
-                    plain = [unboxed(setting) for setting in settings]
-                    found = validator.evaluate(plain, workers)
-                    candidates.extend(plain)
-                    fits.extend(fit for folds in found for fit in folds)
-                    return [self._trial(*pair) for pair in zip(settings, found, strict=True)]
-
                 for number, batch in enumerate(self._batches(name, options, evaluate)):
                     place = {"strategy": name, "name": name, "family": "", "batch": number}
                     place |= {"elapsed": time.perf_counter() - start, "batch_size": len(batch)}
                     tracker.add_batch([Entry.of(trial, **place) for trial in batch])
                     if self.verbose:
-                        print(f"Tried {len(candidates)} candidates on {len(splits)} folds")
-            self._tabulate(candidates, fits, len(splits), metric)
+                        print(f"Tried {len(rows)} candidates on {len(validator.splits)} folds")
+            self.cv_results_ = tabulate(settings, rows, self.error_score)
+            self.n_splits_, self.n_plain_fits_ = len(validator.splits), validator.plain_fits
+            self._choose()
             if hasattr(self, "best_score_"):
                 tracker.add_best(name, self.best_params_, self.best_score_)
-            self.n_plain_fits_ = validator.plain_fits
-            self.scorer_ = scorer._scorers if isinstance(scorer, _MultimetricScorer) else scorer
             if self.refit:
-                start, first = time.perf_counter(), self.best_index_ * len(splits)
-                on_engine = all("on_engine" in fit for fit in fits[first : first + len(splits)])
-                self.best_estimator_ = validator.refit(self.best_params_, on_engine)
+                start = time.perf_counter()
+                self._best = refit(self, X, y, validator, rows[self.best_index_].on_engine)
                 self.refit_time_ = time.perf_counter() - start
-                if hasattr(self.best_estimator_, "feature_names_in_"):
-                    self.feature_names_in_ = self.best_estimator_.feature_names_in_
+                if hasattr(self._best.model, "feature_names_in_"):
+                    self.feature_names_in_ = self._best.model.feature_names_in_
         return self
+
+    def _set_scorer(self) -> None:
+        if callable(self.scoring) or isinstance(self.scoring, str | None):
+            self.scorer_ = check_scoring(self.estimator, self.scoring)
+            return
+        named = self.scoring if isinstance(self.scoring, dict) else {s: s for s in self.scoring}
+        self.scorer_ = {name: check_scoring(self.estimator, named[name]) for name in named}
+        self._check_refit(named)
+
+    def _check_refit(self, metrics: Collection[str]) -> None:
+        if self.refit and not callable(self.refit) and self.refit not in metrics:
+            raise InputError(
+                f"For multi-metric scoring, refit must be one of {listed(metrics)}, a callable or "
+                f"False, not {self.refit!r}."
+            )
 
     def _strategy(self) -> tuple[str, Mapping[str, Any]]:
         if self.strategy is None:
@@ -170,9 +175,9 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
         budget = self.budget or DEFAULT_BUDGET
         if not has_distribution(self.param_grid):
             if (name, options) == ("grid", {}):  # GridSearchCV's rows, repeats and all
-                listed = list(ParameterGrid(self.param_grid))
-                check_budget(len(listed), self.budget or len(listed))
-                return iter([evaluate(listed)])
+                settings = list(ParameterGrid(self.param_grid))
+                check_budget(len(settings), self.budget or len(settings))
+                return iter([evaluate(settings)])
         elif self.strategy is None:  # RandomizedSearchCV's rows
             drawn = ParameterSampler(self.param_grid, budget, random_state=self.random_state)
             return iter([evaluate(list(drawn))])
@@ -183,52 +188,58 @@ class TunerSearchCV(BaseSearchCV):  # type: ignore[misc]
         strategy = make_strategy(name, space, budget, int(seed), options)
         return search(strategy, space, budget, lambda settings: [evaluate(settings)])
 
-    def _trial(self, setting: Setting, fits: list[Scores]) -> Trial:
+    def _trial(self, setting: Setting, row: Row) -> Trial:
         """What the strategy is told. Of several metrics it follows `refit`'s, else the first."""
-        seconds = sum(fit["fit_time"] + fit["score_time"] for fit in fits)
-        if errors := [fit["fit_error"] for fit in fits if fit["fit_error"]]:
-            return Trial(setting, None, (), seconds, "failed", errors[0].strip().splitlines()[-1])
-        scores = tuple(
-            float(got.get(self.refit, next(iter(got.values()))) if isinstance(got, dict) else got)
-            for got in (fit["test_scores"] for fit in fits)
-        )
-        if not all(map(math.isfinite, scores)):
-            return Trial(setting, None, (), seconds, "failed", "A score is not finite.")
-        return Trial(setting, float(np.mean(scores)), scores, seconds)
+        if row.error:
+            return Trial(setting, state="failed", error=str(row.error).strip().splitlines()[-1])
+        scores = row.scores.get(f"test_{self.refit}", next(iter(row.scores.values())))
+        seconds = float(row.times["mean_fit_time"] + row.times["mean_score_time"]) * len(scores)
+        if not np.isfinite(scores).all():
+            return Trial(setting, None, (), seconds, "failed", "A fit or its score failed.")
+        return Trial(setting, float(scores.mean()), tuple(scores.tolist()), seconds)
 
-    def _tabulate(
-        self, candidates: list[Setting], fits: list[Scores], folds: int, metric: Any
-    ) -> None:
-        if not fits:
-            raise ValueError("No fits were performed. Were there no candidates?")
-        _warn_or_raise_about_fit_failures(fits, self.error_score)
-        if callable(self.scoring):
-            _insert_error_scores(fits, self.error_score)
-        names = [
-            "fit_time",
-            "score_time",
-            "test_scores",
-            *["train_scores"] * self.return_train_score,
-        ]
-        table = [{name: fit[name] for name in names} for fit in fits]
-        self.n_splits_, self.cv_results_ = folds, self._format_results(candidates, folds, table)
-        self.multimetric_ = isinstance(fits[0]["test_scores"], dict)
-        if callable(self.scoring) and self.multimetric_:
-            self._check_refit_for_multimetric(fits[0]["test_scores"])
-            metric = self.refit
-        if self.refit or not self.multimetric_:
-            self.best_index_ = self._select_best_index(self.refit, metric, self.cv_results_)
-            self.best_params_ = candidates[self.best_index_]
-            if not callable(self.refit):
-                self.best_score_ = self.cv_results_[f"mean_test_{metric}"][self.best_index_]
+    def _choose(self) -> None:
+        table = self.cv_results_
+        metrics = [name.removeprefix("rank_test_") for name in table if name.startswith("rank_")]
+        self.multimetric_ = isinstance(self.scorer_, dict) or metrics != ["score"]
+        if self.multimetric_:
+            self._check_refit(metrics)
+        if callable(self.refit):
+            self.best_index_ = self.refit(table)
+        elif self.refit or not self.multimetric_:
+            metric = self.refit if self.multimetric_ else "score"
+            self.best_index_ = table[f"rank_test_{metric}"].argmin()
+            self.best_score_ = table[f"mean_test_{metric}"][self.best_index_]
+        if hasattr(self, "best_index_"):
+            self.best_params_ = table["params"][self.best_index_]
 
-    @available_if(_search_estimator_has("predict"))  # type: ignore[untyped-decorator]
+    @property
+    def best_estimator_(self) -> Any:
+        """Of the class that was given. scikit-learn's SVC is fitted when this is first read."""
+        return self._best.estimator()
+
+    def _on_engine(self) -> Self:
+        """This search with the engine's model, if it has one, as its best estimator."""
+        twin = copy(self)
+        if hasattr(self, "_best"):
+            twin._best = Refit(self._best.model)
+        return twin
+
+    @property
+    def classes_(self) -> Any:
+        return self._best.model.classes_
+
+    @property
+    def n_features_in_(self) -> Any:
+        return self._best.model.n_features_in_
+
+    @available_if(_has("predict"))  # type: ignore[untyped-decorator]
     def predict(self, X: Any) -> Any:
-        """The best estimator's labels, worked out by the engine if it ends in an SVC."""
-        check_is_fitted(self)
-        best = self.best_estimator_
-        quick = quick_predictor(last_step(best))
-        if quick is last_step(best):
-            return super().predict(X)
-        x = best[:-1].transform(X) if type(best) is Pipeline and len(best) > 1 else X
-        return (last_step(best) if issparse(x) else quick).predict(x)
+        return GridSearchCV.predict(self._on_engine(), X)
+
+    @available_if(_has("decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Any:
+        return GridSearchCV.decision_function(self._on_engine(), X)
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> Any:
+        return GridSearchCV.score(self._on_engine(), X, y, **params)

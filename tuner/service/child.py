@@ -14,10 +14,11 @@ from typing import Any
 from filelock import FileLock
 
 from tuner._common.errors import InputError, Outage, outages, printable
-from tuner.job.api import plan_from_files
-from tuner.job.pipeline import execute
+from tuner.job.data import read_data
+from tuner.job.execution import execute
+from tuner.job.pipeline import prepare
 from tuner.job.resuming import check_unchanged, resume
-from tuner.parallel.workers import affordable
+from tuner.parallel.memory import affordable
 from tuner.result.folder import RESULT, is_unfinished
 from tuner.service.confinement import admit, check_size, without_exceptions_to_the_proxy
 from tuner.service.settings import Settings
@@ -71,11 +72,11 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
     fixed["tracking_uri"] = settings.tracking_uri
     job = admit(content, settings).model_copy(update=fixed)
     with without_exceptions_to_the_proxy():
-        plan = plan_from_files(job, reporter.watch)
-    check_size(job, plan.budget, settings)
+        prepared = prepare(job, read_data(job, reporter.watch))
+    check_size(job, prepared.plan.budget, settings)
     if is_unfinished(out):
-        check_unchanged(out, plan)
-    execute(plan, reporter.watch)
+        check_unchanged(out, prepared)
+    execute(prepared, reporter.watch)
 
 
 def run_job(settings: Settings, job_id: str, content: dict[str, Any], reason: Connection) -> None:

@@ -14,8 +14,8 @@ from tuner._common.errors import InputError
 from tuner._common.files import existing, replacing, split_part
 from tuner.geo.scene.products import metadata_files, product_name
 from tuner.job.config.schema import Job, job_yaml
-from tuner.records.job import Result
 from tuner.result.folder import JOB, RESULT, load
+from tuner.result.result import Result
 from tuner.service.client import Client
 
 IMAGES = ("image", "test_image")  # keys of a job's data

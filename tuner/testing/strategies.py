@@ -17,10 +17,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tuner.models.registry import get_family
+from tuner.models.family import get_family
 from tuner.search.loop import DEFAULT_BUDGET, search
 from tuner.search.parameters import Branch, Range, Setting
-from tuner.search.registry import get_strategy, make_strategy, register_strategy
+from tuner.search.registry import STRATEGIES, make_strategy, register_strategy
 from tuner.search.space import Space, setting_key
 from tuner.search.trial import Trial
 
@@ -99,7 +99,7 @@ class StrategyContract:
 
     def test_a_fresh_process_asks_the_same(self) -> None:
         code = f"import sys; sys.path[:] = {sys.path}; import {__name__} as t; t._print_trials()"
-        given = pickle.dumps((self.name, get_strategy(self.name), dict(self.options)))
+        given = pickle.dumps((self.name, STRATEGIES[self.name], dict(self.options)))
         done = subprocess.run([sys.executable, "-c", code], input=given, capture_output=True)
         assert done.stdout.decode().strip() == str(self.trials()), done.stderr.decode()
 

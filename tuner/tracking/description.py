@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote, urlencode
 
-from tuner.records.job import Entry, Result, Tracked
+from tuner.records.job import Entry, Tracked
 from tuner.result.folder import REPORT
+from tuner.result.result import Result
 from tuner.tracking.location import TRAINING_VIEW
 
 MOST_SEARCHES, MOST_TRIALS = 30, 80

@@ -21,9 +21,10 @@ from mlflow.entities import (
 )
 
 from tuner._common.addresses import without_passwords
-from tuner.records.job import Entry, Finalist, Result, Tracked
-from tuner.records.resume import Ticket
+from tuner.records.job import Entry, Finalist, Tracked
+from tuner.records.resume import ResumeInfo
 from tuner.result.folder import CONTENT, MODELS
+from tuner.result.result import Result
 from tuner.tracking.description import describe_result
 from tuner.tracking.embedded import EndedRun
 from tuner.tracking.ledger import Ledger, Points, tags_of
@@ -88,15 +89,13 @@ def _if_supported() -> Iterator[None]:
 class JobRuns:
     """For one thread at a time."""
 
-    def __init__(self, uri: str, destination: Destination, name: str, ticket: Ticket) -> None:
+    def __init__(self, uri: str, destination: Destination, name: str, info: ResumeInfo) -> None:
         self._client = open_store(uri)
-        self._ledger = ledger = Ledger(
-            self._client, destination, ticket.key if ticket.used else None
-        )
-        self._log, self._data = ledger.log, ticket.data
+        self._ledger = ledger = Ledger(self._client, destination, info.key if info.used else None)
+        self._log, self._data = ledger.log, info.data
         self._searches: dict[str, _Search] = {}
         self._trials: list[tuple[Entry, str]] = []
-        tags = tags_of("job", name, destination.parent, key=ticket.key)
+        tags = tags_of("job", name, destination.parent, key=info.key)
         self._job, self._drawn = ledger.create(name, tags), 0.0
         self.complete = ledger.status(self._job) == "FINISHED"
         self.artifact_uri: str = self._client.get_run(self._job).info.artifact_uri

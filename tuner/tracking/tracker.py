@@ -9,8 +9,9 @@ from queue import SimpleQueue
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from tuner.records.job import Entry, Result, Tracked
-from tuner.records.resume import Ticket
+from tuner.records.job import Entry, Tracked
+from tuner.records.resume import ResumeInfo
+from tuner.result.result import Result
 from tuner.tracking.failure import describe_failure, how_to_resume
 from tuner.tracking.location import THREAD_NAME, destination_in, resolve_uri
 
@@ -40,7 +41,7 @@ class Tracker:
         experiment: str | None,
         name: str,
         params: Mapping[str, Any],
-        ticket: Ticket | None = None,
+        info: ResumeInfo | None = None,
     ) -> None:
         self._uri = resolve_uri(uri)
         from tuner.tracking.liveness import while_alive
@@ -48,7 +49,7 @@ class Tracker:
 
         destination = destination_in(self._uri, experiment)
         try:
-            begin = partial(JobRuns, self._uri, destination, name, ticket or Ticket())
+            begin = partial(JobRuns, self._uri, destination, name, info or ResumeInfo())
             self._runs = while_alive(self._uri, begin)
         except Exception as error:
             self._give_up(error)

@@ -7,10 +7,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rasterio.windows import Window
 
 from tuner._common.arrays import Floats, Ints
+from tuner._common.progress import Watch, watched
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.scene.layers import Layer
 from tuner.geo.scene.stack import Scene
-from tuner.parallel.workers import Watch, Workers, watched
+from tuner.parallel.workers import Workers
 
 
 def layer_means(layers: Sequence[Layer], bands: Floats) -> Floats:

@@ -8,9 +8,10 @@ import numpy as np
 from rasterio.windows import Window
 
 from tuner._common.arrays import Array, Floats
+from tuner._common.progress import Watch, watched
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.scene.stack import Scene
-from tuner.parallel.workers import MOST_ROWS, Runner, Watch, Workers, watched
+from tuner.parallel.workers import MOST_ROWS, Runner, Workers
 
 PixelFunction = Callable[[Floats], Array]  # from (pixel, column) to (pixel) or (pixel, band)
 

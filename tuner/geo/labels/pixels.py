@@ -11,8 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import InputError, listed
+from tuner._common.progress import Watch, watched
 from tuner.geo.io.grid import Grid
-from tuner.parallel.workers import Watch, watched
 from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
 
 RARE_SHARE = 0.01  # of the cap, which a rare class keeps

@@ -7,6 +7,7 @@ import pandas as pd
 
 from tuner._common.arrays import Ints, Mask
 from tuner._common.errors import InputError, listed
+from tuner._common.progress import Watch, unwatched
 from tuner.data.legend import read_legend
 from tuner.data.samples import Samples, losses, usable
 from tuner.geo.features.extraction import extract
@@ -20,7 +21,7 @@ from tuner.geo.maps.palette import make_palette
 from tuner.geo.scene.profile import Profile
 from tuner.geo.scene.source import SceneSource
 from tuner.geo.scene.stack import Scene
-from tuner.parallel.workers import Watch, Workers, unwatched
+from tuner.parallel.workers import Workers
 from tuner.stats.labels import encode
 
 __all__ = ["Part", "Survey", "survey"]

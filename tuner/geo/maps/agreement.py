@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from tuner._common.arrays import Array, Ints
+from tuner._common.progress import Watch, watched
 from tuner.geo.io.writing import Output, check_rasters, writing
 from tuner.geo.labels.pixels import Labels
 from tuner.geo.maps.classmap import NO_CLASS, ClassMap
 from tuner.geo.maps.palette import Swatch
-from tuner.parallel.workers import Watch, watched
 from tuner.stats.accuracy import Assessment, error_matrix
 
 DISAGREE, AGREE = np.array([202, 58, 44]), np.array([214, 226, 236])

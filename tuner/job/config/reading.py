@@ -107,4 +107,4 @@ def read_job(source: Paths | Mapping[str, Any], folder: Path = Path(), /, **opti
     job = validated(Job, content | options)
     if kernels is None:
         return job
-    return job.model_copy(update={"space": with_kernels(job.space, kernels)})
+    return job.model_copy(update={"space": with_kernels(job.space, kernels, job.families)})

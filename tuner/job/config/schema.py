@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from tuner._common.errors import InputError, unknown
 from tuner._common.limits import LARGEST_BUDGET
@@ -15,17 +15,20 @@ from tuner.data.source import TableSource
 from tuner.geo.scene.source import SceneSource
 from tuner.job.config.feature_groups import written_groups
 from tuner.job.config.space import space_parts
-from tuner.models.registry import get_family
-from tuner.parallel.workers import DEFAULT_MEMORY, parse_size
+from tuner.models.family import FAMILIES, get_family
+from tuner.parallel.memory import DEFAULT_MEMORY, parse_size
+from tuner.preprocessing.builtin import PCA, STANDARDISE, SWITCHES
+from tuner.preprocessing.step import STEPS
 from tuner.search.parameters import NUMBER, typed_number
 from tuner.search.registry import checked_options
-from tuner.stats.accuracy import METRICS
+from tuner.tasks.task import TASKS
 
 USUAL_FOLDS, LEAVE_ONE_OUT = 5, "loo"
 SECONDS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "days": 86400}
 METRIC_ALIASES = {"macro_f1": "f1_macro", "f1": "f1_macro", "overall_accuracy": "accuracy"}
 # Where and how a job runs. These change no result, so job.yaml leaves them out.
-CIRCUMSTANCES = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
+RUNTIME_KEYS = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
+NEWER_KEYS = ("task", "preprocessing")
 
 Whole = Annotated[int, BeforeValidator(typed_number)]
 
@@ -61,8 +64,10 @@ class Job(BaseModel):
 
     name: str = Field("job", min_length=1, max_length=200)
     data: TableSource | SceneSource | None = None  # None if the samples come from arrays
+    task: str = "classification"
     model: str = "svm"  # or several, with commas
     space: list[dict[str, Any]] = Field([{}], min_length=1)
+    preprocessing: Annotated[list[str], BeforeValidator(split_commas)] = [STANDARDISE]
     feature_groups: Annotated[dict[str, list[str]], BeforeValidator(written_groups)] = {}
     strategies: dict[str, dict[str, Any]] = Field(
         "grid,ga,pso,optuna", min_length=1, validate_default=True
@@ -103,10 +108,25 @@ class Job(BaseModel):
     def _model(cls, written: Any) -> str:
         written = split_commas(written)
         items = written if written and isinstance(written, list | tuple) else [written]
-        names = dict.fromkeys(map(_word, items))
+        spelt = {_word(name): name for name in FAMILIES}
+        names = dict.fromkeys(spelt.get(_word(item), str(item)) for item in items)
         for name in names:
             get_family(name)
         return ",".join(names)
+
+    @field_validator("task")
+    @classmethod
+    def _task(cls, written: str) -> str:
+        TASKS[written]
+        return written
+
+    @field_validator("preprocessing")
+    @classmethod
+    def _steps(cls, written: list[str]) -> list[str]:
+        # The other two come with a scene's features and with feature groups.
+        for name in set(written) - (known := set(STEPS) - {PCA, SWITCHES}):
+            raise unknown("step", name, sorted(known))
+        return written
 
     @field_validator("folds", mode="before")
     @classmethod
@@ -129,11 +149,10 @@ class Job(BaseModel):
 
     @field_validator("metric")
     @classmethod
-    def _metric(cls, written: str) -> str:
-        name = _word(written)
-        name = METRIC_ALIASES.get(name, name)
-        if name not in METRICS:
-            raise unknown("metric", written, METRICS)
+    def _metric(cls, written: str, info: ValidationInfo) -> str:
+        name = METRIC_ALIASES.get(_word(written), _word(written))
+        if "task" in info.data and name not in (known := TASKS[info.data["task"]]().metrics):
+            raise unknown("metric", written, known)
         return name
 
     @property
@@ -152,7 +171,9 @@ class Job(BaseModel):
         return self.folds if isinstance(self.folds, int) else USUAL_FOLDS
 
     def to_yaml(self) -> str:
-        return job_yaml(self.model_dump(mode="json", exclude=CIRCUMSTANCES))
+        """It leaves out newer keys at their defaults, so a job is the same as in format 1."""
+        usual = {key for key in NEWER_KEYS if getattr(self, key) == Job.model_fields[key].default}
+        return job_yaml(self.model_dump(mode="json", exclude=RUNTIME_KEYS | usual))
 
 
 def job_yaml(content: Mapping[str, Any]) -> str:

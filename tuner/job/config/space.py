@@ -1,7 +1,8 @@
 """The `space` section of a job: from what users write to branches, and back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from itertools import chain, product
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,9 +12,8 @@ from tuner._common.errors import InputError, listed, unknown
 from tuner._common.limits import MOST_VALUES, check_limit
 from tuner._common.validation import split_commas, validated
 from tuner.evaluation.training import Learner
-from tuner.job.config.feature_groups import SWITCH
-from tuner.models.family import Family
-from tuner.models.registry import FAMILIES, get_family
+from tuner.models.family import FAMILIES, get_family
+from tuner.preprocessing.builtin import SWITCHES, Switches
 from tuner.search.parameters import Branch, Range, Values, typed_number
 from tuner.search.space import Space
 
@@ -53,8 +53,8 @@ def space_parts(written: Mapping[str, Any]) -> list[Any]:
     named = [name for name in written if name in FAMILIES]
     parts = []
     for name in named:
-        own = written[name] or {}
-        for part in own if isinstance(own, list) else [own]:
+        given = written[name] or {}
+        for part in given if isinstance(given, list) else [given]:
             parts.append(shared | {MODEL: name, **part} if isinstance(part, Mapping) else part)
     rest = {MODEL: [name for name in FAMILIES if name not in named]} if named else {}
     return [*parts, shared | rest] if shared or not parts else parts
@@ -69,60 +69,62 @@ def _listed(key: str, written: Any) -> tuple[str, ...]:
 
 def _models(part: Part) -> Sequence[str]:
     names = _listed(MODEL, part.get(MODEL, list(FAMILIES)))
-    for name in names:
-        get_family(name)
+    for name in set(names) - set(FAMILIES):
+        raise unknown("model", name, FAMILIES)
     return names
+
+
+def _parameters(chosen: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Of the built-in families and the `chosen` ones. No other plug-in is imported."""
+    return {name: get_family(name).parameters for name in (*FAMILIES.built_in, *chosen)}
 
 
 def unused_parameters(parts: Sequence[Part], learners: Mapping[str, Learner]) -> list[str]:
     """Refuse a parameter that no family has. Returns a note on any that only others have."""
-    switches = [*next(iter(learners.values())).switches]
-    known = [*dict.fromkeys(name for own in FAMILIES.values() for name in own.parameters)]
+    of_steps, known = next(iter(learners.values())).step_parameters, _parameters(learners)
     idle = set()
     for part in parts:
-        families = [FAMILIES[name] for name in _models(part) if name in learners]
-        for name in part.keys() - {MODEL, *switches} if families else ():
-            if name not in known:
-                ours = (name for family in families for name in family.parameters)
-                raise unknown("parameter", name, [*ours, *switches])
-            if not any(name in family.parameters for family in families):
-                idle.add(name)
-    return [f"Not searched, as the model has no such parameter: {listed(sorted(idle))}."] * bool(
-        idle
-    )
+        ours = [key for name in _models(part) if name in learners for key in known[name]]
+        for key in (
+            part.keys() - {MODEL, *of_steps, *ours} if learners.keys() & _models(part) else ()
+        ):
+            if key not in chain(*known.values()):
+                raise unknown("parameter", key, [*ours, *of_steps])
+            idle.add(key)
+    note = f"Not searched, as the model has no such parameter: {listed(sorted(idle))}."
+    return [note] * bool(idle)
 
 
-def _switch(name: str, written: Any) -> Values:
-    values = _values(name, written)
-    if isinstance(values, Range) or not all(value in (False, True) for value in values):
-        raise InputError(f"space.{name}: {written!r} is not true, false or a list of both.")
-    return tuple(sorted(set(map(bool, values))))
+def _for_others(part: Part, name: str, known: Mapping[str, tuple[str, ...]]) -> bool:
+    """Whether a part names families' parameters, but none of this family's."""
+    named = part.keys() & chain(*known.values())
+    return bool(named) and named.isdisjoint(known[name])
 
 
-def _for_others(part: Part, family: Family) -> bool:
-    """Whether a part names parameters, but none of this family's."""
-    named = {key for key in part if key != MODEL and not key.startswith(SWITCH)}
-    return bool(named) and named.isdisjoint(family.parameters)
-
-
-def family_space(name: str, learner: Learner, parts: Sequence[Part], features: int) -> Space:
-    """From the parts that are for this family, each with the parameters that the family has."""
-    family, switches = learner.family, learner.switches
+def family_space(
+    name: str, learners: Mapping[str, Learner], parts: Sequence[Part], features: int
+) -> Space:
+    """From the parts that are for this family, with the parameters that it and its steps have."""
+    learner, known = learners[name], _parameters(learners)
     parts = [part for part in parts if name in _models(part)]
-
     branches: list[Branch] = []
-    for part in [part for part in parts if not _for_others(part, family)] or parts or [{}]:
-        given = {key: _values(key, v) for key, v in part.items() if key in family.parameters}
-        positions = {key: _switch(key, part.get(key, (False, True))) for key in switches}
-        for branch in family.branches(given, features):
-            if (whole := {**branch, **positions}) not in branches:
+    for part in [part for part in parts if not _for_others(part, name, known)] or parts or [{}]:
+        options = [
+            tunable.branches(
+                {key: _values(key, part[key]) for key in part if key in tunable.parameters},
+                features,
+            )
+            for tunable in (learner.family, *learner.steps.values())
+        ]
+        for chosen in product(*options):
+            whole = {key: values for branch in chosen for key, values in branch.items()}
+            if whole not in branches:
                 branches.append(whole)
     if not branches:
         raise InputError(f"{name} has none of the kernels that the space names. Add rbf.")
-    covered = len(set[int]().union(*switches.values())) == features
-    if covered and not all(any(True in branch[key] for key in switches) for branch in branches):
-        raise InputError("The space turns every feature off. Let one group be on.")
-    return Space(branches, needs_one=list(switches) if covered else [])
+    switches = learner.steps.get(SWITCHES)
+    needs_one = switches.needs_one(features) if isinstance(switches, Switches) else []
+    return Space(branches, "kernel", needs_one)
 
 
 def write_spaces(spaces: Mapping[str, Space]) -> list[Part]:
@@ -134,19 +136,19 @@ def write_spaces(spaces: Mapping[str, Space]) -> list[Part]:
     ]
 
 
-def with_kernels(space: list[Part], kernels: Any) -> list[Part]:
+def with_kernels(space: list[Part], kernels: Any, families: Iterable[str]) -> list[Part]:
     """The space for these kernels. Each keeps the parts that name it, or else those for all."""
-    parts = []
+    known, parts = _parameters(families), []
+
+    def has_kernel(part: Part) -> bool:
+        names = known.keys() & _models(part)
+        return any("kernel" in known[name] and not _for_others(part, name, known) for name in names)
+
     for kernel in _listed("kernel", kernels):
-        own = [part for part in space if kernel in _listed("kernel", part.get("kernel", kernel))]
-        own = own or (space if len(space) == 1 else [])
-        parts += [part | {"kernel": kernel} if _has_kernel(part) else part for part in own]
+        kept = [part for part in space if kernel in _listed("kernel", part.get("kernel", kernel))]
+        kept = kept or (space if len(space) == 1 else [])
+        parts += [part | {"kernel": kernel} if has_kernel(part) else part for part in kept]
         # A family that no part gives this kernel takes its default ranges.
-        if rest := set(FAMILIES).difference(*map(_models, filter(_has_kernel, own))):
+        if rest := set(known).difference(*map(_models, filter(has_kernel, kept))):
             parts.append({"kernel": kernel, MODEL: sorted(rest)})
     return parts
-
-
-def _has_kernel(part: Part) -> bool:
-    families = (FAMILIES[name] for name in _models(part))
-    return any("kernel" in own.parameters and not _for_others(part, own) for own in families)

@@ -1,13 +1,12 @@
 """The relevance vector machine as a model family."""
 
-from collections.abc import Sequence
 from functools import cache, partial
 
 import numpy as np
 
 from tuner._common.arrays import Floats, Ints
 from tuner._common.compiled import announced_compiling
-from tuner.models.family import PathModels
+from tuner.models.calibration import Calibration, HeldOut
 from tuner.models.pairwise import Pair, Pairs
 from tuner.models.rvm.evidence import maximise_evidence
 from tuner.models.svm import space
@@ -30,10 +29,6 @@ class RvmTrainer(Pairs):
         machine = self.machine(kernel, 1, (solution[None] for solution, _ in found))
         return KernelClassifier(machine), all(converged for _, converged in found)
 
-    def fit_path(self, settings: Sequence[Setting]) -> PathModels:
-        fits = [self.fit(setting, None) for setting in settings]
-        return lambda x: [model.predict(x) if converged else None for model, converged in fits]
-
 
 @cache
 def _prepare() -> None:
@@ -44,7 +39,6 @@ def _prepare() -> None:
 class RvmFamily(KernelFamily):
     title = "relevance vector machine (Tipping and Faul's fast method, one-vs-one)"
     parameters = ("kernel", "gamma", "degree", "coef0")
-    posterior = True
 
     def load(self) -> None:
         super().load()
@@ -62,5 +56,9 @@ class RvmFamily(KernelFamily):
         ranges["rbf"] = {"gamma": octaves(-5, 3, features)}
         return space.branches({"kernel": ("rbf",), **given}, features, ranges)
 
-    def trainer(self, x: Floats, codes: Ints, seed: int) -> RvmTrainer:
-        return RvmTrainer(x, codes)
+    def calibrate(self, held: HeldOut) -> Calibration:
+        """Its decisions are log odds already."""
+        return held.sharpened(Calibration.unchanged(held.classes))
+
+    def trainer(self, x: Floats, y: Ints, seed: int) -> RvmTrainer:
+        return RvmTrainer(x, y)

@@ -7,10 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints
-from tuner.models.family import Family
+from tuner.models.family import Classifier, Family
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.machine import Machine
-from tuner.models.svm.training import prepare_engine
 from tuner.search.parameters import Setting
 
 ARRAYS = ("vectors", "sizes", "coefficients", "intercepts")
@@ -26,7 +25,7 @@ def kernel_of(setting: Setting) -> Kernel:
 
 
 @dataclass(frozen=True)
-class KernelClassifier:
+class KernelClassifier(Classifier):
     machine: Machine
 
     @property
@@ -47,9 +46,6 @@ class KernelClassifier:
 class KernelFamily(Family):
     signed: ClassVar[bool] = False  # as `Machine.signed`
 
-    def load(self) -> None:
-        prepare_engine()
-
     def baseline(self, features: int) -> Setting:
         return {"kernel": "rbf", "C": 1.0, "gamma": 1 / features}
 
@@ -59,7 +55,7 @@ class KernelFamily(Family):
     def restore(
         self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int
     ) -> KernelClassifier:
-        vectors, sizes, coefficients, intercepts = (arrays[name] for name in ARRAYS)
+        vectors, sizes, coefficients, intercepts = (arrays[name].astype(float) for name in ARRAYS)
         sizes = sizes.astype(np.int64)
         count, pairs = sum(sizes.tolist()), classes * (classes - 1) // 2
         # Compiled code trusts these shapes.

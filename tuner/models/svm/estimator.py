@@ -1,23 +1,53 @@
 """The engine as a scikit-learn classifier."""
 
 import warnings
+from collections.abc import Callable
 from itertools import combinations
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import assert_all_finite, compute_class_weight
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils import assert_all_finite, check_array, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tuner._common.arrays import Array, Floats
+from tuner._common.errors import InputError
 from tuner.models.svm.kernels import NAMES, Kernel
 from tuner.models.svm.training import TOLERANCE, Fitted, Problem, prepare_engine
-from tuner.parallel.workers import DEFAULT_MEMORY, Workers, map_rows, parse_size
+from tuner.parallel.memory import DEFAULT_MEMORY, parse_size
+from tuner.parallel.workers import Workers, map_rows
+
+
+def _is_number(value: Any, least: float = -np.inf) -> bool:
+    return isinstance(value, Real) and least <= float(value) and abs(float(value)) < np.inf
+
+
+def _is_among(value: Any, *names: str) -> bool:
+    return isinstance(value, str) and value in names
+
+
+RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "C": ("a positive number", lambda v: _is_number(v) and v > 0),
+    "kernel": (f"one of {', '.join(NAMES)}", lambda v: _is_among(v, *NAMES)),
+    "gamma": (
+        "scale, auto or 0 or more",
+        lambda v: _is_among(v, "scale", "auto") or _is_number(v, 0),
+    ),
+    "degree": ("a whole number", lambda v: isinstance(v, Integral) and _is_number(v, 0)),
+    "coef0": ("a number", _is_number),
+    "class_weight": (
+        "balanced or a dict",
+        lambda v: isinstance(v, dict | None) or _is_among(v, "balanced"),
+    ),
+    "tol": ("a positive number", lambda v: _is_number(v) and v > 0),
+    "decision_function_shape": ("ovr or ovo", lambda v: _is_among(v, "ovr", "ovo")),
+    "memory": ("a size", lambda v: isinstance(v, str | Integral)),
+    "n_jobs": ("a whole number", lambda v: v is None or isinstance(v, Integral)),
+}
 
 
 def _is_ready(x: Any) -> bool:
@@ -32,19 +62,6 @@ class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `n_jobs` is the number of threads, by default all cores. Neither changes the result.
     A sample weight counts as that many copies of the sample, for gamma="scale" too.
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "C": [Interval(Real, 0, None, closed="neither")],
-        "kernel": [StrOptions(set(NAMES))],
-        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
-        "degree": [Interval(Integral, 0, None, closed="left")],
-        "coef0": [Interval(Real, None, None, closed="neither")],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
-        "tol": [Interval(Real, 0, None, closed="neither")],
-        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
-        "memory": [str, Integral],
-        "n_jobs": [Integral, None],
-    }
 
     def __init__(
         self,
@@ -71,8 +88,13 @@ class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.memory = memory
         self.n_jobs = n_jobs
 
+    def _wrong_parameter(self) -> str | None:
+        return next((name for name in RULES if not RULES[name][1](getattr(self, name))), None)
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._validate_params()
+        if name := self._wrong_parameter():
+            wanted, value = RULES[name][0], getattr(self, name)
+            raise InputError(f"The {name!r} parameter of SVC must be {wanted}, not {value!r}.")
         problem = self._problem(X, y, sample_weight)
         prepare_engine()
         with Workers(self._threads(), parse_size(self.memory)) as workers:
@@ -90,9 +112,14 @@ class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes, codes = np.unique(y, return_inverse=True)
         weights, class_weights = np.ones(len(y)), np.ones(len(classes))
         if sample_weight is not None:
-            weights = _check_sample_weight(
-                sample_weight, x, dtype=np.float64, ensure_non_negative=True
+            given = (
+                weights * sample_weight if isinstance(sample_weight, int | float) else sample_weight
             )
+            weights = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
+            if weights.shape != y.shape or weights.min() < 0 or not weights.any():
+                raise InputError(
+                    "sample_weight needs a weight of 0 or more for each sample, not all zero."
+                )
         if self.class_weight is not None:
             class_weights = compute_class_weight(self.class_weight, classes=classes, y=y)
         kept = np.bincount(codes, weights) * class_weights > 0

@@ -5,15 +5,16 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from tuner._common.arrays import Floats, Ints
-from tuner.models.family import PathModels
+from tuner.models.family import PathModels, Trainer
 from tuner.models.svm import space
 from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
 from tuner.models.svm.training import Problem
+from tuner.models.weights import class_weights
 from tuner.parallel.workers import Workers
-from tuner.search.parameters import Branch, Setting, class_weights
+from tuner.search.parameters import Branch, Setting
 
 
-class SvmTrainer:
+class SvmTrainer(Trainer):
     def __init__(self, x: Floats, codes: Ints) -> None:
         self._x, self._codes = x, codes
         self._problems: dict[str | None, Problem] = {}
@@ -35,7 +36,8 @@ class SvmTrainer:
 
         return predict
 
-    def fit(self, setting: Setting, workers: Workers) -> tuple[KernelClassifier, bool]:
+    def fit(self, setting: Setting, workers: Workers | None) -> tuple[KernelClassifier, bool]:
+        assert workers  # which only the inherited `fit_path` leaves out
         fitted = self._problem(setting).fit(kernel_of(setting), setting["C"], workers)
         return KernelClassifier(fitted.machine), bool(fitted.converged[0])
 
@@ -51,5 +53,5 @@ class SvmFamily(KernelFamily):
     def path(self, setting: Setting) -> Hashable:
         return kernel_of(setting), setting.get("class_weight")
 
-    def trainer(self, x: Floats, codes: Ints, seed: int) -> SvmTrainer:
-        return SvmTrainer(x, codes)
+    def trainer(self, x: Floats, y: Ints, seed: int) -> SvmTrainer:
+        return SvmTrainer(x, y)

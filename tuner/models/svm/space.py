@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from tuner._common.errors import unknown
+from tuner.models.weights import class_weight
 from tuner.search import parameters
 from tuner.search.parameters import Branch, Range, Values, octaves
 
@@ -33,7 +34,7 @@ def _value(name: str, value: Any, features: int) -> Any:
             raise unknown("kernel", value, default_ranges(features))
         return kernel
     if name == "class_weight":
-        return parameters.class_weight(value)
+        return class_weight(value)
     if name == "gamma" and value in ("scale", "auto"):
         return 1 / features  # the same on standardised data
     if name == "degree":

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.compiled import announced_compiling
 from tuner._common.errors import unknown
 from tuner.models.family import Family
-from tuner.models.svm.training import prepare_engine
 from tuner.models.trees.forest import Forest, Nodes
 from tuner.models.trees.growing import TreeTrainer
+from tuner.models.weights import class_weight
 from tuner.search import parameters
 from tuner.search.parameters import Branch, Range, Setting, Values
 
@@ -25,7 +25,7 @@ CRITERIA = ("gini", "entropy")
 def _value(name: str, value: Any, features: int) -> Any:
     word = str(value).casefold()
     if name == "class_weight":
-        return parameters.class_weight(value)
+        return class_weight(value)
     if name == "criterion":
         if word not in CRITERIA:
             raise unknown(name, value, CRITERIA)
@@ -61,26 +61,24 @@ def _prepare() -> None:
 
 
 class _TreeFamily(Family):
-    def _ranges(self, features: int) -> Branch:
-        raise NotImplementedError
-
     def load(self) -> None:
-        prepare_engine()  # for each model's measure of novelty
+        super().load()
         _prepare()
 
+    def check(self, name: str, value: Any, features: int) -> Any:
+        return _value(name, value, features)
+
     def branches(self, given: Branch, features: int) -> list[Branch]:
-        own = {**self._ranges(features), **given}
-        if "max_features" in own:
-            own["max_features"] = _counted(own["max_features"], features)
-        check = {name: partial(_value, name, features=features) for name in own}
-        return [{name: parameters.checked(values, check[name]) for name, values in own.items()}]
+        if "max_features" in given:
+            given = {**given, "max_features": _counted(given["max_features"], features)}
+        return super().branches(given, features)
 
     def complexity(self, setting: Setting) -> tuple[float, ...]:
         pruning = setting.get("ccp_alpha", 0.0)
         return -setting["min_samples_leaf"], -pruning, setting.get("max_features", 0)
 
-    def trainer(self, x: Floats, codes: Ints, seed: int) -> TreeTrainer:
-        return TreeTrainer(np.asfortranarray(x, np.float32), codes, seed)
+    def trainer(self, x: Floats, y: Ints, seed: int) -> TreeTrainer:
+        return TreeTrainer(np.asfortranarray(x, np.float32), y, seed)
 
     def restore(
         self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int
@@ -95,7 +93,7 @@ class ForestFamily(_TreeFamily):
     def baseline(self, features: int) -> Setting:
         return {"n_estimators": 100, "max_features": math.isqrt(features), "min_samples_leaf": 1}
 
-    def _ranges(self, features: int) -> Branch:
+    def space(self, features: int) -> Branch:
         return {
             "n_estimators": (100,),
             "max_features": Range(1, min(features, 3 * math.isqrt(features)), log=True),
@@ -110,7 +108,7 @@ class CartFamily(_TreeFamily):
     def baseline(self, features: int) -> Setting:
         return {"criterion": "gini", "min_samples_leaf": 1, "ccp_alpha": 0.0}
 
-    def _ranges(self, features: int) -> Branch:
+    def space(self, features: int) -> Branch:
         return {
             "criterion": CRITERIA,
             "min_samples_leaf": Range(1, 32, log=True),

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tuner._common.arrays import Array, Floats, Ints, Singles
+from tuner._common.arrays import Array, Floats, Singles
 from tuner._common.compiled import compiled
+from tuner.models.family import Classifier
 from tuner.parallel.workers import current_worker
 
 ABREAST = 16  # samples that walk a tree together, so that none waits for memory alone
 BLOCK = 2048  # samples that go through a tree while it is in cache
-SUREST = 0.01  # added to each share before the log of two is taken
 
 
 class Nodes(NamedTuple):
@@ -57,9 +57,7 @@ def _typed(arrays: Mapping[str, Array]) -> Nodes:
     return Nodes._make(np.array(arrays[name], dtype).ravel() for name, dtype in types.items())
 
 
-class Forest:
-    vectors = None
-
+class Forest(Classifier):
     def __init__(self, nodes: Nodes, classes: int) -> None:
         self._nodes, self._classes = nodes, classes
 
@@ -100,7 +98,7 @@ class Forest:
             raise ValueError("its arrays do not fit together")
         return cls(nodes, classes)
 
-    def shares(self, x: Floats) -> Floats:
+    def probabilities(self, x: Floats) -> Floats:
         """(sample, class): the mean over the trees of the class's share of the sample's leaf."""
         with np.errstate(over="ignore"):
             single = np.array(x, np.float32, order="C")  # as scikit-learn's trees see it
@@ -109,15 +107,6 @@ class Forest:
             current_worker().check()
             _add_shares(self._nodes, single[first : first + BLOCK], at, out[first : first + BLOCK])
         return out / len(self._nodes.roots)
-
-    def predict(self, x: Floats) -> Ints:
-        codes: Ints = self.shares(x).argmax(axis=1)
-        return codes
-
-    def decide(self, x: Floats) -> Floats:
-        logs = np.log(self.shares(x) + SUREST)
-        first, second = np.triu_indices(self._classes, 1)
-        return logs[:, first] - logs[:, second]
 
     def arrays(self) -> dict[str, Array]:
         return self._nodes._asdict()

@@ -4,7 +4,6 @@ The estimators check their input again for each tree, under the GIL, which on a 
 samples takes as long as growing it.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints
-from tuner.models.family import PathModels
+from tuner.models.family import Trainer
 from tuner.models.trees.forest import Forest
+from tuner.models.weights import class_weights
 from tuner.parallel.workers import Workers, current_worker
-from tuner.search.parameters import Setting, class_weights
+from tuner.search.parameters import Setting
 
 UNBOUNDED = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class TreeTrainer:
+class TreeTrainer(Trainer):
     x: Array  # float32, by column
     codes: Ints
     seed: int
@@ -72,7 +72,3 @@ class TreeTrainer:
         else:
             trees = [self._grow(setting, weights, random)]
         return Forest.of(trees, int(self.codes.max()) + 1), True
-
-    def fit_path(self, settings: Sequence[Setting]) -> PathModels:
-        forests = [self.fit(setting, None)[0] for setting in settings]
-        return lambda x: [forest.predict(x) for forest in forests]

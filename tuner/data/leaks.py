@@ -1,0 +1,36 @@
+"""The checks that keep what trains out of what is assessed, wherever the samples came from."""
+
+from tuner._common.arrays import Array, Floats, Mask
+from tuner.data.copies import copies_among
+from tuner.data.groups import TEST, class_codes, with_copies_grouped
+from tuner.data.ids import check_apart
+from tuner.data.samples import Samples
+
+
+def ready(
+    train: Samples, test: Samples | None = None, most: int | None = None, seed: int = 0
+) -> tuple[Samples, Samples | None]:
+    """At `most` so many training samples, and both sets with their repeated rows grouped."""
+    train = with_copies_grouped(train.capped(most, seed) if most else train)
+    return train, None if test is None else with_copies_grouped(test, TEST)
+
+
+def check_groups(train: Samples, test: Samples) -> None:
+    check_apart(
+        [train.groups, test.groups], [train.labels, test.labels], [train.source, test.source]
+    )
+
+
+def trained_too(train: Floats, labels: Array, test: Floats) -> Mask:
+    """The test samples that train too, if there are more than chance explains."""
+    return copies_among(train, class_codes(labels), test)
+
+
+def without_copies(train: Samples, test: Samples) -> tuple[Samples, bool]:
+    """The test samples that do not train. If all of them train they stay, and this says so."""
+    if not (copies := trained_too(train.x, train.labels, test.x)).any():
+        return test, False
+    note = f"{copies.sum():,} of {len(test):,} test samples train too"
+    if copies.all():
+        return test.noted(f"{note}."), True
+    return test.take(~copies).noted(f"{note}, and are left out."), False

@@ -1,0 +1,58 @@
+"""The best setting, fitted on all the samples."""
+
+import threading
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+from sklearn.base import clone
+
+from tuner.models.svm.estimator import SVC
+from tuner.models.svm.sklearn_svc import equivalent
+from tuner.searchcv.candidates import (
+    configured,
+    last_step,
+    with_earlier_steps_fitted,
+    with_last_step,
+)
+from tuner.searchcv.validator import Validator
+from tuner.tracking.location import without_autologging
+
+_fitting = threading.Lock()
+
+
+class Refit:
+    """`model` predicts for the search. `estimator()` is the same setting in the user's class.
+
+    They differ for scikit-learn's SVC, which cannot be handed a solution. Its own fit can take as
+    long as the whole search, so that waits until somebody asks for it.
+    """
+
+    def __init__(self, model: Any, fit_last_step: Callable[[], Any] | None = None) -> None:
+        self.model, self._estimator, self._pending = model, model, fit_last_step
+
+    def estimator(self) -> Any:
+        with _fitting:
+            if self._pending:
+                with without_autologging():
+                    self._estimator = with_last_step(self.model, self._pending())
+                self._pending = None
+        return self._estimator
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.estimator()  # so that no pickle holds the training samples
+        return vars(self)
+
+
+def refit(search: Any, X: Any, y: Any, validator: Validator, on_engine: bool) -> Refit:
+    estimator = configured(search.estimator, search.best_params_)
+    last = last_step(estimator)
+    svc = equivalent(last) if on_engine and not isinstance(last, SVC) else None
+    if svc is None:
+        estimator.fit(*((X,) if y is None else (X, y)), **validator.fit_params)
+        return Refit(estimator)
+    earlier, x = with_earlier_steps_fitted(estimator, X, y)
+    data = deepcopy((x, y, validator.weights))  # which the caller may change
+    svc.set_params(n_jobs=search.n_jobs, memory=search.memory).fit(*data)
+    return Refit(with_last_step(earlier, svc), partial(clone(last).fit, *data))

@@ -1,0 +1,169 @@
+"""Cross-validation by GridSearchCV's rules: on the engine where it can, else by GridSearchCV."""
+
+import inspect
+import logging
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import sklearn
+from sklearn.base import is_classifier
+from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import check_scoring, get_scorer
+from sklearn.model_selection import GridSearchCV, check_cv
+from sklearn.utils.metadata_routing import process_routing
+
+from tuner._common.arrays import Floats
+from tuner.data.leaks import trained_too
+from tuner.evaluation.crossvalidation import CrossValidation
+from tuner.models.svm.training import prepare_engine
+from tuner.parallel.workers import Workers
+from tuner.search.parameters import Setting
+from tuner.searchcv.candidates import step_prefix, to_candidate
+from tuner.searchcv.engine import EngineFolds, FoldScores, Scoring
+
+SCORERS_GET_WEIGHTS = not sklearn.__version__.startswith("1.6.")  # without metadata routing
+PASSED_ON = ("scoring", "n_jobs", "verbose", "pre_dispatch", "error_score", "return_train_score")
+
+logger = logging.getLogger(__name__)
+
+
+class Row(NamedTuple):
+    """One candidate's line of `cv_results_`."""
+
+    times: dict[str, float]
+    scores: dict[str, Floats]  # for each fold, as test_score, train_f1 and so on
+    on_engine: bool = False
+    error: Exception | None = None  # if every fit failed, in which case it has no scores
+
+
+def _is_standard(scoring: Any) -> bool:
+    if isinstance(scoring, Mapping):
+        return all(map(_is_standard, scoring.values()))
+    return not callable(scoring) or type(scoring) is type(get_scorer("accuracy"))
+
+
+def _routed(search: Any, params: dict[str, Any]) -> list[dict[str, Any]]:
+    """The parameters of the estimator's fit, of the splitter and of the scorer."""
+    if sklearn.get_config()["enable_metadata_routing"]:
+        routed = process_routing(search, "fit", **params)
+        return [routed.estimator.fit, routed.splitter.split, routed.scorer.score]
+    for_fit, scoring = {name: params[name] for name in params if name != "groups"}, search.scoring
+    weighted = SCORERS_GET_WEIGHTS and params.get("sample_weight") is not None
+    if weighted and callable(scoring) and not _is_standard(scoring):
+        weighted = "sample_weight" in inspect.signature(scoring).parameters
+    weights = {"sample_weight": params["sample_weight"]} if weighted else {}
+    return [for_fit, {"groups": params.get("groups")}, weights]
+
+
+def _engine_row(folds: list[FoldScores]) -> Row:
+    columns = {name: np.array([fold[name] for fold in folds]) for name in folds[0]}
+    times: dict[str, float] = {}
+    for name in "fit_time", "score_time":
+        seconds = columns.pop(name)
+        times |= {f"mean_{name}": seconds.mean(), f"std_{name}": seconds.std()}
+    return Row(times, columns, on_engine=True)
+
+
+class Validator:
+    """`search` is the TunerSearchCV whose options apply, and `params` are those of its fit."""
+
+    def __init__(self, search: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
+        self._search, self._X, self._y = search, X, y
+        scorer = check_scoring(search.estimator, search.scoring)
+        self.fit_params, for_split, for_score = _routed(search, params)
+        used = set(map(id, [*self.fit_params.values(), *for_score.values()]))
+        self._params = {name: value for name, value in params.items() if id(value) in used}
+        cv = check_cv(search.cv, y, classifier=is_classifier(search.estimator))
+        self.splits = list(cv.split(X, y, **for_split))
+        if not self.splits:
+            raise ValueError("No fits were performed. Was the CV iterator empty?")
+        self.weights = self.fit_params.get(step_prefix(search.estimator) + "sample_weight")
+        self._covered = y is not None and len(self.fit_params) == (self.weights is not None)
+        scoring = Scoring(
+            y,
+            None if self.weights is None else np.asarray(self.weights),
+            scorer,
+            for_score,
+            parts=("test", "train")[: 1 + search.return_train_score],
+            standard=_is_standard(search.scoring),
+            plain_accuracy=search.scoring in (None, "accuracy") and not for_score,
+        )
+        self._folds, self.plain_fits, self._warned = EngineFolds(scoring, self.splits), 0, False
+
+    def note_leaks(self) -> None:
+        """The folds are the user's, so copies that cross them can only be pointed out."""
+        if is_classifier(self._search.estimator):
+            with suppress(TypeError, ValueError, IndexError):  # X may be anything but a table
+                x, (train, test) = np.asarray(self._X, float), self.splits[0]
+                if x.ndim == 2 and np.isfinite(x).all():
+                    copies = trained_too(x[train], np.ravel(self._y)[train], x[test])
+                    if copies.any():
+                        logger.warning(
+                            f"{copies.mean():.0%} of the first fold's test samples train too, "
+                            "which flatters the scores. Give `groups` and a cv that keeps them."
+                        )
+
+    def evaluate(self, settings: Sequence[Setting], workers: Workers) -> list[Row]:
+        candidates = {
+            number: candidate
+            for number, setting in enumerate(settings if self._covered else ())
+            if (candidate := to_candidate(self._search.estimator, setting))
+        }
+        rows, faults = {}, {}
+        if candidates:
+            prepare_engine()
+            validation = CrossValidation(self._folds, self._X, workers)
+            found = next(validation.evaluate([list(candidates.values())]))
+            for number, folds in zip(candidates, found, strict=True):
+                if all(isinstance(fold, dict) for fold in folds):
+                    rows[number] = _engine_row(folds)
+                for fold in folds:
+                    if not isinstance(fold, dict | NotImplementedError | None):
+                        faults[number] = fold
+        # What the engine refused or failed at gets the estimator's own answer, or its own error.
+        if rest := [number for number in range(len(settings)) if number not in rows]:
+            rows |= zip(rest, self._plain([settings[number] for number in rest]), strict=True)
+        for number, error in faults.items():
+            if not rows[number].error and np.isfinite([*rows[number].scores.values()]).all():
+                self._report(error)
+        return [rows[number] for number in range(len(settings))]
+
+    def _report(self, error: Exception) -> None:
+        """An error of the engine's own, since the estimator did the same fits without one."""
+        if self._search.error_score == "raise":
+            raise error
+        if not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"tuner's engine failed with {error!r}, so the estimator itself did those fits, "
+                "which is slower. error_score='raise' shows the traceback.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+    def _plain(self, settings: list[Setting]) -> list[Row]:
+        self.plain_fits += len(settings) * len(self.splits)
+        options = {name: getattr(self._search, name) for name in PASSED_ON}
+        grid = [{name: [value] for name, value in setting.items()} for setting in settings]
+        plain = GridSearchCV(self._search.estimator, grid, cv=self.splits, refit=False, **options)
+        try:
+            table = plain.fit(self._X, self._y, **self._params).cv_results_
+        except ValueError as error:  # other batches may still succeed
+            if not re.search(r"All the \d+ fits failed", str(error)):
+                raise
+            warnings.warn(str(error), FitFailedWarning, stacklevel=2)
+            return [Row({}, {}, error=error)] * len(settings)
+        times = [f"{kind}_{part}_time" for part in ("fit", "score") for kind in ("mean", "std")]
+        names = [name.removeprefix("split0_") for name in table if name.startswith("split0_")]
+        folds = range(len(self.splits))
+        return [
+            Row(
+                {name: table[name][row] for name in times},
+                {name: np.array([table[f"split{f}_{name}"][row] for f in folds]) for name in names},
+            )
+            for row in range(len(settings))
+        ]
