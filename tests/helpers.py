@@ -14,6 +14,10 @@ from urllib.request import urlopen
 import numpy as np
 import pandas as pd
 import pytest
+from hatchling.builders.wheel import WheelBuilder
+from installer import install
+from installer.destinations import SchemeDictionaryDestination
+from installer.sources import WheelFile
 from typer.testing import CliRunner
 
 import tuner
@@ -178,3 +182,12 @@ def server(*command, port=None, **options):
     with background([*command, "--port", str(port)], **options) as process:
         wait_until(answers)
         yield f"http://127.0.0.1:{port}", process
+
+
+def install_package(folder, files, site):
+    folder.mkdir()
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    (wheel,) = WheelBuilder(str(folder)).build(directory=str(folder), versions=["standard"])
+    with WheelFile.open(wheel) as source:
+        install(source, SchemeDictionaryDestination({"purelib": str(site)}, "", "posix"), {})

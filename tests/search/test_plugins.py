@@ -7,13 +7,19 @@ import sys
 from pathlib import Path
 
 import pytest
-from hatchling.builders.wheel import WheelBuilder
-from installer import install
-from installer.destinations import SchemeDictionaryDestination
-from installer.sources import WheelFile
 
 import tuner
-from tests.helpers import TUNER, blocks, cut, essence, frame, journal, runs_of, save
+from tests.helpers import (
+    TUNER,
+    blocks,
+    cut,
+    essence,
+    frame,
+    install_package,
+    journal,
+    runs_of,
+    save,
+)
 
 FAULTY = """
 from tuner.search.strategies.random import Random
@@ -34,24 +40,15 @@ ga = "faulty:Exits"
 """
 
 
-def _install(folder, files, site):
-    folder.mkdir()
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    (wheel,) = WheelBuilder(str(folder)).build(directory=str(folder), versions=["standard"])
-    with WheelFile.open(wheel) as source:
-        install(source, SchemeDictionaryDestination({"purelib": str(site)}, "", "posix"), {})
-
-
 @pytest.fixture
 def call(tmp_path):
     """Runs a command that sees the manual's plug-in, and one that is broken in every way."""
     module, _ = blocks("plugins.md", "python")
     (project,) = blocks("plugins.md", "toml")
     site = tmp_path / "site"
-    _install(tmp_path / "a", {"tuner_climb.py": module, "pyproject.toml": project}, site)
+    install_package(tmp_path / "a", {"tuner_climb.py": module, "pyproject.toml": project}, site)
     project = project.replace('"tuner-climb"', '"faulty"').rpartition("climb =")[0] + POINTS
-    _install(tmp_path / "b", {"faulty.py": FAULTY, "pyproject.toml": project}, site)
+    install_package(tmp_path / "b", {"faulty.py": FAULTY, "pyproject.toml": project}, site)
     save(frame()), save(frame(seed=1), "test.csv")
     env = os.environ | {"PYTHONPATH": str(site)}
     return lambda *command: subprocess.run(command, env=env, capture_output=True, text=True)

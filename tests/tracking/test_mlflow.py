@@ -152,26 +152,3 @@ def test_telemetry_is_off_unless_the_user_turned_it_on(given, expected):
     code = "import os, tuner.job.api; print(os.environ['MLFLOW_DISABLE_TELEMETRY'])"
     others = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
     assert python(code, env=others | given).stdout.strip() == expected
-
-
-def test_a_run_written_to_the_tables_is_as_the_client_would_make_it():
-    from tuner.tracking.embedded import EndedRun
-    from tuner.tracking.ledger import Ledger, tags_of
-    from tuner.tracking.location import destination_in, resolve_uri
-    from tuner.tracking.store import open_store
-
-    client = open_store(uri := resolve_uri(None))
-    tags = tags_of("trial", "ga-1", "0" * 32, error="it's; --")
-    ended = EndedRun("ga-1", "FAILED", tags, {"C": 0.5, "class_weight": None}, {"cv_score": 0.9})
-    ledger = Ledger(client, destination_in(uri, None))
-    (direct,) = ledger.add_ended([ended])
-    ledger._database = None
-    (usual,) = ledger.add_ended([ended])
-
-    def whole(run_id):
-        content = client.get_run(run_id).to_dictionary()
-        assert content["info"].pop("end_time") >= content["info"].pop("start_time") > 0
-        history = [(m.step, m.value) for m in client.get_metric_history(run_id, "cv_score")]
-        return json.dumps([content, history], sort_keys=True).replace(run_id, "ID")
-
-    assert whole(direct) == whole(usual)

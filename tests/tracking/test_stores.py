@@ -18,9 +18,9 @@ from sqlalchemy.exc import OperationalError
 
 import tuner
 from tests.helpers import blobs, check_mirrored, cli, frame, run, runs_of, save
+from tuner.tracking.database import migrations
 from tuner.tracking.failure import describe_failure
 from tuner.tracking.location import resolve_uri
-from tuner.tracking.schema import migrations
 
 MLFLOW_2_22 = "0584bdc529eb"
 
@@ -74,6 +74,28 @@ def test_a_store_of_another_schema_is_left_as_it_is(change, said, caplog):
     assert (refused.exit_code, said in refused.stderr) == (2, True)
     check_mirrored(tuner.resume("out", tracking_uri="another"))
     assert contents() == before
+
+
+def test_an_older_store_that_tuner_made_is_migrated_and_keeps_its_runs():
+    files = Path("mlruns/artifacts").resolve().as_uri()
+    execute(
+        store_at(MLFLOW_2_22),
+        f"""
+        INSERT INTO experiments (experiment_id, name, artifact_location, lifecycle_stage)
+        VALUES (0, 'Default', '{files}/0', 'active'), (1, 'tuner', '{files}', 'active');
+        INSERT INTO experiment_tags VALUES ('tuner.artifacts_beside', 'True', 1);
+        INSERT INTO runs (run_uuid, name, status, lifecycle_stage, experiment_id, artifact_uri)
+        VALUES ('{32 * "a"}', 'earlier', 'FINISHED', 'active', 1, '{files}/a');
+        """,
+    )
+    check_mirrored(result := run(save(frame()), tracking=True))
+    assert result.mlflow.experiment_id == "1"
+    assert MlflowClient(resolve_uri(None)).get_run(32 * "a").info.run_name == "earlier"
+
+
+def test_a_store_may_have_spaces_and_signs_in_its_path():
+    check_mirrored(run(save(frame()), tracking=True, tracking_uri="my runs 100%25 é"))
+    assert [path.parent.name for path in Path().rglob("mlflow.db")] == ["my runs 100%25 é"]
 
 
 def test_changes_that_wait_in_an_older_stores_log_stay_there():

@@ -103,7 +103,7 @@ def incomplete(path: Path, error: BaseException | None = None) -> Outage:
     )
 
 
-def clear_scratch(folder: Path) -> None:
+def clear_scratch(folder: Path, patience: float = SECONDS_TO_LOCK) -> None:
     """Remove the drafts that killed processes left in `folder`."""
     from filelock import FileLock
 
@@ -111,7 +111,7 @@ def clear_scratch(folder: Path) -> None:
         with suppress(OSError, NotImplementedError):  # of which a lock that is held is one
             # A writer puts nothing in its folder until it has the lock.
             begun = any(file.name != IN_USE for file in scratch.iterdir())
-            old = time.time() - scratch.stat().st_mtime > SECONDS_TO_LOCK
+            old = time.time() - scratch.stat().st_mtime > patience
             if (begun or old) and not scratch.is_symlink():
                 with FileLock(scratch / IN_USE, blocking=False):
                     shutil.rmtree(scratch, ignore_errors=True)

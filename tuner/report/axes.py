@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from matplotlib.ticker import Locator, LogLocator, MaxNLocator
+
 MOST_TICKS = 5
 WIDE = 10  # the ratio of the ends from which positive values get a log scale
 
@@ -33,14 +35,10 @@ class Axis:
     def ticks(self) -> list[tuple[float, str]]:
         """Round values, as their share of the way along and their text."""
         if self.log:
-            low, high = math.ceil(math.log10(self.low)), math.floor(math.log10(self.high))
-            powers = range(low, high + 1, math.ceil((high - low + 1) / MOST_TICKS))
-            factors = (0.3, 1, 3) if len(powers) < 3 and high - low < 2 else (1,)
-            values = {round(f * 10.0**power, 1 - power) for power in powers for f in factors}
+            factors = (1, 3) if self.high < 300 * self.low else (1,)
+            locator: Locator = LogLocator(subs=factors, numticks=MOST_TICKS + 1)
         else:
-            least = (self.high - self.low) / MOST_TICKS
-            unit = 10.0 ** math.floor(math.log10(least))
-            step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least)
-            values = {step * n for n in range(int(self.low // step), int(self.high // step) + 1)}
+            locator = MaxNLocator(MOST_TICKS, steps=[1, 2, 5, 10])
+        values = locator.tick_values(self.low, self.high)
         inside = (value for value in sorted(values) if self.low <= value <= self.high)
         return [(self.share(value), f"{value:g}") for value in inside]

@@ -77,7 +77,7 @@ def locked(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error}). Choose another --out.") from error
     try:
-        clear_scratch(path)
+        clear_scratch(path, patience=0)  # no other job is about to write there
         adopt_rerun(path)
         yield
     finally:

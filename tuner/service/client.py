@@ -2,13 +2,13 @@
 
 import os
 import secrets
-import time
 from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote
 
 import requests
+import tenacity
 
 from tuner._common.addresses import without_passwords
 from tuner._common.errors import PROXY_ALONE, InputError, Outage
@@ -62,16 +62,16 @@ class Client:
         **options: Any,
     ) -> requests.Response:
         """Every route may be asked twice, so a lost answer is asked for again."""
-        deadline = None
-        while True:
-            try:
-                answer = self._attempt(method, path, body, into, **options)
-                break
-            except requests.RequestException as error:
-                deadline = deadline or time.monotonic() + self.patience
-                if time.monotonic() >= deadline:
-                    raise Outage(f"The service at {self.url} no longer answers.") from error
-                time.sleep(0.5)
+        attempts = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(requests.RequestException),
+            wait=tenacity.wait_fixed(0.5),
+            # A long upload that breaks off is tried again too.
+            stop=tenacity.stop_after_delay(self.patience) & tenacity.stop_after_attempt(2),
+        )
+        try:
+            answer = attempts(self._attempt, method, path, body, into, **options)
+        except tenacity.RetryError as error:
+            raise Outage(f"The service at {self.url} no longer answers.") from error
         if answer.status_code < 300 or answer.status_code == allowed:
             return answer
         if answer.status_code == 401:

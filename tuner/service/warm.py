@@ -4,7 +4,7 @@ from importlib import import_module
 
 import tuner.service.child  # noqa: F401
 from tuner.models.svm.training import prepare_engine
-from tuner.tracking.runs import preload
+from tuner.tracking.database import preload
 
 # What a job would import only once it needs it.
 for name in "sklearn.model_selection", "sklearn.ensemble", "shapely":

@@ -10,8 +10,8 @@ from typing import TypeVar
 import requests
 
 from tuner._common.errors import PROXY_ALONE
+from tuner.tracking.database import connection_to
 from tuner.tracking.location import THREAD_NAME, database_of, is_database, is_server
-from tuner.tracking.schema import connection_to
 
 T = TypeVar("T")
 

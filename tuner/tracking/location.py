@@ -4,6 +4,8 @@ import os
 import re
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
@@ -18,14 +20,21 @@ UI_PORT = 5000
 TRAINING_VIEW = {"workflowType": "machine_learning"}  # the UI would open on language models
 
 
+@cache
+def _paths_are_quoted() -> bool:
+    """SQLAlchemy 2.0 takes a database's path as it stands, and later ones as part of a URL."""
+    return not version("sqlalchemy").startswith("2.0.")
+
+
 def sqlite_uri(path: Path) -> str:
-    return SQLITE + quote(path.absolute().as_posix(), safe="/:")
+    name = path.absolute().as_posix()
+    return SQLITE + (quote(name, safe="/:") if _paths_are_quoted() else name)
 
 
 def database_of(uri: str) -> Path | None:
     """The file behind an embedded store."""
     found = re.match(r"sqlite(?:\+pysqlite)?:///(?:file:(?=.*[?&]uri=))?([^?]*)", uri)
-    return Path(unquote(found[1])) if found else None
+    return Path(unquote(found[1]) if _paths_are_quoted() else found[1]) if found else None
 
 
 def _pinned(uri: str) -> str:

@@ -1,8 +1,10 @@
 """A saved model as an MLflow pyfunc. MLflow imports this module by name to load one."""
 
+import inspect
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
+from typing import Any
 
 import mlflow.pyfunc
 
@@ -12,13 +14,15 @@ from tuner.result.model import Model
 def save_pyfunc(model_folder: Path, path: Path) -> None:
     # Named requirements spare MLflow seven seconds of inferring them.
     requirements = {"pip": [f"svm-tuner=={version('svm-tuner')}"]}
+    # Else newer versions would upload the pyproject.toml and uv.lock of the user's working folder.
+    knows_uv = "uv_project_path" in inspect.signature(mlflow.pyfunc.save_model).parameters
+    project: dict[str, Any] = {"uv_project_path": model_folder} if knows_uv else {}
     mlflow.pyfunc.save_model(
         path,
         loader_module=__name__,
         data_path=str(model_folder),
         conda_env={"dependencies": [f"python={python_version()}", "pip", requirements]},
-        # Else it would upload the pyproject.toml and uv.lock of the user's working folder.
-        uv_project_path=model_folder,
+        **project,
     )
 
 

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +25,10 @@ from tuner.records.resume import ResumeInfo
 from tuner.result.folder import CONTENT, MODELS
 from tuner.result.result import Result
 from tuner.tracking.description import describe_result
-from tuner.tracking.embedded import EndedRun
-from tuner.tracking.ledger import Ledger, Points, tags_of
 from tuner.tracking.location import Destination
 from tuner.tracking.pyfunc import save_pyfunc
-from tuner.tracking.schema import migrations
 from tuner.tracking.store import open_store
+from tuner.tracking.writer import Points, RunWriter, tags_of
 
 MODEL, OUTER_TRIALS = "model", "outer_trials.json"
 SECONDS_BETWEEN_CURVES = 2
@@ -69,13 +66,6 @@ def _figures(model: Finalist) -> dict[str, float | None]:
     }
 
 
-def preload() -> None:
-    """What MLflow would import only as a job logs."""
-    for name in "store.tracking.sqlalchemy_store", "store.model_registry.sqlalchemy_store":
-        import_module(f"mlflow.{name}")
-    migrations().get_heads()
-
-
 @contextmanager
 def _if_supported() -> Iterator[None]:
     """Leaves the block where the server is too old to have a route."""
@@ -91,23 +81,25 @@ class JobRuns:
 
     def __init__(self, uri: str, destination: Destination, name: str, info: ResumeInfo) -> None:
         self._client = open_store(uri)
-        self._ledger = ledger = Ledger(self._client, destination, info.key if info.used else None)
-        self._log, self._data = ledger.log, info.data
+        self._writer = writer = RunWriter(
+            self._client, destination, info.key if info.used else None
+        )
+        self._log, self._data = writer.log, info.data
         self._searches: dict[str, _Search] = {}
         self._trials: list[tuple[Entry, str]] = []
         tags = tags_of("job", name, destination.parent, key=info.key)
-        self._job, self._drawn = ledger.create(name, tags), 0.0
-        self.complete = ledger.status(self._job) == "FINISHED"
+        self._job, self._drawn = writer.create(name, tags), 0.0
+        self.complete = writer.status(self._job) == "FINISHED"
         self.artifact_uri: str = self._client.get_run(self._job).info.artifact_uri
         self.tracked = Tracked(
             tracking_uri=without_passwords(uri),
-            experiment_id=ledger.experiment,
+            experiment_id=writer.experiment,
             run_id=self._job,
             model_uri=f"runs:/{self._job}/{MODEL}",
         )
 
     def describe(self, params: Mapping[str, Any]) -> None:
-        if self._ledger.status(self._job):
+        if self._writer.status(self._job):
             self._client.update_run(self._job, "RUNNING")
         self._log(self._job, params, job=self._job)
         for samples in self._data:
@@ -120,29 +112,25 @@ class JobRuns:
 
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
         tags = tags_of("search", name, self._job, job=self._job, strategy=params["strategy"])
-        run_id = self._ledger.create(name, tags)
+        run_id = self._writer.create(name, tags)
         self._searches[name] = _Search(run_id)
         self._log(run_id, params)
 
-    def _trial_run(self, search: _Search, entry: Entry) -> EndedRun:
-        name, more = (
-            f"{entry.search}-{search.trials}",
-            {"error": entry.error} if entry.error else {},
-        )
-        more |= {"job": self._job, "strategy": entry.strategy, "state": entry.state}
-        figures = {"cv_score": entry.score, "seconds": entry.seconds}
-        figures |= {f"fold_{f}_score": score for f, score in enumerate(entry.fold_scores)}
-        return EndedRun(
-            name,
-            "FAILED" if entry.score is None else "FINISHED",
-            tags_of("trial", name, search.run_id, **more),
-            entry.params,
-            {key: value for key, value in figures.items() if value is not None},
-        )
+    def _add_trial(self, search: _Search, entry: Entry) -> str:
+        name = f"{entry.search}-{search.trials}"
+        tags = {"job": self._job, "strategy": entry.strategy, "state": entry.state}
+        tags |= {"error": entry.error} if entry.error else {}
+        run_id = self._writer.create(name, tags_of("trial", name, search.run_id, **tags))
+        if self._writer.status(run_id) in (None, "RUNNING"):
+            figures = {"cv_score": entry.score, "seconds": entry.seconds}
+            figures |= {f"fold_{f}_score": score for f, score in enumerate(entry.fold_scores)}
+            self._log(run_id, entry.params, [(*item, 0) for item in figures.items()])
+            self._writer.end(run_id, "FAILED" if entry.score is None else "FINISHED")
+        return run_id
 
     def add_trials(self, entries: Sequence[Entry]) -> Iterator[None]:
         """Those of one search. It pauses after each trial's run, where the writer may stop."""
-        search, runs = self._searches[entries[0].search], []
+        search = self._searches[entries[0].search]
         for entry in entries:
             if (fold := entry.outer_fold) is not None:
                 search.outer.append(entry)
@@ -150,13 +138,10 @@ class JobRuns:
                 search.points.append((f"outer_{fold}_cv_score", entry.score, search.steps[fold]))
                 continue
             search.trials += 1
-            runs.append((entry, self._trial_run(search, entry)))
+            self._trials.append((entry, self._add_trial(search, entry)))
             if entry.score is not None and (search.best is None or entry.score > search.best):
                 search.best = entry.score
             search.points.append(("best_cv_score", search.best, search.trials))
-        ids = self._ledger.add_ended([run for _, run in runs])
-        for (entry, _), run_id in zip(runs, ids, strict=True):
-            self._trials.append((entry, run_id))
             yield
         if time.monotonic() > self._drawn + SECONDS_BETWEEN_CURVES:
             self.draw_curves()
@@ -208,14 +193,13 @@ class JobRuns:
 
     def _add_table(self, run_id: str, entries: list[Entry]) -> None:
         names = ["outer_fold", "params", "score", "state", "seconds"]
-        table = {"columns": names, "data": [[getattr(e, name) for name in names] for e in entries]}
-        # What log_table writes, less its detour through pandas.
-        self._client.log_dict(run_id, table, OUTER_TRIALS)
-        listing = json.dumps([{"path": OUTER_TRIALS, "type": "table"}])
-        self._client.set_tag(run_id, "mlflow.loggedArtifacts", listing)
+        table = {name: [getattr(entry, name) for entry in entries] for name in names}
+        # A table that an earlier process logged would be added to.
+        if OUTER_TRIALS not in (file.path for file in self._client.list_artifacts(run_id)):
+            self._client.log_table(run_id, table, OUTER_TRIALS)
 
     def _add_model(self, result: Result, folder: Path) -> None:
-        resumed = self._job in self._ledger.earlier
+        resumed = self._job in self._writer.earlier
         outputs = self._client.get_run(self._job).outputs if resumed else None
         if outputs and outputs.model_outputs:
             return
@@ -229,7 +213,7 @@ class JobRuns:
 
     def _add_logged_model(self, result: Result, saved: Path, resumed: bool) -> None:
         params = {key: str(value) for key, value in result.best.params.items()}
-        experiment, query = self._ledger.experiment, f"source_run_id = '{self._job}'"
+        experiment, query = self._writer.experiment, f"source_run_id = '{self._job}'"
         begun = self._client.search_logged_models([experiment], query) if resumed else []
         model = next(iter(begun), None) or self._client.create_logged_model(
             experiment, MODEL, self._job, params=params
@@ -240,4 +224,4 @@ class JobRuns:
 
     def end(self, status: str) -> None:
         for run_id in (*(search.run_id for search in self._searches.values()), self._job):
-            self._ledger.end(run_id, status)
+            self._writer.end(run_id, status)

@@ -1,42 +1,15 @@
 """Opening an MLflow store, safely beside other jobs and without touching MLflow's global state."""
 
-import logging
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 
-from tuner._common.files import replacing
-from tuner.tracking.embedded import BESIDE, artifacts_of, follow_move
-from tuner.tracking.location import Destination, database_of, is_database, sqlite_uri
-from tuner.tracking.schema import check_schema
+from tuner.tracking.database import BESIDE, artifacts_of, check_schema, create_store, follow_move
+from tuner.tracking.location import Destination, database_of, is_database
 
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # so that it opens on its runs
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    logger = logging.getLogger("mlflow")
-    before = logger.level
-    logger.setLevel(logging.WARNING)
-    try:
-        yield
-    finally:
-        logger.setLevel(before)
-
-
-def _create(database: Path) -> None:
-    """MLflow does not lock while it builds a schema, so nobody may see a half-built one."""
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
-    with replacing(database) as scratch, _quiet():
-        SqlAlchemyStore(sqlite_uri(scratch), artifacts_of(database).as_uri()).engine.dispose()
-        with closing(sqlite3.connect(scratch)) as connection:
-            connection.execute("PRAGMA journal_mode=WAL")
 
 
 def _experiment(client: MlflowClient, name: str, database: Path | None) -> str:
@@ -65,7 +38,7 @@ def experiment_in(client: MlflowClient, destination: Destination) -> str:
 
 
 def open_store(uri: str) -> MlflowClient:
-    """A store is created if there is none, and never migrated."""
+    """A store is created if there is none, and migrated only if tuner made it."""
     database = database_of(uri)
     if is_database(uri) and (database is None or database.exists()):
         check_schema(uri)
@@ -74,7 +47,7 @@ def open_store(uri: str) -> MlflowClient:
     database.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{database}.lock"):
         if not database.exists():
-            _create(database)
+            create_store(database)
         client = MlflowClient(uri)
         follow_move(database)
     return client

@@ -6,10 +6,10 @@ from typing import Any
 
 from tuner._common.errors import Outage
 from tuner.tracking.failure import describe_failure
-from tuner.tracking.ledger import Ledger, tags_of
 from tuner.tracking.liveness import while_alive
 from tuner.tracking.location import destination_in, resolve_uri
 from tuner.tracking.store import open_store
+from tuner.tracking.writer import RunWriter, tags_of
 
 
 def log_study(
@@ -25,13 +25,13 @@ def log_study(
     destination, addresses = destination_in(uri, experiment), [uri]
 
     def log() -> str:
-        ledger = Ledger(client := open_store(uri), destination)
-        run_id = ledger.create(name, tags_of("study", name))
+        writer = RunWriter(client := open_store(uri), destination)
+        run_id = writer.create(name, tags_of("study", name))
         addresses.append(client.get_run(run_id).info.artifact_uri)
-        ledger.log(run_id, params, [(key, float(value), 0) for key, value in metrics.items()])
+        writer.log(run_id, params, [(key, float(value), 0) for key, value in metrics.items()])
         for file in files:
             client.log_artifact(run_id, str(file))
-        ledger.end(run_id)
+        writer.end(run_id)
         return run_id
 
     try:

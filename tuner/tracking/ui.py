@@ -8,15 +8,15 @@ from typing import NoReturn
 
 from tuner._common.addresses import without_passwords
 from tuner._common.errors import InputError, Outage
-from tuner.tracking.embedded import follow_move
+from tuner.tracking.database import follow_move
 from tuner.tracking.failure import OtherSchema, describe_failure
 from tuner.tracking.location import database_of, is_database, is_server
 
 
 def _check(uri: str) -> None:
     """MLflow's server would migrate the database, or quote its address in a traceback."""
+    from tuner.tracking.database import check_schema
     from tuner.tracking.liveness import reach
-    from tuner.tracking.schema import check_schema
 
     try:
         reach(uri)

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import rasterio
 import rasterio.shutil
-from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from tuner._common.arrays import Array
 from tuner._common.files import incomplete
-from tuner.geo.io.gdal import open_dataset
+from tuner.geo.io.gdal import as_rasterio_errors, open_dataset
 from tuner.geo.io.grid import Grid
 
 VALUES_AT_ONCE = 2**22
@@ -89,8 +88,9 @@ class Draft:
     def failures(self) -> Iterator[None]:
         """The folder could be made and the values are our own, so no failure is the input's."""
         try:
-            yield
-        except (RasterioError, CPLE_BaseError, OSError, SystemError) as error:
+            with as_rasterio_errors():
+                yield
+        except (RasterioError, OSError, SystemError) as error:
             raise incomplete(self.output, error) from error
 
     def write(self, values: Array, window: Window) -> None:

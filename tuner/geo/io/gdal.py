@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import rasterio
-from rasterio._err import CPLE_BaseError
 from rasterio.drivers import raster_driver_extensions
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
@@ -29,12 +28,23 @@ def _is_hdf4(path: Path) -> bool:
 
 
 @contextmanager
+def as_rasterio_errors() -> Iterator[None]:
+    """rasterio raises some of GDAL's errors as classes that it does not export."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__name__.startswith("CPLE_"):
+            raise RasterioError(str(error)) from error
+        raise
+
+
+@contextmanager
 def reporting(path: Path, action: str = "read as a raster") -> Iterator[None]:
     try:
         # Warping block by block gives the same pixels whichever window asks for them.
-        with rasterio.Env(GDAL_VRT_WARP_USE_DATASET_RASTERIO=False):
+        with rasterio.Env(GDAL_VRT_WARP_USE_DATASET_RASTERIO=False), as_rasterio_errors():
             yield
-    except (RasterioError, CPLE_BaseError, OSError) as error:
+    except (RasterioError, OSError) as error:
         if _is_hdf4(path):
             raise InputError(
                 f"{path} is HDF4, which rasterio's own GDAL cannot read. Convert it with a GDAL "

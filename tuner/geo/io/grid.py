@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 from rasterio import warp
-from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
 from rasterio.transform import Affine
 from rasterio.windows import Window
 from scipy.ndimage import map_coordinates
 
 from tuner._common.arrays import Array, Floats, Ints
 from tuner.data.places import AREAS, LENGTHS, measure
+from tuner.geo.io.gdal import as_rasterio_errors
 
 GEOCENTRIC = "EPSG:4978"
 NODES = 129  # each way, at which the area of a pixel is measured
@@ -30,8 +31,9 @@ def reproject(source: Any, target: Any, xy: Floats) -> Floats:
     if source == target or len(xy) == 0:
         return xy
     try:
-        return np.column_stack(warp.transform(source, target, xy[:, 0], xy[:, 1]))
-    except CPLE_BaseError:
+        with as_rasterio_errors():
+            return np.column_stack(warp.transform(source, target, xy[:, 0], xy[:, 1]))
+    except RasterioError:
         return np.full_like(xy, np.inf)
 
 
@@ -120,8 +122,9 @@ class Grid:
         steps = np.array([[-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5]]) / 10
         x, y = self.place((pixels + steps[:, None]).reshape(-1, 2)).T
         try:
-            ends = np.array(warp.transform(self.crs, GEOCENTRIC, x, y, np.zeros_like(x))).T
-        except CPLE_BaseError:
+            with as_rasterio_errors():
+                ends = np.array(warp.transform(self.crs, GEOCENTRIC, x, y, np.zeros_like(x))).T
+        except RasterioError:
             ends = np.full((len(x), 3), np.nan)
         ends = np.where(np.isfinite(ends), ends, np.nan).reshape(4, -1, 3)
         return 10 * (ends[1] - ends[0]), 10 * (ends[3] - ends[2])

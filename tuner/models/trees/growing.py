@@ -1,8 +1,4 @@
-"""The trees that scikit-learn's estimators would grow, from its builder directly.
-
-The estimators check their input again for each tree, under the GIL, which on a few thousand
-samples takes as long as growing it.
-"""
+"""The trees that scikit-learn's tree and forest would grow, on our threads."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +13,8 @@ from tuner.models.weights import class_weights
 from tuner.parallel.workers import Workers, current_worker
 from tuner.search.parameters import Setting
 
-UNBOUNDED = 2**31 - 1
+LARGEST_SEED = 2**31 - 1
+OF_THE_FOREST = ("n_estimators", "class_weight")
 
 
 @dataclass(frozen=True)
@@ -27,33 +24,26 @@ class TreeTrainer(Trainer):
     seed: int
 
     def _grow(self, setting: Setting, weights: Floats | None, random: Any) -> Any:
-        from sklearn.tree import _classes as parts
+        from sklearn import config_context
+        from sklearn.tree import DecisionTreeClassifier
 
         current_worker().check()
-        width, classes = self.x.shape[1], np.array([self.codes.max() + 1], np.intp)
-        leaf, depth = setting["min_samples_leaf"], setting.get("max_depth") or UNBOUNDED
-        criterion = parts.CRITERIA_CLF[setting.get("criterion", "gini")](1, classes)
-        features = min(setting.get("max_features") or width, width)  # some may be switched off
-        splitter = parts.DENSE_SPLITTERS["best"](criterion, features, leaf, 0.0, random, None)
-        tree = parts.Tree(width, classes, 1)
-        builder = parts.DepthFirstTreeBuilder(splitter, 2 * leaf, leaf, 0.0, depth, 0.0)
-        builder.build(tree, self.x, self.codes[:, None].astype(float), weights, None)
-        if not setting.get("ccp_alpha"):
-            return tree
-        pruned = parts.Tree(width, classes, 1)
-        parts._build_pruned_tree_ccp(pruned, tree, setting["ccp_alpha"])
-        return pruned
+        options = {name: setting[name] for name in setting if name not in OF_THE_FOREST}
+        width = self.x.shape[1]  # some features may be switched off
+        options["max_features"] = min(setting.get("max_features") or width, width)
+        tree = DecisionTreeClassifier(**options, random_state=random)
+        # Checking the same input for every tree would take as long as growing it.
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            return tree.fit(self.x, self.codes, weights, check_input=False).tree_
 
     def _bagged(self, setting: Setting, weights: Floats | None, seeds: Ints) -> list[Any]:
-        from sklearn.ensemble._forest import _generate_sample_indices
-
         random, count, trees = np.random.RandomState(0), len(self.codes), []
+        chances = None if weights is None else weights / weights.sum()
         for seed in seeds:  # seeding a generator is far quicker than making one
             random.seed(seed)
-            drawn = _generate_sample_indices(random, count, count, weights)
+            copies = np.bincount(random.choice(count, count, p=chances), minlength=count)
             random.seed(seed)
-            copies = np.bincount(drawn, minlength=count).astype(np.float64)
-            trees.append(self._grow(setting, copies, random))
+            trees.append(self._grow(setting, copies.astype(np.float64), random))
         return trees
 
     def fit(self, setting: Setting, workers: Workers | None) -> tuple[Forest, bool]:
@@ -61,7 +51,7 @@ class TreeTrainer(Trainer):
         random, weighting = np.random.RandomState(self.seed), setting.get("class_weight")
         weights = class_weights(weighting, self.codes)[self.codes] if weighting else None
         if "n_estimators" in setting:
-            seeds = random.randint(UNBOUNDED, size=int(setting["n_estimators"]))
+            seeds = random.randint(LARGEST_SEED, size=int(setting["n_estimators"]))
             grow = partial(self._bagged, setting, weights)
             parts = (
                 workers.map(grow, np.array_split(seeds, workers.count))

@@ -1,16 +1,15 @@
-import os
 import tempfile
 import threading
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated, Any
-from unittest.mock import patch
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from tuner._common.environment import environment
 from tuner.search.parameters import Setting
 from tuner.search.randomness import latin_hypercube, rebound
 from tuner.search.space import Space
@@ -18,20 +17,16 @@ from tuner.search.trial import Trial
 
 FAILED = 1e300  # pyswarms needs a finite cost
 
-_importing = threading.Lock()
+_configuring = threading.Lock()
 
 
-@cache
-def _backend() -> Any:
-    """pyswarms' backend. Left alone, it would write report.log and take over the root logger."""
-    with _importing, tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "logging.yaml")
-        config.write_text("version: 1\nincremental: true\n")
-        with patch.dict(os.environ, LOG_CFG=str(config)):
-            from pyswarms import backend
-            from pyswarms.utils import Reporter
-    Reporter._setup_logger = lambda *_, **__: None
-    return backend
+@contextmanager
+def _without_its_logging() -> Iterator[None]:
+    """On import and in each constructor, pyswarms writes report.log and takes the root logger."""
+    with _configuring, tempfile.TemporaryDirectory() as folder:
+        (config := Path(folder, "logging.yaml")).write_text("version: 1\nincremental: true\n")
+        with environment("LOG_CFG", str(config)):
+            yield
 
 
 class Swarm:
@@ -50,7 +45,12 @@ class Swarm:
         speed: Annotated[float, Field(gt=0, le=1, description="Longest move, in ranges")] = 0.5,
     ) -> None:
         self._space, self._clamp = space, (-speed, speed)
-        self._backend = backend = _backend()
+        with _without_its_logging():
+            from pyswarms import backend
+
+            self._backend, self._topology = backend, backend.topology.Star()
+            self._walls = backend.BoundaryHandler("reflective")
+            self._limit = backend.VelocityHandler("unmodified")
         rng = np.random.default_rng([seed, 1])
         self._accelerate = rebound(backend.compute_velocity, np=SimpleNamespace(random=rng))
         position = latin_hypercube(particles, len(space.dimensions), seed)
@@ -60,10 +60,7 @@ class Swarm:
             options={"w": w, "c1": c1, "c2": c2},
             pbest_cost=np.full(particles, np.inf),
         )
-        self._topology = backend.topology.Star()
         self._bounds = np.zeros(position.shape[1]), np.ones(position.shape[1])
-        self._walls = backend.BoundaryHandler("reflective")
-        self._limit = backend.VelocityHandler("unmodified")
 
     def ask(self) -> list[Setting]:
         return [self._space.decode(position) for position in self._swarm.position]

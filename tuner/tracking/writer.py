@@ -1,42 +1,20 @@
 """Creates runs and logs to them, leaving out what an earlier process did for the same job."""
 
-import os
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
-from tuner.tracking.embedded import EndedRun, insert_runs
-from tuner.tracking.location import Destination, database_of
+from tuner._common.environment import environment
+from tuner.tracking.location import Destination
 from tuner.tracking.store import experiment_in
 
 Points = list[tuple[str, float | None, int]]  # key, value, step
 MOST_EXPERIMENTS = 100  # in one search for runs
 NO_LINKS = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
-
-_silencing = threading.Lock()
-_before_silence: list[str | None] = []  # what each open block found; the first is the caller's
-
-
-@contextmanager
-def _without_links() -> Iterator[None]:
-    """MLflow prints two for each run that ends on a server. The caller's own runs keep theirs."""
-    with _silencing:
-        _before_silence.append(os.environ.get(NO_LINKS))
-        os.environ[NO_LINKS] = "true"
-    try:
-        yield
-    finally:
-        with _silencing:
-            if (before := _before_silence.pop()) is None:
-                os.environ.pop(NO_LINKS, None)
-            else:
-                os.environ[NO_LINKS] = before
 
 
 def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
@@ -57,12 +35,12 @@ def tags_of(kind: str, name: str, parent: str | None = None, **more: str) -> dic
     return tags | ({"mlflow.parentRunId": parent} if parent else {})
 
 
-class Ledger:
+class RunWriter:
     def __init__(
         self, client: MlflowClient, destination: Destination, key: str | None = None
     ) -> None:
         """With the `key` of a job that has runs already, they are taken up wherever they are."""
-        self._client, self._database = client, database_of(client.tracking_uri)
+        self._client = client
         self._named: dict[tuple[str, str], Run] = {}  # by kind, and the name that we gave it
         self.earlier: dict[str, Run] = {}
         self._steps = cache(self._read_steps)
@@ -95,21 +73,9 @@ class Ledger:
         run = self._client.create_run(self.experiment, tags=dict(tags), run_name=name)
         return str(run.info.run_id)
 
-    def add_ended(self, runs: Sequence[EndedRun]) -> Iterator[str]:
-        """Each run's id, as soon as it is logged."""
-        earlier = any((run.tags["tuner.kind"], run.name) in self._named for run in runs)
-        if self._database and not earlier:
-            yield from insert_runs(self._database, self.experiment, runs)
-            return
-        for run in runs:
-            run_id = self.create(run.name, run.tags)
-            if self.status(run_id) in (None, "RUNNING"):
-                self.log(run_id, run.params, [(*item, 0) for item in run.metrics.items()])
-                self.end(run_id, run.status)
-            yield run_id
-
     def end(self, run_id: str, status: str = "FINISHED") -> None:
-        with _without_links():
+        # MLflow prints two links for each run that ends on a server. The caller's own keep theirs.
+        with environment(NO_LINKS, "true"):
             self._client.set_terminated(run_id, status)
 
     def _read_steps(self, run_id: str, key: str) -> set[int]:
