@@ -35,6 +35,6 @@ $(UV):
 	touch $@
 
 # numba notices a change in a compiled function's own file, but not in the files that it calls.
-.venv/compiled: tuner/compiled.py $(wildcard tuner/models/*/*.py) | .venv/installed
+.venv/compiled: tuner/_common/compiled.py $(wildcard tuner/models/*/*.py) | .venv/installed
 	find tuner -name '*.nb[ic]' -delete
 	touch $@

@@ -58,10 +58,13 @@ class Site:
         return self.scenes["annual"].pixels(table)
 
     def lattice(self, spacing: pd.Series, seed: int) -> Array:
-        # A class that the lattice misses shows in its accuracy, and needs no note in each repeat.
-        logging.getLogger("tuner.geo.maps.sampling").setLevel(logging.ERROR)
         steps = {code + 1: f"{spacing[code]}px" for code in spacing.index}
-        return self.points("systematic", seed, spacing=steps)
+        # A class that the lattice misses shows in its accuracy, and needs no note in each repeat.
+        logging.disable(logging.WARNING)
+        try:
+            return self.points("systematic", seed, spacing=steps)
+        finally:
+            logging.disable(logging.NOTSET)
 
     def draw(
         self, design: str, size: int, repeat: int, spacings: Any = None

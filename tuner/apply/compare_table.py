@@ -12,9 +12,10 @@ from tuner.data.ids import find_groups, read_ids
 from tuner.data.joined import Tables
 from tuner.data.labels import LabelCase, as_text, unify
 from tuner.data.table import name_key, read_table
+from tuner.records.files import PREDICTIONS
 from tuner.records.findings import Findings
 from tuner.records.job import WEIGHT
-from tuner.result.folder import PREDICTIONS, load
+from tuner.result.folder import load
 from tuner.result.result import Result
 from tuner.tasks.splits import design_effect
 

@@ -11,8 +11,8 @@ from tuner.data.table import read_text
 from tuner.geo.io.parts import with_parts
 from tuner.geo.scene.source import Dates
 from tuner.job.config.reading import named_files, read_job
+from tuner.records.files import CONTENT, JOB, REPORT, RERUN
 from tuner.records.resume import RESUME
-from tuner.result.folder import CONTENT, JOB, REPORT, RERUN
 from tuner.result.result import Result
 
 

@@ -9,8 +9,9 @@ from tuner.geo.io.gdal import bounded_cache
 from tuner.geo.maps.classmap import ClassMap
 from tuner.geo.maps.palette import make_palette
 from tuner.geo.maps.picture import Picture, picture_shape
+from tuner.records.files import REPORT
 from tuner.report.page import write_page
-from tuner.result.folder import REPORT, load
+from tuner.result.folder import load
 from tuner.result.result import Result
 
 

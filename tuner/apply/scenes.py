@@ -11,7 +11,7 @@ from tuner._common.validation import validated
 from tuner.geo.scene.source import Dates, Gaps, SceneSource
 from tuner.geo.scene.stack import Scene
 from tuner.job.config.reading import read_job
-from tuner.result.folder import JOB
+from tuner.records.files import JOB
 from tuner.result.result import Result
 
 logger = logging.getLogger(__name__)

@@ -15,8 +15,9 @@ from tuner._common.addresses import same_place, without_passwords
 from tuner._common.errors import Outage
 from tuner.cli import options
 from tuner.job.resuming import best_so_far
+from tuner.records.files import JOB, REPORT
 from tuner.report.console import print_result
-from tuner.result.folder import JOB, REPORT, is_unfinished
+from tuner.result.folder import is_unfinished
 from tuner.result.result import Result
 from tuner.tracking.location import is_server, resolve_uri, run_link
 

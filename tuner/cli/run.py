@@ -95,14 +95,18 @@ def run(
     overrides["strategies"] = overrides.pop("strategy")
     del overrides["sources"], overrides["json"], overrides["server"]
 
-    from tuner.cli.outcome import new_folder, present, resumable
     from tuner.job.config.reading import read_job
+    from tuner.tracking.process import start_process
+
+    name = example or (expand(image)[0].stem if image else None)
+    job = read_job(sources or {"name": name}, **overrides)
+    if job.tracking and not server:
+        start_process()
+    from tuner.cli.outcome import new_folder, present, resumable
     from tuner.job.data import read_data
     from tuner.job.execution import execute
     from tuner.job.pipeline import prepare
 
-    name = example or (expand(image)[0].stem if image else None)
-    job = read_job(sources or {"name": name}, **overrides)
     folder = job.out or new_folder(job.name)
     if server:
         from tuner.cli.remote import run_remotely

@@ -17,11 +17,13 @@ from tuner.job.pipeline import Prepared, compute
 from tuner.job.plan import search_specs
 from tuner.parallel.cluster import connected
 from tuner.parallel.workers import Runner
+from tuner.records.files import SAMPLES, TRIALS
 from tuner.records.resume import DataSet, ResumeInfo
-from tuner.result.folder import SAMPLES, TRIALS, adopt_rerun, claim, work_folder, write_result
+from tuner.result.folder import adopt_rerun, claim, work_folder, write_result
 from tuner.result.journal import Journal
 from tuner.result.result import Result
 from tuner.tracking.location import resolve_uri, without_autologging
+from tuner.tracking.process import tracker_for
 from tuner.tracking.tracker import Tracker
 
 logger = logging.getLogger(__name__)
@@ -80,8 +82,9 @@ def work_in(
         logger.warning(f"Going on from the {journal.count:,} trials in {path}.")
     for learner in prepared.plan.learners.values():
         learner.family.load()
+    tracker = tracker_for(job.out) if job.tracking else Tracker()
     # The workers fill the cores already, and BLAS rounds differently on several threads.
-    with without_autologging(), threadpool_limits(1, "blas"), Tracker(job.out) as tracker:
+    with without_autologging(), threadpool_limits(1, "blas"), tracker:
         if job.tracking:
             open_tracker(tracker, job, prepared.splits.design, info)
         result = compute(prepared, journal, tracker.add_batch, cluster, watch)

@@ -17,8 +17,8 @@ from tuner.job.plan import Plan, plan_searches
 from tuner.job.searches import Searcher
 from tuner.job.splits import Splits, split
 from tuner.parallel.workers import Runner, Workers
+from tuner.records.files import POLYGONS
 from tuner.records.job import Entry
-from tuner.result.folder import POLYGONS
 from tuner.result.journal import Journal
 from tuner.result.result import Result
 

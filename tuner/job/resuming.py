@@ -15,8 +15,9 @@ from tuner.job.execution import open_tracker, resume_info, runtime_of, work_in, 
 from tuner.job.pipeline import Prepared, prepare
 from tuner.job.searches import best_of
 from tuner.parallel.cluster import connected
+from tuner.records.files import JOB, RESULT, TRIALS
 from tuner.records.resume import ResumeInfo
-from tuner.result.folder import JOB, RESULT, TRIALS, is_unfinished, load, locked
+from tuner.result.folder import is_unfinished, load, locked
 from tuner.result.journal import read_entries
 from tuner.result.result import Result
 from tuner.search.parameters import setting_text

@@ -15,18 +15,24 @@ from tuner._common.errors import InputError, outages
 from tuner._common.files import SCRATCH, clear_scratch, replacing, scratch_folder, write_whole
 from tuner.data.writing import write_table
 from tuner.geo.maps.picture import Picture
+from tuner.records.files import (
+    CONTENT,
+    JOB,
+    LOCK,
+    MODELS,
+    PICTURE,
+    PREDICTIONS,
+    REPORT,
+    RERUN,
+    RESULT,
+    TABLES,
+    TRIALS,
+)
 from tuner.records.job import FORMAT, WEIGHT
 from tuner.records.resume import RESUME, ResumeInfo
 from tuner.result.journal import read_entries
 from tuner.result.model import Model, read_versioned
 from tuner.result.result import Result
-
-JOB, TRIALS, PREDICTIONS, MODELS = "job.yaml", "trials.jsonl", "predictions.csv", "models"
-POLYGONS, RESULT, LOCK = "polygons.gpkg", "result.json", ".lock"
-REPORT, TABLES, PICTURE = "report.html", "tables", "quicklook.png"
-CONTENT = (JOB, TRIALS, PREDICTIONS, POLYGONS, MODELS, REPORT, TABLES, PICTURE, RESULT)
-SAMPLES = "# samples: "  # starts job.yaml, with their digest
-RERUN = ".rerun"  # where a finished job runs again, so that its result stays until there is another
 
 logger = logging.getLogger(__name__)
 

@@ -19,7 +19,8 @@ from tuner.job.execution import execute
 from tuner.job.pipeline import prepare
 from tuner.job.resuming import check_unchanged, resume
 from tuner.parallel.memory import affordable
-from tuner.result.folder import RESULT, is_unfinished
+from tuner.records.files import RESULT
+from tuner.result.folder import is_unfinished
 from tuner.service.confinement import admit, check_size, without_exceptions_to_the_proxy
 from tuner.service.settings import Settings
 from tuner.service.status import Progress, Tally

@@ -12,7 +12,7 @@ from fastapi.responses import FileResponse, HTMLResponse, Response, StreamingRes
 
 from tuner._common.errors import unknown
 from tuner._common.limits import check_nesting
-from tuner.result.folder import CONTENT, MODELS, REPORT, RESULT
+from tuner.records.files import CONTENT, MODELS, REPORT, RESULT
 from tuner.service.confinement import admit
 from tuner.service.queue import Queue
 from tuner.service.settings import Settings

@@ -14,7 +14,8 @@ from tuner._common.errors import InputError
 from tuner._common.files import existing, replacing, split_part
 from tuner.geo.scene.products import metadata_files, product_name
 from tuner.job.config.schema import Job, job_yaml
-from tuner.result.folder import JOB, RESULT, load
+from tuner.records.files import JOB, RESULT
+from tuner.result.folder import load
 from tuner.result.result import Result
 from tuner.service.client import Client
 

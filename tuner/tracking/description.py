@@ -4,9 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote, urlencode
 
-from tuner.records.job import Entry, Tracked
-from tuner.result.folder import REPORT
-from tuner.result.result import Result
+from tuner.records.files import REPORT
+from tuner.records.job import Entry, JobRecord, Tracked
 from tuner.tracking.location import TRAINING_VIEW
 
 MOST_SEARCHES, MOST_TRIALS = 30, 80
@@ -20,7 +19,10 @@ def _link(text: str, page: str, **query: str | list[str]) -> str:
 
 
 def describe_result(
-    result: Result, job: Tracked, searches: Mapping[str, str], trials: Sequence[tuple[Entry, str]]
+    result: JobRecord,
+    job: Tracked,
+    searches: Mapping[str, str],
+    trials: Sequence[tuple[Entry, str]],
 ) -> str:
     """Markdown. `searches` and `trials` come with the ids of their runs."""
     experiments, experiment = [job.experiment_id], f"experiments/{job.experiment_id}/runs"

@@ -8,8 +8,6 @@ from typing import Any
 
 import mlflow.pyfunc
 
-from tuner.result.model import Model
-
 
 def save_pyfunc(model_folder: Path, path: Path) -> None:
     # Named requirements spare MLflow seven seconds of inferring them.
@@ -26,5 +24,7 @@ def save_pyfunc(model_folder: Path, path: Path) -> None:
     )
 
 
-def _load_pyfunc(path: str) -> Model:
+def _load_pyfunc(path: str) -> Any:
+    from tuner.result.model import Model  # which saving need not wait for
+
     return Model.load(Path(path))

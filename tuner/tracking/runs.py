@@ -5,7 +5,7 @@ import re
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,10 +20,9 @@ from mlflow.entities import (
 )
 
 from tuner._common.addresses import without_passwords
-from tuner.records.job import Entry, Finalist, Tracked
+from tuner.records.files import CONTENT, MODELS
+from tuner.records.job import Entry, Finalist, JobRecord, Tracked
 from tuner.records.resume import ResumeInfo
-from tuner.result.folder import CONTENT, MODELS
-from tuner.result.result import Result
 from tuner.tracking.description import describe_result
 from tuner.tracking.location import Destination
 from tuner.tracking.pyfunc import save_pyfunc
@@ -116,7 +115,7 @@ class JobRuns:
         self._searches[name] = _Search(run_id)
         self._log(run_id, params)
 
-    def _add_trial(self, search: _Search, entry: Entry) -> str:
+    def _trial_run(self, search: _Search, entry: Entry) -> str:
         name = f"{entry.search}-{search.trials}"
         tags = {"job": self._job, "strategy": entry.strategy, "state": entry.state}
         tags |= {"error": entry.error} if entry.error else {}
@@ -128,21 +127,18 @@ class JobRuns:
             self._writer.end(run_id, "FAILED" if entry.score is None else "FINISHED")
         return run_id
 
-    def add_trials(self, entries: Sequence[Entry]) -> Iterator[None]:
-        """Those of one search. It pauses after each trial's run, where the writer may stop."""
-        search = self._searches[entries[0].search]
-        for entry in entries:
-            if (fold := entry.outer_fold) is not None:
-                search.outer.append(entry)
-                search.steps[fold] += 1
-                search.points.append((f"outer_{fold}_cv_score", entry.score, search.steps[fold]))
-                continue
+    def add_trial(self, entry: Entry) -> None:
+        search = self._searches[entry.search]
+        if (fold := entry.outer_fold) is not None:
+            search.outer.append(entry)
+            search.steps[fold] += 1
+            search.points.append((f"outer_{fold}_cv_score", entry.score, search.steps[fold]))
+        else:
             search.trials += 1
-            self._trials.append((entry, self._add_trial(search, entry)))
+            self._trials.append((entry, self._trial_run(search, entry)))
             if entry.score is not None and (search.best is None or entry.score > search.best):
                 search.best = entry.score
             search.points.append(("best_cv_score", search.best, search.trials))
-            yield
         if time.monotonic() > self._drawn + SECONDS_BETWEEN_CURVES:
             self.draw_curves()
 
@@ -162,7 +158,7 @@ class JobRuns:
         for run_id in self._searches[name].run_id, self._job:
             self._log(run_id, best, [("cv_score", score, 0)], estimates=LONE_ESTIMATES)
 
-    def add_result(self, result: Result, folder: Path) -> None:
+    def add_result(self, result: JobRecord, folder: Path) -> None:
         for name, model in result.models.items():
             params = {f"best_{key}": value for key, value in model.params.items()}
             figures = _figures(model)
@@ -198,7 +194,7 @@ class JobRuns:
         if OUTER_TRIALS not in (file.path for file in self._client.list_artifacts(run_id)):
             self._client.log_table(run_id, table, OUTER_TRIALS)
 
-    def _add_model(self, result: Result, folder: Path) -> None:
+    def _add_model(self, result: JobRecord, folder: Path) -> None:
         resumed = self._job in self._writer.earlier
         outputs = self._client.get_run(self._job).outputs if resumed else None
         if outputs and outputs.model_outputs:
@@ -211,7 +207,7 @@ class JobRuns:
             # MLflow 2 keeps a model among its run's files, where the same URI finds it.
             self._client.log_artifacts(self._job, str(saved), MODEL)
 
-    def _add_logged_model(self, result: Result, saved: Path, resumed: bool) -> None:
+    def _add_logged_model(self, result: JobRecord, saved: Path, resumed: bool) -> None:
         params = {key: str(value) for key, value in result.best.params.items()}
         experiment, query = self._writer.experiment, f"source_run_id = '{self._job}'"
         begun = self._client.search_logged_models([experiment], query) if resumed else []

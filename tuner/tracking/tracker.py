@@ -2,16 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
-from tuner.records.job import Entry, Tracked
+from tuner.records.job import Entry, JobRecord, Tracked
 from tuner.records.resume import ResumeInfo
-from tuner.result.result import Result
 from tuner.tracking.failure import describe_failure, how_to_resume
 from tuner.tracking.location import THREAD_NAME, destination_in, resolve_uri
 
@@ -29,8 +27,9 @@ class Tracker:
     def __init__(self, folder: Path | None = None) -> None:
         """`folder` is the job's, from which what cannot be logged now can be later."""
         self._runs: JobRuns | None = None
-        self._uri, self._folder = "", folder
-        self._tasks: SimpleQueue[Callable[[JobRuns], None] | None] = SimpleQueue()
+        self._tracked: Tracked | None = None
+        self._uri, self.folder = "", folder
+        self._tasks: SimpleQueue[tuple[Any, ...]] = SimpleQueue()
         self._thread = threading.Thread(target=self._write, name=THREAD_NAME, daemon=True)
         self._status: str | None = "FINISHED"  # that the runs are to end with
         self._steps, self._failed = 0, False
@@ -54,33 +53,32 @@ class Tracker:
         except Exception as error:
             self._give_up(error)
             return
+        self._tracked = self._runs.tracked
         if not self._runs.complete:
             self._thread.start()
-            self._submit(lambda runs: runs.describe(params))
+            self._submit("describe", params)
 
     @property
     def tracked(self) -> Tracked | None:
-        return self._runs.tracked if self._runs else None
+        return self._tracked
 
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
-        self._submit(lambda runs: runs.start_search(name, params))
+        self._submit("start_search", name, params)
 
     def add_batch(self, entries: Sequence[Entry]) -> None:
-        def add(runs: "JobRuns") -> None:
-            for _ in runs.add_trials(entries):
-                self._steps += 1
-                if self._stopping:
-                    return
-
-        self._submit(add)
+        for entry in entries:  # one by one, so that an interrupt need not wait for a whole batch
+            self._submit("add_trial", entry)
 
     def add_best(self, name: str, params: Mapping[str, Any], score: float) -> None:
-        self._submit(lambda runs: runs.add_best(name, params, score))
+        self._submit("add_best", name, params, score)
 
-    def add_result(self, result: Result, folder: Path) -> None:
-        self._submit(lambda runs: runs.add_result(result, folder))
+    def add_result(self, result: JobRecord, folder: Path) -> None:
+        fields = JobRecord.model_fields.items()
+        saved = {name: getattr(result, name) for name, field in fields if not field.exclude}
+        self._submit("add_result", JobRecord.model_construct(**saved), folder)
 
-    def _submit(self, task: Callable[["JobRuns"], None]) -> None:
+    def _submit(self, *task: Any) -> None:
+        """The name of a method of `JobRuns`, and its arguments."""
         if self._thread.is_alive():
             self._tasks.put(task)
 
@@ -92,7 +90,7 @@ class Tracker:
         assert self._runs
         try:
             while (task := self._tasks.get()) and not self._stopping:
-                task(self._runs)
+                getattr(self._runs, task[0])(*task[1:])
                 self._steps += 1
         except Exception as error:
             self._give_up(error)
@@ -110,8 +108,8 @@ class Tracker:
         artifacts = [self._runs.artifact_uri] if self._runs else []
         failure = describe_failure(error, self._uri, *artifacts)
         remedy = "set a tracking URI to choose another store"
-        if self._folder:
-            remedy = how_to_resume(error, self._uri, self._folder)
+        if self.folder:
+            remedy = how_to_resume(error, self._uri, self.folder)
         logger.warning(f"MLflow cannot log to {failure}. The job goes on without it; {remedy}.")
 
     def _wait(self) -> None:
@@ -129,25 +127,31 @@ class Tracker:
                 self._status = None  # it must not end a run that a resumed job has taken up
                 return
 
-    def __enter__(self) -> Self:
-        return self
+    def interrupt(self) -> None:
+        """Stop logging, and end the runs as killed."""
+        self._status = self._status and "KILLED"
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def close(self, status: str) -> None:
         if not self._thread.is_alive():
             return
-        if kind is not None:
-            self._status = "FAILED" if issubclass(kind, Exception) else "KILLED"
-        self._tasks.put(lambda runs: runs.draw_curves())
-        self._tasks.put(None)
+        self._status = status if self._status == "FINISHED" else self._status
+        self._tasks.put(("draw_curves",))
+        self._tasks.put(())
         try:
             if self._status != "KILLED":
                 self._wait()
         finally:  # Ctrl-C, whether before or during that wait
-            if self._status:
-                self._status = "KILLED"
-                self._thread.join(SECONDS_AFTER_INTERRUPT)
+            self.interrupt()
+            self._thread.join(SECONDS_AFTER_INTERRUPT * bool(self._status))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.close(
+            "KILLED"
+            if kind and not issubclass(kind, Exception)
+            else "FAILED"
+            if kind
+            else "FINISHED"
+        )

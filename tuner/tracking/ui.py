@@ -8,7 +8,6 @@ from typing import NoReturn
 
 from tuner._common.addresses import without_passwords
 from tuner._common.errors import InputError, Outage
-from tuner.tracking.database import follow_move
 from tuner.tracking.failure import OtherSchema, describe_failure
 from tuner.tracking.location import database_of, is_database, is_server
 
@@ -46,6 +45,8 @@ def serve_ui(uri: str, host: str, port: int, allowed_hosts: str | None) -> NoRet
     elif shown != uri:
         raise InputError(f"{shown} is not a database that MLflow knows. Check --tracking-uri.")
     if database:
+        from tuner.tracking.database import follow_move  # which loads MLflow
+
         with suppress(sqlite3.Error):  # it may be read-only, or still empty
             follow_move(database)
     command = [sys.executable, "-m", "mlflow", "server"]
