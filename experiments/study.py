@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import joblib
 import pandas as pd
@@ -37,9 +37,6 @@ class Design(BaseModel):
 
     FULL: ClassVar[dict[str, Any]] = {}
     seed: int = Field(0, ge=0, lt=2**31)
-
-
-D = TypeVar("D", bound=Design)
 
 
 def crossed(**factors: Iterable[Any]) -> list[Row]:
@@ -134,7 +131,7 @@ def panels(rows: int, columns: int, size: tuple[float, float], **options: Any) -
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def _read_design(kind: type[D], full: bool, config: Path | None) -> D:
+def _read_design[D: Design](kind: type[D], full: bool, config: Path | None) -> D:
     try:
         given = yaml.safe_load(os.path.expandvars(config.read_text("utf-8-sig"))) if config else {}
         if not isinstance(given, Mapping | None):
@@ -148,7 +145,7 @@ def _read_design(kind: type[D], full: bool, config: Path | None) -> D:
         raise tuner.InputError(f"{config}: {place}: {first['msg']}. Keys: {keys}.") from error
 
 
-def _conduct(study: Study, design: D, run: Callable[[Study, D], None]) -> None:
+def _conduct[D: Design](study: Study, design: D, run: Callable[[Study, D], None]) -> None:
     settings, record = design.model_dump(mode="json"), study.out / DESIGN
     text = yaml.safe_dump(settings, sort_keys=False, default_flow_style=None)
     occupied = study.out.is_file() or any(study.out.glob("[!.]*"))
@@ -169,7 +166,7 @@ def _conduct(study: Study, design: D, run: Callable[[Study, D], None]) -> None:
     print(f"The tables and figures are in {study.out}.", file=sys.stderr)
 
 
-def main(name: str, kind: type[D], run: Callable[[Study, D], None]) -> None:
+def main[D: Design](name: str, kind: type[D], run: Callable[[Study, D], None]) -> None:
     parser = argparse.ArgumentParser(f"python -m experiments.{name}", description=kind.__doc__)
     parser.add_argument("--out", type=Path, required=True, help="a stopped study goes on there")
     parser.add_argument("--full", action="store_true", help="the paper's whole design")

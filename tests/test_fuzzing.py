@@ -97,9 +97,9 @@ def saved(content, name="file.csv"):
     return Path(name)
 
 
-def plan(job):
+def prepared(job):
     job = job.model_copy(update={"data": None})
-    return prepare(job, checked_data(job, from_arrays(*blobs((6, 6))))).plan
+    return prepare(job, checked_data(job, from_arrays(*blobs((6, 6)))))
 
 
 def ends(space, name):
@@ -173,12 +173,12 @@ def test_job_files(data, power, minutes):
     sound = JOB.format(power=power, minutes=minutes)
     job = read_job(saved(sound, "job.yaml"))
     assert (job.name, job.timeout, job.data.blocks) == ("pit", 60 * minutes, "2km")
-    spaces = plan(job).spaces
+    spaces = prepared(job).plan.spaces
     assert list(spaces) == ["svm", "cart"]
     assert ends(spaces["svm"], "C") == pytest.approx([2.0**-power, 100])
 
     with suppress(InputError):
-        assert plan(read_job(saved(data.draw(damaged(sound)), "job.yaml"))).budget > 0
+        assert prepared(read_job(saved(data.draw(damaged(sound)), "job.yaml"))).plan.budget > 0
 
 
 @fuzzed
@@ -189,11 +189,11 @@ def test_job_files(data, power, minutes):
     st.integers(2, 4),
 )
 def test_a_jobs_keys(key, value, budget, folds):
-    sound = plan(read_job({}, budget=budget, folds=folds, strategies="random"))
-    assert (sound.budget, len(sound.stages[-1].folds)) == (budget, folds)
+    sound = prepared(read_job({}, budget=budget, folds=folds, strategies="random"))
+    assert (sound.plan.budget, sound.splits.fold_count) == (budget, folds)
 
     with suppress(InputError):
-        assert plan(read_job({}, **{key: value})).budget > 0
+        assert prepared(read_job({}, **{key: value})).plan.budget > 0
 
 
 @fuzzed
@@ -205,11 +205,13 @@ def test_a_jobs_keys(key, value, budget, folds):
     st.floats(2, 1e3),
 )
 def test_spaces(model, name, value, low, high):
-    sound = plan(read_job({"space": {"C": {"low": low, "high": high}}, "strategies": "grid"}))
-    assert ends(sound.spaces["svm"], "C") == pytest.approx([low, high])
+    sound = prepared(read_job({"space": {"C": {"low": low, "high": high}}, "strategies": "grid"}))
+    assert ends(sound.plan.spaces["svm"], "C") == pytest.approx([low, high])
 
     with suppress(InputError):
-        assert plan(read_job({"model": model, "space": {name: value}, "strategies": "grid"})).spaces
+        assert prepared(
+            read_job({"model": model, "space": {name: value}, "strategies": "grid"})
+        ).plan.spaces
 
 
 @fuzzed

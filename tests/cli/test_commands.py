@@ -121,6 +121,10 @@ def test_help_imports_nothing_heavy():
 
 
 def test_ctrl_c_stops_the_solver_and_leaves_no_run_open():
+    def runs():
+        store = Path("mlruns/mlflow.db").resolve()
+        return MlflowClient(f"sqlite:///{store}").search_runs(["1"]) if store.exists() else []
+
     save(frame((2000, 2000, 2000)).assign(nir=np.arange(6000) % 97 * 0.5))
     Path("job.yaml").write_text(
         "data: train.csv\nstrategies: grid\nfolds: 100\nspace: {kernel: linear, C: 1e9}"
@@ -129,10 +133,12 @@ def test_ctrl_c_stops_the_solver_and_leaves_no_run_open():
     with helpers.background(command, stderr=subprocess.PIPE, text=True) as job:
         trials = Path("out/trials.jsonl")
         helpers.wait_until(lambda: trials.exists() and trials.stat().st_size)
+        helpers.wait_until(lambda: len(runs()) > 1)
         job.send_signal(signal.SIGINT)
         # The search would go on for minutes; the generous wait is for a busy machine.
         assert "Traceback" not in job.communicate(timeout=15)[1]
     assert job.returncode == 130
     assert not Path("out/result.json").exists()
-    runs = MlflowClient(f"sqlite:///{Path.cwd()}/mlruns/mlflow.db").search_runs(["1"])
-    assert {run.info.status for run in runs if run.data.tags["tuner.kind"] != "trial"} == {"KILLED"}
+    assert {run.info.status for run in runs() if run.data.tags["tuner.kind"] != "trial"} == {
+        "KILLED"
+    }

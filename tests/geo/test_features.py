@@ -16,7 +16,7 @@ from tests.scenes import bands, job, pixel_of, raster, read, train
 from tuner.geo.features.cooccurrence import measure_texture
 from tuner.geo.features.smoothing import interpolate, whittaker
 from tuner.geo.scene.stack import Scene
-from tuner.models import scaling
+from tuner.preprocessing import builtin
 
 BANDS = ["blue", "swir3", "red", "nir"]
 EVERYTHING = (
@@ -164,8 +164,8 @@ def test_periods_pool_the_clear_dates_of_all_years():
 
 
 def test_components_are_scikit_learns_and_fitted_inside_each_fold(monkeypatch):
-    sizes, fit = [], scaling.Projection.fit
-    monkeypatch.setattr(scaling.Projection, "fit", lambda x, c: sizes.append(len(x)) or fit(x, c))
+    sizes, fit = [], builtin.Projection.fit
+    monkeypatch.setattr(builtin.Projection, "fit", lambda x, c: sizes.append(len(x)) or fit(x, c))
     result = train(None, "nir, pca: {components: 2, bands: [1, 2, 3]}", BANDS)
     assert result.features == ["nir", "pc1", "pc2"]
     assert min(sizes) < 0.7 * result.n_train

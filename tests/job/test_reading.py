@@ -65,7 +65,7 @@ def test_options_override_the_file(tmp_path):
         ("strategies: {ga: {populaton: 3}}", "strategies.ga: .* Did you mean 'population'"),
         ("strategies: {ga: {population: 1}}", "strategies.ga.population"),
         ("metric: kapa", "Did you mean 'kappa'"),
-        ("model: smv", "Choices: 'svm'"),
+        ("model: smv", "Did you mean 'svm'"),
         ("folds: 1", "folds"),
         ("memory: 2", "memory"),
         ("seed: 1\nseed: 2", "line 2: 'seed' comes twice"),

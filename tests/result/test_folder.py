@@ -70,7 +70,7 @@ class Trap:
         {"vectors": np.array([Trap()])},
         {"sizes": np.array([10**6, 1, 1])},
         {"coefficients": np.zeros((1, 2, 1))},
-        {"mean": np.zeros(2)},
+        {"standardise.mean": np.zeros(2)},
     ],
     ids=lambda damage: next(iter(damage)),
 )

@@ -84,8 +84,9 @@ def test_an_older_store_that_tuner_made_is_migrated_and_keeps_its_runs():
         INSERT INTO experiments (experiment_id, name, artifact_location, lifecycle_stage)
         VALUES (0, 'Default', '{files}/0', 'active'), (1, 'tuner', '{files}', 'active');
         INSERT INTO experiment_tags VALUES ('tuner.artifacts_beside', 'True', 1);
-        INSERT INTO runs (run_uuid, name, status, lifecycle_stage, experiment_id, artifact_uri)
-        VALUES ('{32 * "a"}', 'earlier', 'FINISHED', 'active', 1, '{files}/a');
+        INSERT INTO runs (run_uuid, name, user_id, status, start_time, lifecycle_stage,
+        experiment_id, artifact_uri)
+        VALUES ('{32 * "a"}', 'earlier', '', 'FINISHED', 1, 'active', 1, '{files}/a');
         """,
     )
     check_mirrored(result := run(save(frame()), tracking=True))

@@ -2,13 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import event
-
-F = TypeVar("F", bound=Callable[..., object])
 
 # Where a literal 0 reaches a call, numba compiles the callee once more, for that value.
 ZERO = cast(int, np.int64(0))
@@ -18,7 +16,7 @@ _COMMON = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _INTERNAL = {**_COMMON, "no_cpython_wrapper": True}
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., object]](function: F) -> F:
     """An entry point from Python: runs without the GIL and is cached on disk."""
     try:
         return cast(F, numba.njit(function, nogil=True, cache=True, **_COMMON))
@@ -26,17 +24,17 @@ def compiled(function: F) -> F:
         return cast(F, numba.njit(function, nogil=True, **_COMMON))
 
 
-def internal(function: F) -> F:
+def internal[F: Callable[..., object]](function: F) -> F:
     """Called from compiled code only, which spares compiling a Python wrapper."""
     return cast(F, numba.njit(function, **_INTERNAL))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., object]](function: F) -> F:
     """An internal function that is always built into its caller."""
     return cast(F, numba.njit(function, forceinline=True, **_INTERNAL))
 
 
-def merged(function: F) -> F:
+def merged[F: Callable[..., object]](function: F) -> F:
     """Compiled as part of its caller. Each separate level would compile all below it again."""
     return cast(F, numba.njit(function, inline="always", **_INTERNAL))
 

@@ -3,15 +3,12 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from tuner._common.errors import InputError, unknown
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def known_keywords(
+def known_keywords[**P, T](
     idle: Collection[str] = (), refused: Collection[str] = ()
 ) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """An unknown keyword is an InputError, as in a job file. `idle` keys have no effect here."""

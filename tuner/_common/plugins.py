@@ -6,12 +6,9 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from tuner._common.errors import InputError, unknown
-
-T = TypeVar("T")
-S = TypeVar("S")
 
 # A strategy's name heads a column of predictions.csv, and a family's is a key of the space.
 RESERVED = ("default", "row", "group", "reference", "sample_weight", "model", "kernel")
@@ -31,7 +28,7 @@ def _origin(factory: Any) -> str:
     return f"{factory.__module__}:{factory.__qualname__}"
 
 
-class Registry(Generic[T]):
+class Registry[T]:
     """A class is imported only when it is asked for."""
 
     def __init__(self, group: str, noun: str, fault: type[InputError] = InputError) -> None:
@@ -69,7 +66,7 @@ class Registry(Generic[T]):
             cause = f"{type(error).__name__}: {error} ({Path(place.filename).name}:{place.lineno})"
             raise self._fault(f"The {self._noun} {name!r} is broken: {cause}.") from error
 
-    def register(self, name: str) -> Callable[[S], S]:
+    def register[S](self, name: str) -> Callable[[S], S]:
         """A class decorator that makes a class available under `name`."""
         if not _may_name(name):
             raise InputError(f"{name!r} cannot name a {self._noun}. Use a plain word.")

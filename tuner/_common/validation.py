@@ -1,13 +1,11 @@
 """Reading options with pydantic: its findings become one message that names key and cause."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from tuner._common.errors import InputError, unknown
-
-M = TypeVar("M", bound=BaseModel)
 
 
 def split_commas(value: Any) -> Any:
@@ -23,7 +21,7 @@ def _section(model: type[BaseModel], keys: tuple[Any, ...]) -> type[BaseModel]:
     return model
 
 
-def validated(model: type[M], content: Mapping[str, Any], prefix: str = "") -> M:
+def validated[M: BaseModel](model: type[M], content: Mapping[str, Any], prefix: str = "") -> M:
     """`content` as a `model`. `prefix` says where in the job it stands."""
     try:
         return model.model_validate(content)

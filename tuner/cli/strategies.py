@@ -1,14 +1,13 @@
 import inspect
 
 from tuner._common.errors import InputError
-from tuner.search.registry import STRATEGIES
 
 
 def strategies() -> None:
     """List the search strategies and their options."""
-    from tuner.search.registry import options_model
+    from tuner.search.registry import STRATEGIES, options_model
 
-    for name in list(STRATEGIES):
+    for name in STRATEGIES:
         try:
             summary = (inspect.getdoc(STRATEGIES[name]) or "").partition("\n")[0]
             fields = options_model(name).model_fields

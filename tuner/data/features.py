@@ -46,7 +46,7 @@ def measured_xy(tables: Tables, label: str, features: list[str] | None) -> bool:
     spreads = [axis.std() for axis in values]
     in_space = len(values) == 3 and max(spreads) < 5 * min(spreads)
     about_zero = all(-20 < axis.min() < 0 < axis.max() < 20 for axis in values[:2])
-    return (alone and len(values) == 2) or in_space or about_zero
+    return bool((alone and len(values) == 2) or in_space or about_zero)
 
 
 def _evidence(

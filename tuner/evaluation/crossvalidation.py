@@ -9,14 +9,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from functools import partial
 from itertools import chain, islice, product
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from tuner.parallel.workers import Runner, current_worker
 
 BATCHES_AHEAD = 2  # for each thread, so that none waits for the end of one
-
-S = TypeVar("S")  # a setting, in whatever form the folds take it
-T = TypeVar("T", covariant=True)
 
 
 class Outcome(NamedTuple):
@@ -26,7 +23,9 @@ class Outcome(NamedTuple):
     seconds: float  # its share of the unit's time
 
 
-class Folds(Protocol[S, T]):
+class Folds[S, T](Protocol):
+    """`S` is a setting in whatever form they take it, and `T` its trial."""
+
     def __len__(self) -> int: ...
 
     def path(self, setting: S) -> Hashable:
@@ -39,7 +38,7 @@ class Folds(Protocol[S, T]):
         """What a setting's folds come to."""
 
 
-def by_path(settings: Sequence[S], path: Callable[[S], Hashable]) -> list[list[int]]:
+def by_path[S](settings: Sequence[S], path: Callable[[S], Hashable]) -> list[list[int]]:
     """The places of each path's settings. Like paths stand together, since they share most."""
     paths = defaultdict(list)
     for number, setting in enumerate(settings):
@@ -47,7 +46,7 @@ def by_path(settings: Sequence[S], path: Callable[[S], Hashable]) -> list[list[i
     return [paths[key] for key in sorted(paths, key=repr)]
 
 
-def _unit(folds: Folds[S, Any], x: Any, fold: int, settings: list[S]) -> list[Outcome]:
+def _unit[S](folds: Folds[S, Any], x: Any, fold: int, settings: list[S]) -> list[Outcome]:
     start = time.perf_counter()
     current_worker().check()
     try:
@@ -60,7 +59,7 @@ def _unit(folds: Folds[S, Any], x: Any, fold: int, settings: list[S]) -> list[Ou
     return [Outcome(value, seconds) for value in values]
 
 
-class CrossValidation(Generic[S, T]):
+class CrossValidation[S, T]:
     def __init__(self, folds: Folds[S, T], x: Any, runner: Runner) -> None:
         """`x` is the samples, as `runner` has shared them."""
         self._folds, self._runner, self._shared = folds, runner, (runner.share(folds), x)

@@ -100,8 +100,8 @@ class LssvmTrainer(Pairs):
         decisions[:, pair.rows] = pair.signs - alpha / diagonal
 
         for inside, others in _crowds(groups, pair.rows, outside):
-            v, own = spectrum.vectors[inside], g[:, inside, None]
-            h = v * spectrum.shrinkage[:, None] @ v.T - own * own.mT / total[..., None]
+            v, g_in = spectrum.vectors[inside], g[:, inside, None]
+            h = v * spectrum.shrinkage[:, None] @ v.T - g_in * g_in.mT / total[..., None]
             r = np.linalg.solve(h, alpha[:, inside, None])[..., 0]
             decisions[:, pair.rows[inside]] = pair.signs[inside] - r
             if len(others):  # of other classes, in a mixed group
@@ -125,8 +125,8 @@ def _crowds(groups: Ints, rows: Ints, outside: Mask) -> Iterator[tuple[Ints, Int
     """For each group of several with part of `rows`: its places there, and its other samples."""
     if (sizes := np.bincount(groups)).max() == 1:
         return
-    own = np.bincount(groups[rows], minlength=len(sizes))
-    for group in np.flatnonzero((sizes > 1) & (own > 0) & (own < len(rows))):
+    inside = np.bincount(groups[rows], minlength=len(sizes))
+    for group in np.flatnonzero((sizes > 1) & (inside > 0) & (inside < len(rows))):
         yield np.flatnonzero(groups[rows] == group), np.flatnonzero(outside & (groups == group))
 
 

@@ -9,15 +9,13 @@ from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, cached_property, partial
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from tuner._common.addresses import without_passwords
 from tuner._common.errors import InputError, Outage
 from tuner.parallel.workers import adopt_thread
-
-T = TypeVar("T")
 
 CONNECT_SECONDS = 10
 # What decides a unit's answer.
@@ -65,7 +63,7 @@ def _keep(parcel: _Parcel) -> _Parcel:
 def _run(versions: dict[str, str], memory: int, function: _Parcel, *arguments: _Parcel) -> Any:
     from distributed import get_worker
 
-    if differing := [name for name, own in _versions().items() if own != versions[name]]:
+    if differing := [name for name, here in _versions().items() if here != versions[name]]:
         wanted = " ".join(f"{name}=={versions[name]}" for name in differing)
         raise InputError(f"A Dask worker has other versions than this machine. Install {wanted}.")
     worker = get_worker()
@@ -88,11 +86,11 @@ class Cluster:
         self._client, self._memory = client, memory
         self.count = max(1, sum(client.nthreads().values()))
 
-    def share(self, value: T) -> Any:
+    def share[T](self, value: T) -> Any:
         """As a task, since scattered data would be lost with the workers that hold it."""
         return self._client.submit(_keep, _Parcel.of(value), pure=False)
 
-    def submit_all(self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
+    def submit_all[T](self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
         from distributed import Future as Shared
 
         futures, loop = [], self._client.loop.asyncio_loop
@@ -126,12 +124,12 @@ def _quiet() -> Iterator[None]:
     """Dask logs a lost scheduler as long tracebacks, and warns of sending the samples."""
     with ExitStack() as stack, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        for own in map(
+        for noisy in map(
             logging.getLogger,
             ["distributed", "distributed.client", "tornado.application", "asyncio"],
         ):
-            stack.callback(own.setLevel, own.level)
-            own.setLevel(logging.CRITICAL)
+            stack.callback(noisy.setLevel, noisy.level)
+            noisy.setLevel(logging.CRITICAL)
         yield
 
 

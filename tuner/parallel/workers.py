@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from functools import cache, cached_property, partial
 from types import TracebackType
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 from weakref import WeakSet
 
 import numpy as np
@@ -24,8 +24,6 @@ THREAD_NAME = "tuner-worker"
 SECONDS_TO_STOP = 0.5  # after an error. A call into LAPACK or scikit-learn cannot be stopped
 FEW_ROWS, MOST_ROWS = 256, 16_384  # too few to be worth threads; as many as stay in cache
 
-S = TypeVar("S")
-T = TypeVar("T")
 
 _local = threading.local()
 _open_pools: dict[object, int] = {}  # and their threads
@@ -82,7 +80,7 @@ class Worker:
             self._lasting, self._owner, self._held = _Buffer(), None, None
         return self._scratch.take(size)
 
-    def lasting(
+    def lasting[T](
         self, owner: object, least: int, wanted: int, new_index: Callable[[], T]
     ) -> tuple[Array, T]:
         """What `scratch` leaves of the share, and an index to it. Both last while `owner` does."""
@@ -130,10 +128,10 @@ class Runner(Protocol):
     @property
     def count(self) -> int: ...
 
-    def share(self, value: T) -> T:
+    def share[T](self, value: T) -> T:
         """What stands for a large value among the arguments of tasks."""
 
-    def submit_all(self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
+    def submit_all[T](self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
         """Run (topic, task) pairs, after those of earlier calls."""
 
     def abandon(self, futures: Sequence[Future[Any]]) -> None:
@@ -151,10 +149,10 @@ class Workers(ThreadPoolExecutor):
         self._choosing, self._calls = threading.Lock(), itertools.count()
         super().__init__(self.count, THREAD_NAME, adopt_thread, (memory, stop))
 
-    def share(self, value: T) -> T:
+    def share[T](self, value: T) -> T:
         return value
 
-    def submit_all(self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
+    def submit_all[T](self, tasks: Iterable[tuple[Hashable, "partial[T]"]]) -> list[Future[T]]:
         """A thread keeps to one topic, for what it remembers."""
         futures: list[Future[T]] = []
         with self._choosing:
@@ -171,7 +169,7 @@ class Workers(ThreadPoolExecutor):
         wait(futures)
         self._stop[0] = 0
 
-    def stream(self, function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+    def stream[S, T](self, function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
         """As `map`, but only a little ahead of the reader, so that results do not pile up."""
         ahead: deque[Future[T]] = deque()
         for item in items:

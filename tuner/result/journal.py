@@ -34,7 +34,9 @@ def read_entries(path: Path) -> list[Entry]:
 
 
 def _batches(entries: Sequence[Entry]) -> list[list[Entry]]:
-    return [list(own) for _, own in groupby(entries, lambda e: (e.search, e.outer_fold, e.batch))]
+    return [
+        list(batch) for _, batch in groupby(entries, lambda e: (e.search, e.outer_fold, e.batch))
+    ]
 
 
 class Journal:

@@ -26,8 +26,8 @@ def _ask(strategy: Strategy, space: Space) -> list[tuple[Hashable, Setting | Tri
         try:
             asked.append((setting_key(allowed := space.normalise(setting)), allowed))
         except InputError as error:
-            own = {str(n): v if isinstance(v, PLAIN) else str(v) for n, v in setting.items()}
-            asked.append((setting_key(own), Trial(own, state="failed", error=str(error))))
+            plain = {str(n): v if isinstance(v, PLAIN) else str(v) for n, v in setting.items()}
+            asked.append((setting_key(plain), Trial(plain, state="failed", error=str(error))))
     return asked
 
 
@@ -50,8 +50,8 @@ def search(
         if not asked:
             return
         new = [pair for pair in dict(asked).items() if pair[0] not in known][: budget - len(known)]
-        settings = [own for _, own in new if not isinstance(own, Trial)]
-        strays = [own for _, own in new if isinstance(own, Trial)]
+        settings = [item for _, item in new if not isinstance(item, Trial)]
+        strays = [item for _, item in new if isinstance(item, Trial)]
         for batch in filter(None, chain(evaluate(settings) if settings else (), [strays])):
             known.update((setting_key(trial.params), trial) for trial in batch)
             yield batch

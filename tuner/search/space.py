@@ -64,7 +64,10 @@ class Space:
                 if _varies(values):
                     varying.setdefault(name, []).append(values)
         first = [Dimension(branch_name, len(self.branches), False)] * (len(self.branches) > 1)
-        self.dimensions = (*first, *(_dimension(name, own) for name, own in varying.items()))
+        self.dimensions = (
+            *first,
+            *(_dimension(name, options) for name, options in varying.items()),
+        )
         self._axes = {name: axis for axis, name in enumerate(varying, len(first))}
 
     @property
@@ -91,15 +94,15 @@ class Space:
         """The setting with exactly the parameters of its branch: a linear kernel has no gamma."""
         given = {n: v.item() if isinstance(v, np.generic) else v for n, v in setting.items()}
         for branch in sorted(self.branches, key=lambda branch: branch.keys() != given.keys()):
-            own = {
+            filled = {
                 name: given.get(name, None if isinstance(values, Range) else values[0])
                 for name, values in branch.items()
                 if name in given or not _varies(values)
             }
-            if all(name in own and own[name] in values for name, values in branch.items()):
-                if not any(own[name] for name in self._needs_one):
-                    own |= {name: True in branch[name] for name in self._needs_one}
-                return own
+            if all(name in filled and filled[name] in values for name, values in branch.items()):
+                if not any(filled[name] for name in self._needs_one):
+                    filled |= {name: True in branch[name] for name in self._needs_one}
+                return filled
         raise InputError(f"{given} lacks a parameter or is outside the space.")
 
     def edges(self, setting: Setting) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
@@ -18,7 +18,6 @@ from tuner.models.svm.estimator import SVC
 from tuner.models.svm.training import Fitted, Problem
 from tuner.searchcv.candidates import Candidate, with_earlier_steps_fitted, with_last_step
 
-S = TypeVar("S", bound=SVC)
 FoldScores = dict[str, float]  # fit_time, score_time, and test_ and train_ for each metric
 
 
@@ -66,7 +65,7 @@ class _Answered(SVC):
         return np.asarray(X)
 
 
-def _informed(kind: type[S], candidate: Candidate, prepared: _Prepared) -> S:
+def _informed[S: SVC](kind: type[S], candidate: Candidate, prepared: _Prepared) -> S:
     """The candidate's SVC, knowing the classes and features as if it had seen the data."""
     model = kind()
     model.__dict__.update(vars(prepared.svc) | vars(candidate.svc) | {"n_jobs": 1})

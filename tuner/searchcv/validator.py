@@ -156,6 +156,8 @@ class Validator:
             if not re.search(r"All the \d+ fits failed", str(error)):
                 raise
             warnings.warn(str(error), FitFailedWarning, stacklevel=2)
+            if np.isnan(self._search.error_score):
+                warnings.warn("Some candidates' scores are non-finite.", stacklevel=2)
             return [Row({}, {}, error=error)] * len(settings)
         times = [f"{kind}_{part}_time" for part in ("fit", "score") for kind in ("mean", "std")]
         names = [name.removeprefix("split0_") for name in table if name.startswith("split0_")]

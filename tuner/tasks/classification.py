@@ -24,7 +24,7 @@ class Classification:
 
     def tally(self, y: Ints, weights: Floats | None, rows: Ints, predicted: Ints) -> Array:
         shares = None if weights is None else weights[rows]
-        return error_matrix(y[rows], predicted, y.max() + 1, shares)
+        return error_matrix(y[rows], predicted, int(y.max()) + 1, shares)
 
     def assess(
         self, reference: Any, predicted: Any, groups: Any, weights: Any, design: splits.Design

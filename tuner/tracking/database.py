@@ -23,6 +23,7 @@ from filelock import FileLock
 from mlflow import __version__
 from mlflow.store.db.utils import create_sqlalchemy_engine
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+from sqlalchemy.exc import DatabaseError
 
 from tuner._common.files import replacing, scratch_folder
 from tuner.tracking.failure import OtherSchema
@@ -137,14 +138,13 @@ def create_store(database: Path) -> None:
 
 def _is_ours(database: Path) -> bool:
     """`create_store` keeps the default experiment's files below those of tuner's, which is next."""
-    address = f"{database.absolute().as_uri()}?mode=ro"
-    with closing(sqlite3.connect(address, uri=True)) as connection, suppress(sqlite3.Error):
-        query = (
-            "SELECT 1 FROM experiments AS first JOIN experiment_tags USING (experiment_id), "
-            "experiments AS zeroth WHERE first.experiment_id = 1 AND zeroth.experiment_id = 0 AND "
-            "key = ? AND zeroth.artifact_location LIKE '%/artifacts/0'"
-        )
-        return bool(connection.execute(query, [BESIDE]).fetchone())
+    query = sqlalchemy.text(
+        "SELECT 1 FROM experiments AS first JOIN experiment_tags USING (experiment_id), "
+        "experiments AS zeroth WHERE first.experiment_id = 1 AND zeroth.experiment_id = 0 AND "
+        "key = :tag AND zeroth.artifact_location LIKE '%/artifacts/0'"
+    )
+    with connection_to(sqlite_uri(database)) as connection, suppress(DatabaseError):
+        return bool(connection.execute(query, {"tag": BESIDE}).first())
     return False
 
 

@@ -5,15 +5,12 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextvars import copy_context
-from typing import TypeVar
 
 import requests
 
 from tuner._common.errors import PROXY_ALONE
 from tuner.tracking.database import connection_to
 from tuner.tracking.location import THREAD_NAME, database_of, is_database, is_server
-
-T = TypeVar("T")
 
 SECONDS_TO_CONNECT, SECONDS_TO_QUERY, SECONDS_OF_PATIENCE = 5, 20, 2.0
 SILENT = "it does not answer"
@@ -22,7 +19,7 @@ SILENT = "it does not answer"
 logging.getLogger("mlflow.store.db.utils").addFilter(lambda line: line.threadName != THREAD_NAME)
 
 
-def _started(work: Callable[[], T]) -> Future[T]:
+def _started[T](work: Callable[[], T]) -> Future[T]:
     """On a thread that Python does not wait for, since no driver's call can be stopped."""
     future: Future[T] = Future()
 
@@ -73,7 +70,7 @@ def reach(uri: str) -> None:
         _reach_database(uri)
 
 
-def while_alive(uri: str, work: Callable[[], T]) -> T:
+def while_alive[T](uri: str, work: Callable[[], T]) -> T:
     """Do the work, but wait for it only as long as the store answers."""
     if database_of(uri):
         return work()

@@ -15,10 +15,11 @@ from queue import SimpleQueue
 from typing import IO, Any
 
 from tuner.records.job import Tracked
-from tuner.tracking.tracker import SECONDS_AFTER_INTERRUPT, Tracker, logger
+from tuner.tracking.tracker import Tracker, logger
 
 # Looking for garbage among the libraries' modules would take a quarter of its time.
 SERVE = f"import gc; gc.set_threshold(100_000); import {__name__} as writer; writer.serve()"
+SECONDS_TO_END = 5  # after Ctrl-C. It needs more than one only while it makes a store
 
 _waiting: list[subprocess.Popen[bytes]] = []
 
@@ -99,8 +100,9 @@ class _Apart(Tracker):
         finally:  # Ctrl-C, whether before or during that wait
             self._status = "KILLED"
             self._submit("close", "KILLED")
-            self._thread.join(SECONDS_AFTER_INTERRUPT * self._opened.is_set())
+            self._thread.join(SECONDS_TO_END)
             self._child.kill()
+            self._thread.join()
             self._sender.submit(self._child.__exit__, None, None, None)
             self._sender.shutdown()
 
@@ -112,19 +114,22 @@ def serve() -> None:
     notes.emit = lambda record: _send(replies, record.getMessage())  # type: ignore[method-assign]
     logger.addHandler(notes)
     logger.propagate, messages = False, _received(sys.stdin.buffer)
-    tracker, waiting = Tracker(), SimpleQueue[Any]()
+    tracker, waiting, opening = Tracker(), SimpleQueue[Any](), threading.Event()
 
     def listen() -> None:
         for message in messages:
             waiting.put(message)
             if message == ("close", "KILLED"):
                 tracker.interrupt()
+                if not opening.is_set():  # so there is no run to end
+                    break
         os._exit(1)  # the job was killed, and may soon be resumed with these runs
 
     threading.Thread(target=listen, daemon=True).start()
     import tuner.tracking.runs  # noqa: F401  while the job reads its data
 
     tracker.folder, *arguments = waiting.get()
+    opening.set()
     tracker.open(*arguments)
     _send(replies, tracker.tracked)
     while (message := waiting.get())[0] != "close":

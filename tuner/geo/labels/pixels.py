@@ -78,7 +78,7 @@ def choose(
     for part in parts:
         counts += np.bincount(part.codes, minlength=classes)
         # Twice the key that a class is expected to need, and more for a small one.
-        limits = 2 * most / max(1, counts.sum()) + (2 * least + 100) / np.maximum(counts, 1)
+        limits = 2 * most / max(1, int(counts.sum())) + (2 * least + 100) / np.maximum(counts, 1)
         drawn = rng.random(len(part.codes))
         old, new = keys <= limits[kept.codes], drawn <= limits[part.codes]
         kept = Pixels.join([kept.take(old), part.take(new)])

@@ -17,9 +17,11 @@ def written_groups(written: Any) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     written = inline_list(written, "feature_groups", "ndvi, texture: [glcm, gaussian]")
     for item in written if isinstance(written, list | tuple) else [written]:
-        for name, own in (item if isinstance(item, Mapping) else {str(item): None}).items():
-            own = [name] if own is None else split_commas(own)
-            groups[str(name)] = list(map(str, own if isinstance(own, list | tuple) else [own]))
+        for name, named in (item if isinstance(item, Mapping) else {str(item): None}).items():
+            named = [name] if named is None else split_commas(named)
+            groups[str(name)] = list(
+                map(str, named if isinstance(named, list | tuple) else [named])
+            )
     for name, members in groups.items():
         if not name.replace("-", "").replace("_", "").isalnum() or len(name) > 100:
             raise InputError(

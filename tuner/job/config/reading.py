@@ -49,30 +49,32 @@ def named_files(key: str, value: Any) -> list[str | Path]:
 
 def _anchored(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The given values, with their paths made absolute from `folder`."""
-    own = {key: value for key, value in content.items() if value is not None}
-    for key, value in own.items():
+    anchored = {key: value for key, value in content.items() if value is not None}
+    for key, value in anchored.items():
         if isinstance(value, Iterator):  # such as Path.glob gives, in no order
-            own[key] = value = sorted(value, key=str)
+            anchored[key] = value = sorted(value, key=str)
         if key in PATH_KEYS and key != "dates" and not named_files(key, value):
             raise InputError(f"{key}: {str(value)[:200]} is not a path or a list of paths.")
         try:
             files = expand(named_files(key, value), folder.resolve())
             if files and key in RASTER_KEYS:
-                own[key] = list(map(str, files))  # not resolved, since a link's name is its band's
+                anchored[key] = list(
+                    map(str, files)
+                )  # not resolved, since a link's name is its band's
             elif files:
                 names = list(dict.fromkeys(str(file.resolve()) for file in files))
-                own[key] = names if len(names) > 1 else names[0]
+                anchored[key] = names if len(names) > 1 else names[0]
             elif _is_destination(key, value):
-                own[key] = str((folder / Path(value).expanduser()).resolve())
+                anchored[key] = str((folder / Path(value).expanduser()).resolve())
         except (OSError, ValueError, RuntimeError) as error:  # too long, a NUL, or ~nobody
             raise InputError(f"{key}: {str(value)[:200]!r} is not a path: {error}") from error
-    if isinstance(own.get("data"), str | Path | list):
-        own["data"] = {"train": own["data"]}
-    if isinstance(own.get("data"), Mapping):
-        own["data"] = _anchored(own["data"], folder)
-    if "example" in own:
-        own = _anchored(example_data(str(own.pop("example"))), folder) | own
-    return own
+    if isinstance(anchored.get("data"), str | Path | list):
+        anchored["data"] = {"train": anchored["data"]}
+    if isinstance(anchored.get("data"), Mapping):
+        anchored["data"] = _anchored(anchored["data"], folder)
+    if "example" in anchored:
+        anchored = _anchored(example_data(str(anchored.pop("example"))), folder) | anchored
+    return anchored
 
 
 def _from_files(paths: list[str | Path]) -> dict[str, Any]:
@@ -103,7 +105,9 @@ def read_job(source: Paths | Mapping[str, Any], folder: Path = Path(), /, **opti
     if "strategies" in options:  # a strategy that is chosen again keeps the file's options
         written = strategy_options(content.get("strategies", {}))
         chosen = strategy_options(options["strategies"])
-        options["strategies"] = {name: written.get(name, {}) | own for name, own in chosen.items()}
+        options["strategies"] = {
+            name: written.get(name, {}) | more for name, more in chosen.items()
+        }
     job = validated(Job, content | options)
     if kernels is None:
         return job

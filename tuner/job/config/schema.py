@@ -53,10 +53,10 @@ def strategy_options(written: Any) -> dict[str, Any]:
     written = split_commas(written)
     for item in written if isinstance(written, list | tuple) else [written]:
         options |= item if isinstance(item, Mapping) else {str(item): None}
-    for name, own in options.items():
-        if not isinstance(own, Mapping | None):
-            raise InputError(f"strategies.{name}: {own!r} is not a mapping of options to values.")
-    return {name: dict(own or {}) for name, own in options.items()}
+    for name, given in options.items():
+        if not isinstance(given, Mapping | None):
+            raise InputError(f"strategies.{name}: {given!r} is not a mapping of options to values.")
+    return {name: dict(given or {}) for name, given in options.items()}
 
 
 class Job(BaseModel):
@@ -145,7 +145,9 @@ class Job(BaseModel):
     @field_validator("strategies", mode="before")
     @classmethod
     def _strategies(cls, written: Any) -> dict[str, Any]:
-        return {name: checked_options(name, own) for name, own in strategy_options(written).items()}
+        return {
+            name: checked_options(name, given) for name, given in strategy_options(written).items()
+        }
 
     @field_validator("metric")
     @classmethod

@@ -43,11 +43,11 @@ def _best_change(sparsity: float, quality: float, variance: float) -> tuple[floa
 
 @inlined
 def _apply(sparsity: Floats, quality: Floats, row: Floats, i: int, change: float) -> None:
-    scale, own = change / (1 + change * sparsity[i, i]), quality[i]
+    scale, quality_i = change / (1 + change * sparsity[i, i]), quality[i]
     for j in range(len(row)):
         row[j] = sparsity[i, j]
     for j in range(len(row)):
-        quality[j] -= scale * row[j] * own
+        quality[j] -= scale * row[j] * quality_i
         for k in range(len(row)):
             sparsity[j, k] -= scale * row[j] * row[k]
 

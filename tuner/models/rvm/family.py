@@ -50,8 +50,8 @@ class RvmFamily(KernelFamily):
 
     def branches(self, given: Branch, features: int) -> list[Branch]:
         ranges: dict[str, Branch] = {
-            kernel: {name: values for name, values in own.items() if name != "C"}
-            for kernel, own in space.default_ranges(features).items()
+            kernel: {name: values for name, values in branch.items() if name != "C"}
+            for kernel, branch in space.default_ranges(features).items()
         }
         ranges["rbf"] = {"gamma": octaves(-5, 3, features)}
         return space.branches({"kernel": ("rbf",), **given}, features, ranges)

@@ -34,11 +34,13 @@ class Machine:
 
     def alone(self, model: int) -> tuple["Machine", Ints]:
         """One of the models, and which of the support vectors are its own."""
-        own = np.flatnonzero(self.coefficients[model].any(axis=0))
-        sizes = np.diff(np.searchsorted(own, np.cumsum([0, *self.sizes])))
+        used = np.flatnonzero(self.coefficients[model].any(axis=0))
+        sizes = np.diff(np.searchsorted(used, np.cumsum([0, *self.sizes])))
         coefficients, intercepts = self.coefficients[[model]], self.intercepts[[model]]
-        machine = Machine(self.kernel, self.vectors[own], sizes, coefficients[..., own], intercepts)
-        return machine, own
+        machine = Machine(
+            self.kernel, self.vectors[used], sizes, coefficients[..., used], intercepts
+        )
+        return machine, used
 
     def _by_pair(self, coefficients: Floats, rows: Floats) -> Floats:
         """(model, pair, column): the weighted sums of the support vectors' `rows`."""

@@ -44,18 +44,18 @@ def optimise(block: Block, tolerance: float, most: int) -> int:
             best = maximum(best, tag(moved + load(rising, t, best), t))
         i = simd.tag_of(simd.largest(best))
 
-        top, own = residual[i] + rising[i], diagonal[i]
+        top, k_ii = residual[i] + rising[i], diagonal[i]
         best = widest = splat(0, residual)
         for t in range(0, count, LANES):
             gap = maximum(top - load(residual, t, best) + load(falling, t, best), 0)
-            curvature = fma(load(kernel, i * stride + t, best), -2, load(diagonal, t, best) + own)
+            curvature = fma(load(kernel, i * stride + t, best), -2, load(diagonal, t, best) + k_ii)
             widest = maximum(widest, gap)
             best = maximum(best, tag(gap * gap / maximum(curvature, FLAT), t))
         j = simd.tag_of(simd.largest(best))
         if not (simd.largest(widest) >= tolerance and top - residual[j] + falling[j] > 0):
             return steps
 
-        bend = np.float64(own) + np.float64(diagonal[j]) - 2 * np.float64(kernel[i * stride + j])
+        bend = np.float64(k_ii) + np.float64(diagonal[j]) - 2 * np.float64(kernel[i * stride + j])
         up, down = block.high[i] - beta[i], beta[j] - block.low[j]
         step = min((top - residual[j]) / max(bend, FLAT), min(up, down))
         beta[i] = block.high[i] if step == up else beta[i] + step

@@ -53,14 +53,14 @@ def branches(
     given: Branch, features: int, defaults: dict[str, Branch] | None = None
 ) -> list[Branch]:
     """A branch for each kernel of `defaults`, with only the parameters that the kernel has."""
-    own = {name: _values(name, values, features) for name, values in given.items()}
+    checked = {name: _values(name, values, features) for name, values in given.items()}
     defaults = defaults or default_ranges(features)
-    kernels = own.pop("kernel", tuple(defaults))
+    kernels = checked.pop("kernel", tuple(defaults))
     assert not isinstance(kernels, Range)
-    weights = {"class_weight": own["class_weight"]} if "class_weight" in own else {}
+    weights = {"class_weight": checked["class_weight"]} if "class_weight" in checked else {}
     return [
         {"kernel": (kernel,)}
-        | {name: own.get(name, values) for name, values in defaults[kernel].items()}
+        | {name: checked.get(name, values) for name, values in defaults[kernel].items()}
         | weights
         for kernel in kernels
         if kernel in defaults

@@ -107,11 +107,11 @@ class Problem:
 
         With each come its index in `places` and its share of the weight there.
         """
-        own = np.flatnonzero(np.bincount(places, minlength=len(self.x))[self._places])
-        classes = np.searchsorted(self.classes.starts, self._places[own], side="right")
-        own = own[np.lexsort((self._rows[own], classes))]
-        shares = self._weights[own] / self.classes.weights[self._places[own]]
-        return self._rows[own], np.searchsorted(places, self._places[own]), shares
+        samples = np.flatnonzero(np.bincount(places, minlength=len(self.x))[self._places])
+        classes = np.searchsorted(self.classes.starts, self._places[samples], side="right")
+        samples = samples[np.lexsort((self._rows[samples], classes))]
+        shares = self._weights[samples] / self.classes.weights[self._places[samples]]
+        return self._rows[samples], np.searchsorted(places, self._places[samples]), shares
 
     def _empty_solutions(self, kernel: Kernel, length: int) -> solver.Solutions:
         kernel.check(self._longest)

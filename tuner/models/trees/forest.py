@@ -85,12 +85,14 @@ class Forest(Classifier):
     @classmethod
     def restore(cls, arrays: Mapping[str, Array], features: int, classes: int) -> "Forest":
         nodes = _typed(arrays)
-        own = np.arange(count := len(nodes.rights))
+        places = np.arange(count := len(nodes.rights))
         # Compiled code trusts that every walk stays inside the arrays, and ends.
         if not (
             len(nodes.features) == len(nodes.thresholds) == len(nodes.starts) - 1 == count
             and max(nodes.roots.max(), nodes.rights.max()) < count
-            and np.where(np.isnan(nodes.thresholds), nodes.rights == own, nodes.rights > own).all()
+            and np.where(
+                np.isnan(nodes.thresholds), nodes.rights == places, nodes.rights > places
+            ).all()
             and nodes.starts.max() <= len(nodes.classes) == len(nodes.shares)
             and nodes.features.max() < features
             and nodes.classes.max() < classes

@@ -34,12 +34,12 @@ def _axes(space: Space, budget: int) -> list[dict[str, Sequence[Any]]]:
     while lengths:
         b, name = max(lengths, key=lambda key: lengths[key] / counts[key[0]][key[1]])
         counts[b][name] += 1
-        if sum(math.prod(own.values()) for own in counts) > budget:
+        if sum(math.prod(sizes.values()) for sizes in counts) > budget:
             counts[b][name] -= 1
             del lengths[b, name]
     return [
-        {n: _points(v, own[n]) if isinstance(v, Range) else v for n, v in branch.items()}
-        for branch, own in zip(space.branches, counts, strict=True)
+        {n: _points(v, sizes[n]) if isinstance(v, Range) else v for n, v in branch.items()}
+        for branch, sizes in zip(space.branches, counts, strict=True)
     ]
 
 
