@@ -38,7 +38,7 @@ def command(options):
         cold = measure([sys.executable, "-c", load_engine], folder, NUMBA_CACHE_DIR=folder)[0]
         x, y = load("shuttle")
         setting = [{"C": 10.0}]
-        own, _ = ours(x, y, as_grid(setting), memory="1GB")
+        timing, _ = ours(x, y, as_grid(setting), memory="1GB")
         peer = peer_search("scikit-learn", x, y, setting, limit=600, sample=1)
         Path(folder, "job.yaml").write_text(ONE_SETTING + str(public(TABLES["shuttle"]).resolve()))
         peak = measure([TUNER, "run", "job.yaml", "--memory", "1GB"], folder)[1]
@@ -50,7 +50,7 @@ def command(options):
             "The demo, tracked": seconds(measure([TUNER, "run", DEMO], folder)[0]),
             "Tracking, for each further trial": f"{1000 * _tracking_cost(folder):.0f} ms",
             "Shuttle, one setting, 1 GB: peak memory of the command": f"{peak / 1e9:.2f} GB",
-            "The same search against scikit-learn's": str(Ratio(peer.seconds / own.seconds)),
+            "The same search against scikit-learn's": str(Ratio(peer.seconds / timing.seconds)),
         }
     for title, figure in figures.items():
         yield {"": title, "measured": figure}

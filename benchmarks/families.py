@@ -53,22 +53,24 @@ def lssvm(options):
     space = {"C": list(CS), "gamma": list(GAMMAS)}
     for size in 80, 500, len(y):
         rows = np.random.default_rng(0).permutation(len(y))[:size]
-        own_x, own_y = StandardScaler().fit_transform(x[rows]), y[rows]
+        sample_x, sample_y = StandardScaler().fit_transform(x[rows]), y[rows]
         job = {"model": "lssvm", "folds": "loo", "space": space, "strategies": "grid"}
-        result = tuner.tune(own_x, own_y, test=(own_x + 1, own_y), tracking=False, **job)
-        own, singles = result.models["grid"].seconds, np.arange(size)[:, None]
+        result = tuner.tune(
+            sample_x, sample_y, test=(sample_x + 1, sample_y), tracking=False, **job
+        )
+        taken, singles = result.models["grid"].seconds, np.arange(size)[:, None]
         sampled = size > 500
-        peer, right = _refitting(own_x, own_y, singles[:3] if sampled else singles)
+        peer, right = _refitting(sample_x, sample_y, singles[:3] if sampled else singles)
         if not sampled:
             scores = {(t.params["gamma"], t.params["C"]): t.score for t in result.trials}
             ours = [scores[setting] for setting in product(GAMMAS, CS)]
             check(np.allclose(ours, right.mean(axis=1)), "leave-one-out differs from refitting")
-        folds = _refitting(own_x, own_y, np.array_split(np.arange(size), 5))[0]
+        folds = _refitting(sample_x, sample_y, np.array_split(np.arange(size), 5))[0]
         yield {
             "": f"{size:,} samples",
-            "tuner": seconds(own),
-            "refitting for each sample": str(Ratio(peer * size / right.shape[1] / own, sampled)),
-            "refitting for 5 folds": str(Ratio(folds / own)),
+            "tuner": seconds(taken),
+            "refitting for each sample": str(Ratio(peer * size / right.shape[1] / taken, sampled)),
+            "refitting for 5 folds": str(Ratio(folds / taken)),
         }
 
 
@@ -82,10 +84,12 @@ def rvm(options):
         family.load()
         with Workers(CORES) as workers, threadpool_limits(1):
             trainer, setting = family.trainer(x, y, 0), family.baseline(x.shape[1])
-            own, (model, _) = timed(lambda t=trainer, s=setting, w=workers: t.fit(s, w))
+            taken, (model, _) = timed(lambda t=trainer, s=setting, w=workers: t.fit(s, w))
         theirs, plain = (
-            OneVsOneClassifier(RVC(kernel="rbf", gamma=gamma, fit_intercept=own), n_jobs=CORES)
-            for own in (True, False)
+            OneVsOneClassifier(
+                RVC(kernel="rbf", gamma=gamma, fit_intercept=intercept), n_jobs=CORES
+            )
+            for intercept in (True, False)
         )
         peer = timed(lambda m=theirs, x=x, y=y: m.fit(x, y))[0]
         accuracy, expected = np.mean(model.predict(new) == truth), theirs.score(new, truth)
@@ -97,6 +101,6 @@ def rvm(options):
             "its own without an intercept": f"{plain.fit(x, y).score(new, truth):.4f}",
             "vectors": str(model.vectors),
             "the SVM's": str(len(tuner.SVC(gamma=gamma).fit(x, y).support_)),
-            "fit": seconds(own),
-            "fastrvm's fit": str(Ratio(peer / own)),
+            "fit": seconds(taken),
+            "fastrvm's fit": str(Ratio(peer / taken)),
         }

@@ -67,15 +67,15 @@ def _peer_seconds(scene, ours, job, params):
     with ThreadPoolExecutor(CORES) as pool:
         taken, labels = timed(lambda: np.concatenate(list(pool.map(classify, windows))))
     with rasterio.open(ours) as dataset:
-        own = np.concatenate([dataset.read(1, window=window).ravel() for window in windows])
-    check(np.mean(own != labels) <= 0.001, "the map differs from scikit-learn's")
+        mapped = np.concatenate([dataset.read(1, window=window).ravel() for window in windows])
+    check(np.mean(mapped != labels) <= 0.001, "the map differs from scikit-learn's")
     return taken * SIDE**2 / len(labels)
 
 
 def _texture():
     grey = gaussian_filter(np.random.default_rng(0).normal(size=(512, 512)), 1)
     grey = (16 + 20 * grey).clip(0, 31).astype(np.int16)
-    own, values = timed(lambda: measure_texture(grey[None], 32, 9, [0, 45, 90, 135]))
+    taken, values = timed(lambda: measure_texture(grey[None], 32, 9, [0, 45, 90, 135]))
     measures, start = (
         ("contrast", "correlation", "ASM", "homogeneity", "entropy"),
         time.perf_counter(),
@@ -88,7 +88,7 @@ def _texture():
         theirs = [graycoprops(matrix, name).mean() for name in measures]
     peer = (time.perf_counter() - start) / 50**2 * grey.size
     check(np.allclose(values[:, 0, row + 4, col + 4], theirs), "GLCM differs from scikit-image's")
-    return Ratio(peer / own, estimate=True)
+    return Ratio(peer / taken, estimate=True)
 
 
 def imagery(options):
@@ -109,10 +109,10 @@ def imagery(options):
         result = tuner.run(job, space=space, strategies="grid", tracking=False, out=folder / "out")
         vectors = len(result.model("grid").classifier.machine.vectors)
         predict = "predict", "out", scene, "--use", "grid", "--out"
-        own, figure = command(*predict, "map.tif")
+        taken, figure = command(*predict, "map.tif")
         yield row(f"`tuner predict`, {vectors:,} support vectors", figure)
         peer = _peer_seconds(scene, folder / "map.tif", job, space)
-        yield row("The same against a windowed loop around scikit-learn", Ratio(peer / own, True))
+        yield row("The same against a windowed loop around scikit-learn", Ratio(peer / taken, True))
         yield row("With `--min-unit 9`", command(*predict, "sieved.tif", "--min-unit", 9)[1])
         many = _squares(folder / "many.gpkg", truth, 50_000, 8)
         extract = "features", "--image", scene, "--labels", many, "--out", "pixels.parquet"

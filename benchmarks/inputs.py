@@ -92,7 +92,7 @@ def polygons(count, pixels):
     """Hexagons, each within one field of the scene of that many pixels."""
     codes, path = _fields(pixels), Path(f"polygons-{count}-{pixels}.gpkg")
     chosen = np.random.default_rng(2).choice(codes.size, count, replace=False)
-    rows, cols = (FIELD * (own[:, None] + 0.5) for own in np.unravel_index(chosen, codes.shape))
+    rows, cols = (FIELD * (index[:, None] + 0.5) for index in np.unravel_index(chosen, codes.shape))
     turn = np.arange(6) * np.pi / 3
     corners = PLACE["transform"] @ (cols + 1.9 * np.cos(turn), rows + 1.9 * np.sin(turn))
     shapes, crs = shapely.polygons(np.stack(corners, 2)), rasterio.CRS.from_string(PLACE["crs"])

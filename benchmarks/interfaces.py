@@ -155,7 +155,10 @@ CASES = [
     ("Predicting a table", "rows", 1000, 10**6, _predict_table),
     ("Comparing labels", "rows", 1000, 10**6, _compare_table),
     ("Extracting", "polygons", 50, 50_000, _extract),
-    *((title, "pixels", 10**4, 10**6, partial(_features, own)) for title, own in FEATURES.items()),
+    *(
+        (title, "pixels", 10**4, 10**6, partial(_features, features))
+        for title, features in FEATURES.items()
+    ),
     ("A map", "pixels", 10**4, 10**6, partial(_map, {})),
     *(
         (f"with `--{key}`", "pixels", 10**4, 10**6, partial(_map, {key: value}))
@@ -181,7 +184,7 @@ def _over_http(server, job):
 
 def _row(server, title, unit, small, large, make):
     def cell(times):
-        return " / ".join(seconds(own).removesuffix(" s") for own in times)
+        return " / ".join(seconds(taken).removesuffix(" s") for taken in times)
 
     make(small).python()  # so that imports and compiling count only for the command
     works = make(small), make(large)
@@ -190,7 +193,7 @@ def _row(server, title, unit, small, large, make):
     return {
         "": title,
         "small / large": f"{small:,} / {large:,} {unit}",
-        "command, s": cell(own for own, _ in commands[:2]),
+        "command, s": cell(taken for taken, _ in commands[:2]),
         "Python, s": cell(_once(work.python) for work in works),
         "HTTP, s": cell(_once(partial(_over_http, server, w.job)) for w in works if w.job),
         "10 × large, s": cell([longer]) + f" ({longer / taken:.1f}×)",

@@ -23,26 +23,26 @@ def fit(options):
             row = {"": TITLES[name]}
             for c in 1, 100:
                 models = tuner.SVC(C=c, n_jobs=CORES), svm.SVC(C=c)
-                own, peer = (timed(lambda m=m, x=x, y=y: m.fit(x, y))[0] for m in models)
-                row |= {f"tuner, C = {c}": seconds(own), f"ratio, C = {c}": Ratio(peer / own)}
+                taken, peer = (timed(lambda m=m, x=x, y=y: m.fit(x, y))[0] for m in models)
+                row |= {f"tuner, C = {c}": seconds(taken), f"ratio, C = {c}": Ratio(peer / taken)}
             yield row
 
 
 def _predict_row(title, setting, x, y, probe):
     model = tuner.SVC(**setting, n_jobs=CORES).fit(x, y)
-    own, labels = timed(lambda: model.predict(probe))
+    taken, labels = timed(lambda: model.predict(probe))
     plain, blocks = svm.SVC(**setting).fit(x, y), np.array_split(probe[:PEER_ROWS], CORES)
     with ThreadPoolExecutor(CORES) as pool:
         peer, expected = timed(lambda: np.concatenate(list(pool.map(plain.predict, blocks))))
     differing = np.mean(labels[:PEER_ROWS] != expected)
     check(differing <= 0.001, f"{title}: predicted labels differ")
-    row = {"": title, "vectors": str(len(model.support_)), "tuner": seconds(own)}
-    row["scikit-learn"] = Ratio(peer * ROWS / PEER_ROWS / own, estimate=True)
+    row = {"": title, "vectors": str(len(model.support_)), "tuner": seconds(taken)}
+    row["scikit-learn"] = Ratio(peer * ROWS / PEER_ROWS / taken, estimate=True)
     if find_spec("sklearnex"):
         from sklearnex.svm import SVC
 
         fast = SVC(**setting, n_jobs=CORES).fit(x, y)
-        row["intelex"] = Ratio(timed(lambda: fast.predict(probe))[0] / own)
+        row["intelex"] = Ratio(timed(lambda: fast.predict(probe))[0] / taken)
     return row | {"labels that differ": f"{differing:.3%}"}
 
 
@@ -66,7 +66,7 @@ def agreement(options):
             "linear": [grids["linear"][0], grids["linear"][-1]],
             "poly": [grids["poly"][0], grids["poly"][-1]],
         }
-        settings = [(title, setting) for title, own in cases.items() for setting in own]
+        settings = [(title, setting) for title, case in cases.items() for setting in case]
 
         def labels(model, x=x, y=y, probe=probe):
             return model.fit(x, y).predict(probe)
@@ -75,9 +75,9 @@ def agreement(options):
             expected = list(pool.map(labels, (svm.SVC(**setting) for _, setting in settings)))
         differing, gaps = dict.fromkeys(cases, 0), []
         for (title, setting), theirs in zip(settings, expected, strict=True):
-            own = labels(tuner.SVC(**setting))
-            differing[title] = max(differing[title], int((own != theirs).sum()))
-            gaps.append(abs(int((own == truth).sum()) - int((theirs == truth).sum())))
+            ours = labels(tuner.SVC(**setting))
+            differing[title] = max(differing[title], int((ours != theirs).sum()))
+            gaps.append(abs(int((ours == truth).sum()) - int((theirs == truth).sum())))
         check(max(gaps) <= max(3, 0.002 * len(truth)), f"{name}: accuracy differs from libsvm's")
         cells = {"labels": len(truth), **differing, "gap in right answers": max(gaps)}
         yield {"": TITLES[name]} | {title: str(count) for title, count in cells.items()}

@@ -45,9 +45,10 @@ def markdown(rows):
     if len(rows) > 2 and (columns := _ratios(rows)):
         means = {
             title: Ratio(
-                geometric_mean(r.times for r in own.values()), any(r.estimate for r in own.values())
+                geometric_mean(r.times for r in ratios.values()),
+                any(r.estimate for r in ratios.values()),
             )
-            for title, own in columns.items()
+            for title, ratios in columns.items()
         }
         rows = [*rows, {"": "geometric mean", **means}]
     titles = list(rows[0])
@@ -71,11 +72,11 @@ def draw_chart(rows):
     figure = Figure((8, 5.5), layout="constrained")
     axes, columns, names = figure.subplots(), _ratios(rows), [row[""] for row in rows]
     height = 0.85 / len(columns)
-    for number, (peer, own) in enumerate(columns.items()):
-        places = [names.index(name) + (number - (len(columns) - 1) / 2) * height for name in own]
-        lengths = [ratio.times - 1 for ratio in own.values()]
+    for number, (peer, ratios) in enumerate(columns.items()):
+        places = [names.index(name) + (number - (len(columns) - 1) / 2) * height for name in ratios]
+        lengths = [ratio.times - 1 for ratio in ratios.values()]
         bars = axes.barh(places, lengths, 0.9 * height, left=1, label=peer)
-        axes.bar_label(bars, [str(ratio) for ratio in own.values()], padding=2, fontsize=8)
+        axes.bar_label(bars, [str(ratio) for ratio in ratios.values()], padding=2, fontsize=8)
     axes.set(xscale="log", xlim=(0.5, 1000), xlabel="times as long as tuner takes (≈ estimate)")
     axes.set_title("48-point RBF grid, 5 folds, 2 cores", loc="left")
     axes.xaxis.set_major_formatter("{x:g}×")

@@ -51,7 +51,9 @@ def as_grid(settings):
 
 def settings_of(search):
     found = search.cv_results_["params"]
-    return [{name.removeprefix("svc__"): value for name, value in own.items()} for own in found]
+    return [
+        {name.removeprefix("svc__"): value for name, value in setting.items()} for setting in found
+    ]
 
 
 def _search(search, x, y):
@@ -95,8 +97,8 @@ def _run_units(peer, x, y, settings, units):
         delayed(_unit)(peer, x, y, fold, [settings[n] for n in numbers]) for fold, numbers in units
     )
     scores = np.full((len(settings), FOLDS.n_splits), np.nan)
-    for (fold, numbers), (*_, own) in zip(units, done, strict=True):
-        scores[numbers, fold] = own
+    for (fold, numbers), (*_, unit_scores) in zip(units, done, strict=True):
+        scores[numbers, fold] = unit_scores
     return Timing(time.perf_counter() - start, scores), np.mean([unit[:2] for unit in done], axis=0)
 
 

@@ -19,7 +19,7 @@ def powers(low, high):
 
 
 def combinations(**values):
-    return [dict(zip(values, own, strict=True)) for own in product(*values.values())]
+    return [dict(zip(values, chosen, strict=True)) for chosen in product(*values.values())]
 
 
 GRID_48 = {"gamma": powers(-11, 3), "C": powers(-3, 7)}
@@ -38,17 +38,17 @@ def kernel_grids(d):
     }
 
 
-def _ratio(peer, own):
-    return Ratio(peer.seconds / own.seconds, peer.estimate)
+def _ratio(peer, timing):
+    return Ratio(peer.seconds / timing.seconds, peer.estimate)
 
 
-def _liquid(name, x, y, own, search):
+def _liquid(name, x, y, timing, search):
     held, scale = held_out_table(name), StandardScaler().fit(x).transform
     probe = scale(held[0]) if held else x[:0]
     found = liquid.search(scale(x), y, probe, GRID_48["C"], GRID_48["gamma"], CORES)
     cells = {"liquidSVM": "unfinished", "test accuracy, ours / liquidSVM": "-"}
     if found:
-        cells["liquidSVM"] = Ratio(found[0] / own.seconds)
+        cells["liquidSVM"] = Ratio(found[0] / timing.seconds)
     if found and held:
         accuracy = f"{search.score(*held):.3f} / {np.mean(found[1] == held[1]):.3f}"
         cells["test accuracy, ours / liquidSVM"] = accuracy
@@ -59,18 +59,22 @@ def grid(options):
     settings = combinations(**GRID_48)
     for name in options.workloads:
         x, y = load(name)
-        own, search = ours(x, y, as_grid(settings))
+        timing, search = ours(x, y, as_grid(settings))
         plain = peer_search("scikit-learn", x, y, settings, options.limit, 16)
-        gap = score_gap(own, plain)
+        gap = score_gap(timing, plain)
         check(
             gap <= max(0.002, 3 / len(y) * (5 if plain.estimate else 1)), f"{name}: scores differ"
         )
-        row = {"": TITLES[name], "tuner": seconds(own.seconds), "scikit-learn": _ratio(plain, own)}
+        row = {
+            "": TITLES[name],
+            "tuner": seconds(timing.seconds),
+            "scikit-learn": _ratio(plain, timing),
+        }
         for peer in ["precomputed", *["intelex"] * bool(find_spec("sklearnex"))]:
             if peer in options.peers:
-                row[peer] = _ratio(peer_search(peer, x, y, settings, options.limit, 8), own)
+                row[peer] = _ratio(peer_search(peer, x, y, settings, options.limit, 8), timing)
         if "liquidSVM" in options.peers:
-            row |= _liquid(name, x, y, own, search)
+            row |= _liquid(name, x, y, timing, search)
         yield row | {"score gap": f"{gap:.4f}"}
 
 
@@ -82,12 +86,14 @@ def others(options):
         space = {"svc__C": loguniform(2**-1, 2**11), "svc__gamma": loguniform(2**-6 / d, 2**4 / d)}
         runs = [ours(x, y, space, strategy=s, budget=16) for s in ("ga", "pso", "optuna")]
         settings = [setting for _, search in runs for setting in settings_of(search)]
-        own = Timing(sum(t.seconds for t, _ in runs), np.vstack([t.scores for t, _ in runs]))
+        timing = Timing(sum(t.seconds for t, _ in runs), np.vstack([t.scores for t, _ in runs]))
         peer = peer_search("scikit-learn", x, y, settings, options.limit, 12)
-        row = {"": TITLES[name], "scattered": _ratio(peer, own)}
+        row = {"": TITLES[name], "scattered": _ratio(peer, timing)}
         for kernel, settings in kernel_grids(d).items():
-            own, _ = ours(x, y, as_grid(settings), tuner.SVC())
-            row[kernel] = _ratio(peer_search("scikit-learn", x, y, settings, options.limit, 6), own)
+            timing, _ = ours(x, y, as_grid(settings), tuner.SVC())
+            row[kernel] = _ratio(
+                peer_search("scikit-learn", x, y, settings, options.limit, 6), timing
+            )
         yield row
 
 

@@ -29,9 +29,9 @@ def strategies(options):
     gaps, times = [], []
     for name in [*(name for name in options.workloads if name != "mining"), "shuttle"]:
         found = spreads(name)
-        scores = np.array([found[own].cv_scores for own in NAMES])
+        scores = np.array([found[strategy].cv_scores for strategy in NAMES])
         gaps.append(100 * (scores.max() - scores.mean(axis=1)))
-        times.append([np.mean(found[own].seconds) for own in NAMES])
+        times.append([np.mean(found[strategy].seconds) for strategy in NAMES])
         yield _row(TITLES.get(name, name.title()), gaps[-1], times[-1])
     means = dict(zip(NAMES, np.mean(gaps, axis=0), strict=True))
     for name in "ga", "pso", "optuna":

@@ -45,25 +45,25 @@ def _key(setting):
 
 def mixed_pixels(options):
     design = MixedPixels(**MixedPixels.FULL)
-    image, own, peer = make_image(design, Path())[0], [], []
+    image, times, peer = make_image(design, Path())[0], [], []
     for size in SIZES:
 
         def ours(share, size=size):
             return timed(lambda: training_set(size, share, 0, image, 0, GRID))[0]
 
         with ThreadPoolExecutor(CORES) as pool:
-            own.append(np.mean(list(pool.map(ours, SHARES))))
+            times.append(np.mean(list(pool.map(ours, SHARES))))
             theirs = np.mean(list(pool.map(lambda s, n=size: _libsvm(image, n, s), SHARES)), axis=0)
         peer.append(theirs[0])
         check(theirs[1] < 0.005, f"{theirs[1]:.2%} of the labels differ at {size} samples a class")
         yield {
             "": f"{size:,} samples a class",
-            "tuner, on one core": seconds(own[-1]),
-            "scikit-learn": str(Ratio(peer[-1] / own[-1], True)),
+            "tuner, on one core": seconds(times[-1]),
+            "scikit-learn": str(Ratio(peer[-1] / times[-1], True)),
             "labels that differ": f"{theirs[1]:.3%}",
         }
     sets = (len(design.shares) + 1) * design.repeats
-    hours, slow = (sets * np.interp(design.sizes, SIZES, t).sum() / 3600 for t in (own, peer))
+    hours, slow = (sets * np.interp(design.sizes, SIZES, t).sum() / 3600 for t in (times, peer))
     yield {
         "": f"all 66,000 maps, projected: 1/{PAPER_CORE_HOURS / hours:,.0f} of the paper's time",
         "tuner, on one core": f"{hours:.0f} h",
@@ -79,5 +79,5 @@ def support_sets(options):
     shared = {"y": y, "pools": {"all": (x, np.arange(len(y)))}, "design": design}
     with tempfile.TemporaryDirectory() as folder:
         study = Study("agreement", Path(folder), Path())
-        own, sets = timed(lambda: study.map(agreement.support_sets, cells, **shared))
-    yield {"": f"{len(sets):,} support sets of {design.support}", "tuner": seconds(own)}
+        taken, sets = timed(lambda: study.map(agreement.support_sets, cells, **shared))
+    yield {"": f"{len(sets):,} support sets of {design.support}", "tuner": seconds(taken)}

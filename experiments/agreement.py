@@ -42,8 +42,10 @@ class Agreement(Design):
 
 def _neighbours(codes: Array, shape: tuple[int, int]) -> Array:
     """(class, pixel): how many of the 3 × 3 pixels have that class."""
-    own = (codes == np.arange(codes.max() + 1)[:, None]).astype(np.uint8).reshape(-1, *shape)
-    return np.asarray(convolve(own, np.ones((1, 3, 3)), mode="constant")).reshape(len(own), -1)
+    layers = (codes == np.arange(codes.max() + 1)[:, None]).astype(np.uint8).reshape(-1, *shape)
+    return np.asarray(convolve(layers, np.ones((1, 3, 3)), mode="constant")).reshape(
+        len(layers), -1
+    )
 
 
 def homogeneity(codes: Array, shape: tuple[int, int]) -> Array:
@@ -123,18 +125,18 @@ def _classify(study: Study, scene: Scene, points: Any, series: int, design: Agre
     agree, widths = points["agree"].to_numpy()[trains], [x.shape[1]] * 3 + [series]
     chosen = np.ones_like(agree), agree, ~agree, np.full_like(agree, series < x.shape[1])
     pools = {
-        name: (x[trains, :width], np.flatnonzero(own))
-        for name, width, own in zip(POOLS, widths, chosen, strict=True)
-        if own.sum() > design.support and len(set(y[own])) > 1
+        name: (x[trains, :width], np.flatnonzero(members))
+        for name, width, members in zip(POOLS, widths, chosen, strict=True)
+        if members.sum() > design.support and len(set(y[members])) > 1
     }
     cells = crossed(pool=pools, first=range(0, design.sets, SETS_AT_ONCE))
     sets = study.map(support_sets, cells, y=y, pools=pools, design=design).drop(columns="first")
     for _, best in sets.loc[sets.groupby("pool")["testing"].idxmax()].iterrows():
-        own, candidates = pools[best["pool"]]
+        values, candidates = pools[best["pool"]]
         rows = support_set(y, candidates, design, best["set"])
-        model = _fit(own[rows], classes[y[rows]], {"C": best["C"], "gamma": best["gamma"]})
+        model = _fit(values[rows], classes[y[rows]], {"C": best["C"], "gamma": best["gamma"]})
         name = OURS if best["pool"] == "all" else f"{OURS}, {best['pool']}"
-        points[name] = model.predict(x[:, : own.shape[1]])[:, 0]
+        points[name] = model.predict(x[:, : values.shape[1]])[:, 0]
     return sets
 
 
@@ -145,15 +147,17 @@ def _parts(points: pd.DataFrame, maps: list[str]) -> dict[str, pd.DataFrame]:
     parts["disagreement"] = clear[~clear["agree"]]
     unanimous = clear["agree"] & (clear[OURS] == clear[maps[0]])
     parts["all three agree"] = clear[unanimous]
-    parts |= {f"{level!s} homogeneity": own for level, own in points.groupby("homogeneity")}
-    return {name: own for name, own in (parts | {"every point": points}).items() if len(own)}
+    parts |= {f"{level!s} homogeneity": subset for level, subset in points.groupby("homogeneity")}
+    return {
+        name: subset for name, subset in (parts | {"every point": points}).items() if len(subset)
+    }
 
 
 def _assess(study: Study, parts: dict[str, pd.DataFrame], models: list[str]) -> Any:
     rows, matrices = [], {}
-    for (part, own), model in ((item, model) for item in parts.items() for model in models):
-        found = tuner.assess(own["reference"], own[model], interval="normal")
-        test = tuner.mcnemar(own["reference"], own[OURS], own[model], method="corrected")
+    for (part, subset), model in ((item, model) for item in parts.items() for model in models):
+        found = tuner.assess(subset["reference"], subset[model], interval="normal")
+        test = tuner.mcnemar(subset["reference"], subset[OURS], subset[model], method="corrected")
         low, high = found.interval or (np.nan, np.nan)
         rows.append(
             {"part": part, "model": model, "n": found.n, "accuracy": found.overall_accuracy}
@@ -181,10 +185,12 @@ def _findings(study: Study, table: Any, parts: Any, maps: list[str], real: bool)
     def against_maps(claim: str, part: str, testable: bool = True, same: bool = False) -> None:
         if part not in parts:
             return study.finding(claim, "no such points", None)
-        own, chances = accuracy.loc[part], p.loc[part, maps]
-        rivals = " and ".join(dict.fromkeys(f"{own[m]:.2f} (p = {chances[m]:.1g})" for m in maps))
-        ours = f"{own[OURS]:.2f} against {rivals}"
-        leads, clear = own[OURS] - own[maps], chances < ALPHA
+        scores, chances = accuracy.loc[part], p.loc[part, maps]
+        rivals = " and ".join(
+            dict.fromkeys(f"{scores[m]:.2f} (p = {chances[m]:.1g})" for m in maps)
+        )
+        ours = f"{scores[OURS]:.2f} against {rivals}"
+        leads, clear = scores[OURS] - scores[maps], chances < ALPHA
         if same:
             return study.sameness(claim, ours, leads.iloc[0], clear.any())
         return study.finding(claim, ours, all_positive(leads, clear) if testable else None)
@@ -193,14 +199,14 @@ def _findings(study: Study, table: Any, parts: Any, maps: list[str], real: bool)
         if first not in parts or second not in parts:
             return study.finding(claim, "no such points", None)
         a, b = (parts[part][model] == parts[part]["reference"] for part in (first, second))
-        chance = fisher_exact([[own.sum(), (~own).sum()] for own in (a, b)]).pvalue
+        chance = fisher_exact([[right.sum(), (~right).sum()] for right in (a, b)]).pvalue
         return study.contrast(claim, a.mean(), b.mean(), chance)
 
     def agreed_beats(claim: str, other: str) -> None:
-        own, agreed = parts["total"], f"{OURS}, agreement"
-        if agreed not in own or other not in own:
+        total, agreed = parts["total"], f"{OURS}, agreement"
+        if agreed not in total or other not in total:
             return study.finding(claim, "too few such points for a support set", None)
-        test = tuner.mcnemar(own["reference"], own[agreed], own[other], method="corrected")
+        test = tuner.mcnemar(total["reference"], total[agreed], total[other], method="corrected")
         return study.contrast(
             claim, accuracy[agreed]["total"], accuracy[other]["total"], test.p_value
         )
@@ -215,9 +221,9 @@ def _findings(study: Study, table: Any, parts: Any, maps: list[str], real: bool)
     agreed_beats("It beats training on disagreement alone", f"{OURS}, disagreement")
     claim, plain = "The ancillary layers make no difference", f"{OURS}, no ancillary"
     if plain in accuracy:
-        own, chance = accuracy.loc["total"], p.loc["total", plain]
-        ours = f"{own[OURS]:.2f} with them and {own[plain]:.2f} without (p = {chance:.1g})"
-        study.sameness(claim, ours, own[OURS] - own[plain], chance < ALPHA)
+        totals, chance = accuracy.loc["total"], p.loc["total", plain]
+        ours = f"{totals[OURS]:.2f} with them and {totals[plain]:.2f} without (p = {chance:.1g})"
+        study.sameness(claim, ours, totals[OURS] - totals[plain], chance < ALPHA)
     else:
         study.finding(claim, "there are none", None)
     study.metrics = {"lssvm_accuracy": accuracy.loc["total", OURS]}
@@ -227,10 +233,10 @@ def _charts(study: Study, table: Any, models: list[str], profiles: pd.DataFrame)
     figure, axes = panels(1, 1, (8, 4.2))
     parts = table.index.unique("part")
     for number, model in enumerate(models):
-        own = table.xs(model, level="model")
-        margins = own["accuracy"] - own["low"], own["high"] - own["accuracy"]
+        scores = table.xs(model, level="model")
+        margins = scores["accuracy"] - scores["low"], scores["high"] - scores["accuracy"]
         places = np.arange(len(parts)) + 0.2 * (number - 1)
-        axes[0, 0].errorbar(own["accuracy"], places, xerr=margins, fmt="o", label=model)
+        axes[0, 0].errorbar(scores["accuracy"], places, xerr=margins, fmt="o", label=model)
     axes[0, 0].set_yticks(range(len(parts)), parts)
     axes[0, 0].invert_yaxis()
     axes[0, 0].set_xlabel("overall accuracy, with its 95% interval")

@@ -69,7 +69,7 @@ def make_image(design: MixedPixels, home: Path) -> tuple[Image, pd.DataFrame]:
         raise tuner.InputError(f"The spectra need two or more profiles of {lacking}.")
     mixer = Mixer(mean.loc[names].to_numpy(), deviation.loc[names].to_numpy(), design.endmembers)
     image = Image.simulate(blocks, design.side, mixer, rng)
-    if lacking := [names[s // 2] for s, own in enumerate(image.blocks) if not len(own)]:
+    if lacking := [names[s // 2] for s, stratum in enumerate(image.blocks) if not len(stratum)]:
         raise tuner.InputError(f"The map needs both pure and mixed blocks of {lacking}.")
     print(f"{np.mean(blocks.majority < 0):.1%} of the blocks are unclassified.", file=sys.stderr)
     counts = pd.DataFrame(np.diff(image.starts).reshape(-1, 2), names, ["mixed", "pure"])
@@ -96,9 +96,11 @@ def training_set(size: int, share: int, repeat: int, image: Image, seed: int, gr
         raise tuner.InputError("Training takes every pixel of the image. Raise side.")
     fits = tuner.fit_grid(x, y, grid, scale=False, workers=1)
     return [
-        {"kernel": f"{own['kernel']} {own.get('degree', '')}".strip(), "C": own["C"]}
-        | {"gamma": own.get("gamma", 0), "accuracy": accuracy}
-        for own, accuracy in zip(fits.settings, enumerated_accuracy(fits, image, rows), strict=True)
+        {"kernel": f"{setting['kernel']} {setting.get('degree', '')}".strip(), "C": setting["C"]}
+        | {"gamma": setting.get("gamma", 0), "accuracy": accuracy}
+        for setting, accuracy in zip(
+            fits.settings, enumerated_accuracy(fits, image, rows), strict=True
+        )
     ]
 
 
@@ -153,10 +155,10 @@ def _chart(table: pd.DataFrame, lines: str, figure_name: str) -> Any:
     colours = colormaps["viridis"](np.linspace(0, 0.9, table[lines].nunique()))
     for row, (level, part) in zip(axes, table.groupby("kernel"), strict=True):
         row[0].set_ylabel(level)
-        for own, (cost, curves) in zip(row, part.groupby("C"), strict=True):
-            own.set(title=f"C = {cost:g}" if own in axes[0] else "")
+        for panel, (cost, curves) in zip(row, part.groupby("C"), strict=True):
+            panel.set(title=f"C = {cost:g}" if panel in axes[0] else "")
             for colour, (name, curve) in zip(colours, curves.groupby(lines), strict=True):
-                own.plot(curve["share"], curve[figure_name], color=colour, label=f"{name:.4g}")
+                panel.plot(curve["share"], curve[figure_name], color=colour, label=f"{name:.4g}")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), title=lines, loc="outside right")
     figure.supxlabel("mixed pixels in training (%)")
     figure.supylabel(f"accuracy: {figure_name}", fontsize=10)
@@ -167,10 +169,10 @@ def _significance(table: pd.DataFrame) -> Any:
     """The paper's dots: with C under 1, where mixed pixels bring no significant gain."""
     figure, axes = panels(3, len(KERNELS), (2.2, 1.8), sharex=True, sharey=True)
     cells = table[(table["C"] < 1) & (table["share"] > 0)].groupby(["C", "kernel"])
-    for own, ((cost, kernel), part) in zip(axes.flat, cells, strict=True):
+    for panel, ((cost, kernel), part) in zip(axes.flat, cells, strict=True):
         colours = np.where(part["p"] < ALPHA, "0.85", "C3")
-        own.scatter(part["share"], part["size"], 12, colours)
-        own.set_title(f"{kernel}, C = {cost:g}", fontsize=9)
+        panel.scatter(part["share"], part["size"], 12, colours)
+        panel.set_title(f"{kernel}, C = {cost:g}", fontsize=9)
     figure.supxlabel("mixed pixels (%); red where the gain is not significant")
     figure.supylabel("samples a class")
     return figure

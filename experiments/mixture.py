@@ -35,7 +35,7 @@ def read_map(path: Path | None, legend: dict[str, list[int]], rng: np.random.Gen
     """Each pixel's place in `legend`, masked where it has none. Without a file, it is simulated."""
     if path is None:
         fields, classes = landscape(SIMULATED_SIDE, SHARES, rng)
-        codes = np.array([own[0] for own in LEGEND.values()])[classes[fields]]
+        codes = np.array([members[0] for members in LEGEND.values()])[classes[fields]]
     else:
         try:
             with rasterio.open(path) as raster:
@@ -43,8 +43,8 @@ def read_map(path: Path | None, legend: dict[str, list[int]], rng: np.random.Gen
         except rasterio.errors.RasterioIOError as error:
             raise tuner.InputError(f"The map cannot be read: {error}") from error
     places = np.ma.MaskedArray(np.zeros(codes.shape, np.uint8), mask=True)
-    for place, own in enumerate(legend.values()):
-        places[np.isin(codes, own)] = place
+    for place, members in enumerate(legend.values()):
+        places[np.isin(codes, members)] = place
     if places.count() == 0:
         raise tuner.InputError("The map has none of the legend's codes. Give it a legend.")
     return places
@@ -101,8 +101,8 @@ class Image:
         sizes = [copies[strata == stratum].sum() for stratum in range(2 * classes)]
         starts = np.cumsum([0, *sizes])
         x = np.empty((starts[-1], mixer.mean.shape[1]), np.float32)
-        for stratum, own in enumerate(blocks):
-            counts = own.repeat(copies[strata == stratum], axis=0)
+        for stratum, mixtures in enumerate(blocks):
+            counts = mixtures.repeat(copies[strata == stratum], axis=0)
             for first in range(0, len(counts), ROWS_AT_ONCE):
                 part = mixer.spectra(counts[first : first + ROWS_AT_ONCE], rng)
                 x[starts[stratum] + first :][: len(part)] = part

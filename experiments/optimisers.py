@@ -85,7 +85,9 @@ def draw_samples(
             "of broad."
         )
     if outside is None:
-        outside = pd.concat(_held_out(own, needed, rng) for _, own in labelled.groupby("class"))
+        outside = pd.concat(
+            _held_out(pixels, needed, rng) for _, pixels in labelled.groupby("class")
+        )
         labelled = labelled.drop(outside.index)
     if lacking := set(labelled["broad"]) - set(outside["broad"]):
         raise tuner.InputError(f"There is no field to spare for a test of {sorted(lacking)}.")
@@ -103,9 +105,14 @@ def tune(
     out = folder / f"draw-{draw + 1}"
     result = tuner.tune(x[train.index], train["class"], held, name=out.name, out=out, **job)
     return [
-        {"model": name, "C": own.params["C"], "gamma": own.params["gamma"], "cv": own.cv_score}
+        {
+            "model": name,
+            "C": finalist.params["C"],
+            "gamma": finalist.params["gamma"],
+            "cv": finalist.cv_score,
+        }
         | {"labels": [result.predict(x[test.index], name) for test in tests]}
-        for name, own in result.models.items()
+        for name, finalist in result.models.items()
     ]
 
 
@@ -114,10 +121,12 @@ def _assess(draw: int, fits: pd.DataFrame, tests: list[pd.DataFrame], broad: Row
     accuracy, f1, pairs = [], [], []
     for test, part, legend in zip(TESTS, (0, 0, 1), ("class", "broad", "broad"), strict=True):
         truth, place = tests[part][legend], {"draw": draw + 1, "test": test}
-        labels = {name: pd.Series(own[part]) for name, own in fits["labels"].items()}
-        labels = {n: own.map(broad) if legend == "broad" else own for n, own in labels.items()}
-        for model, own in labels.items():
-            found = tuner.assess(truth, own)
+        labels = {name: pd.Series(by_test[part]) for name, by_test in fits["labels"].items()}
+        labels = {
+            n: guess.map(broad) if legend == "broad" else guess for n, guess in labels.items()
+        }
+        for model, guess in labels.items():
+            found = tuner.assess(truth, guess)
             # Each class counts the same, so that the two broad tests can be compared.
             accuracy.append(place | {"model": model, "accuracy": found.balanced_accuracy})
             f1 += [place | {"model": model, "class": c, "f1": v} for c, v in found.f1.items()]
@@ -148,12 +157,12 @@ def _findings(study: Study, accuracy: pd.DataFrame, pairs: pd.DataFrame) -> None
 
     def wins(test: str, winners: list[str], losers: list[str], gap: float) -> Any:
         """It does not hold if most tests rule out the `gap` that the paper found."""
-        own = pairs[pairs["test"] == test]
-        first = own["a"].isin(winners) & own["b"].isin(losers)
-        second = own["b"].isin(winners) & own["a"].isin(losers)
-        lead = (own["only_a"] - own["only_b"]) * (first.astype(int) - second)
-        won = ((lead > 0) & (own["p"] < ALPHA))[first | second]
-        most = (lead + 1.96 * (own["only_a"] + own["only_b"] + 1) ** 0.5) / own["n"]
+        tested = pairs[pairs["test"] == test]
+        first = tested["a"].isin(winners) & tested["b"].isin(losers)
+        second = tested["b"].isin(winners) & tested["a"].isin(losers)
+        lead = (tested["only_a"] - tested["only_b"]) * (first.astype(int) - second)
+        won = ((lead > 0) & (tested["p"] < ALPHA))[first | second]
+        most = (lead + 1.96 * (tested["only_a"] + tested["only_b"] + 1) ** 0.5) / tested["n"]
         less = (most < gap)[first | second]
         text = f"of {len(won)} tests, {won.sum()} are significant"
         if won.mean() > 0.5:
@@ -191,11 +200,11 @@ def _findings(study: Study, accuracy: pd.DataFrame, pairs: pd.DataFrame) -> None
 
 def _chart(study: Study, accuracy: pd.DataFrame) -> None:
     figure, axes = panels(1, len(TESTS), (3.2, 3.2), sharey=True)
-    for test, own in zip(TESTS, axes[0], strict=True):
+    for test, panel in zip(TESTS, axes[0], strict=True):
         draws = accuracy[accuracy.index.get_level_values("test") == test][MODELS]
-        own.plot(MODELS, draws.T, "o-", color="0.75", markersize=3)
-        own.plot(MODELS, draws.mean(), "o-", label="mean of the draws")
-        own.set_title(f"Test set: {test}")
+        panel.plot(MODELS, draws.T, "o-", color="0.75", markersize=3)
+        panel.plot(MODELS, draws.mean(), "o-", label="mean of the draws")
+        panel.set_title(f"Test set: {test}")
     axes[0, 0].set_ylabel("accuracy")
     axes[0, 0].legend()
     study.figure("accuracy", figure)
@@ -206,7 +215,7 @@ def run(study: Study, design: Optimisers) -> None:
         study.out / "simulated", design.broad, 25, 330, design.seed
     )
     scene = Scene(study, data, design.features, "features")
-    broad = {fine: kind for kind, own in design.broad.items() for fine in own}
+    broad = {fine: kind for kind, members in design.broad.items() for fine in members}
     labelled, outside = scene.labelled(data), None
     if absent := sorted(set(broad) - set(labelled["class"])):
         raise tuner.InputError(f"The labels have no {absent}. List your classes under broad.")
@@ -223,8 +232,8 @@ def run(study: Study, design: Optimisers) -> None:
     cells = crossed(draw=range(design.draws))
     fits = study.map(tune, cells, x=scene.x, samples=samples, job=job, folder=study.out)
     found = [
-        _assess(draw, own.set_index("model"), samples[draw][1:], broad)
-        for draw, own in fits.groupby("draw")
+        _assess(draw, tuned.set_index("model"), samples[draw][1:], broad)
+        for draw, tuned in fits.groupby("draw")
     ]
     scores, f1, pairs = (pd.concat(map(pd.DataFrame, part)) for part in zip(*found, strict=True))
     accuracy = _with_deviation(scores, ["draw", "test"], "accuracy")

@@ -18,7 +18,7 @@ def fuse(maps: Mapping[str, Array], truth: Array, check: Array) -> Array:
 
     Where two classes claim a pixel, the one with the better user's accuracy gets it.
     """
-    found = {name: tuner.assess(truth[check], own[check]) for name, own in maps.items()}
+    found = {name: tuner.assess(truth[check], labels[check]) for name, labels in maps.items()}
     claims = []
     for code in np.unique(truth[check]).tolist():
         source = max(found, key=lambda name: found[name].f1[code] or 0)
@@ -31,10 +31,10 @@ def fuse(maps: Mapping[str, Array], truth: Array, check: Array) -> Array:
 
 def map_accuracies(maps: Mapping[str, Array], truth: Array, check: Array) -> pd.DataFrame:
     """On the `check` pixels that every map classifies."""
-    check = check[np.all([own[check] != UNLABELLED for own in maps.values()], axis=0)]
+    check = check[np.all([labels[check] != UNLABELLED for labels in maps.values()], axis=0)]
     rows = []
-    for name, own in maps.items():
-        found = tuner.assess(truth[check], own[check])
+    for name, labels in maps.items():
+        found = tuner.assess(truth[check], labels[check])
         rows += [
             {"map": name, "overall": found.overall_accuracy, "class": code}
             | {"pa": found.producers_accuracy[code], "ua": found.users_accuracy[code]}
@@ -51,8 +51,8 @@ def ranges(scene: Scene, strata: Array, seed: int) -> pd.DataFrame:
     """By class, in pixels. As in the paper, a range above their mean starts at that mean."""
     found = {}
     for code in np.unique(strata[strata != UNLABELLED]).tolist():
-        own = np.flatnonzero(strata == code)
-        found[code] = tuner.variogram_range(_places(scene, own), scene.x[own], seed)
+        pixels = np.flatnonzero(strata == code)
+        found[code] = tuner.variogram_range(_places(scene, pixels), scene.x[pixels], seed)
     reach = pd.Series(found)
     return pd.DataFrame({"range": reach, "start": reach.clip(upper=reach.mean())})
 

@@ -72,8 +72,8 @@ class Site:
         """Training and test pixels. A lattice is tested on up to 100 pixels of each class."""
         seed, classes = self.seed + repeat, len(np.unique(self.strata[self.strata != UNLABELLED]))
         drawn = self.points(design if design in RANDOM else "equal", seed, size=size * classes)
-        own = pd.Series(drawn).groupby(self.strata[drawn])
-        tests = (own.cumcount() < TEST_SHARE * own.transform("size")).to_numpy()
+        by_class = pd.Series(drawn).groupby(self.strata[drawn])
+        tests = (by_class.cumcount() < TEST_SHARE * by_class.transform("size")).to_numpy()
         if design in RANDOM:
             return drawn[~tests], drawn[tests]
         lattice = self.lattice(spacings[LATTICES[design]], seed)
@@ -98,14 +98,14 @@ def classify(
     rest = np.setdiff1d(np.flatnonzero(y != UNLABELLED), train)
     common = np.random.default_rng([site.seed, repeat]).permutation(rest)[:COMMON_TEST]
     fits = tuner.fit_grid(x[train], y[train], setting, model=model, seed=site.seed, workers=1)
-    own, wide = (tuner.assess(y[rows], fits.predict(x[rows])[:, 0]) for rows in (test, common))
-    figures = {"pa": own.producers_accuracy, "ua": own.users_accuracy}
+    held, wide = (tuner.assess(y[rows], fits.predict(x[rows])[:, 0]) for rows in (test, common))
+    figures = {"pa": held.producers_accuracy, "ua": held.users_accuracy}
     return [
         {
             "trained": len(train),
             "rarest": np.bincount(y[train], minlength=y.max() + 1)[y[test]].min(),
         }
-        | {"accuracy": own.overall_accuracy, "map": wide.overall_accuracy}
+        | {"accuracy": held.overall_accuracy, "map": wide.overall_accuracy}
         | {
             name: [by_class.get(c) for c in range(y.max() + 1)]
             for name, by_class in figures.items()
@@ -124,11 +124,11 @@ def _site(study: Study, design: SamplingDesign) -> tuple[Site, list[str], pd.Dat
         name: Scene(
             study,
             data,
-            [*design.indices, {"periods": {"bands": design.layers} | own}],
+            [*design.indices, {"periods": {"bands": design.layers} | periods}],
             "indices and layers",
             name,
         )
-        for name, own in composites.items()
+        for name, periods in composites.items()
     }
     scene, rng = scenes["annual"], np.random.default_rng(design.seed)
     reference = scene.labelled(data)["class"]
@@ -153,8 +153,8 @@ def _site(study: Study, design: SamplingDesign) -> tuple[Site, list[str], pd.Dat
 def z_tests(runs: pd.DataFrame) -> pd.DataFrame:
     """Each pair of classifiers, with the deviation over the repeats as the error of one map."""
     rows = []
-    for (composite, size), own in runs.groupby(["composite", "size"]):
-        spread: Any = own.groupby("model")["accuracy"].agg(["mean", "std"])
+    for (composite, size), cell in runs.groupby(["composite", "size"]):
+        spread: Any = cell.groupby("model")["accuracy"].agg(["mean", "std"])
         for a, b in combinations(GRIDS, 2):
             test = tuner.z_test(*spread.loc[a], *spread.loc[b])
             lead = spread.loc[a, "mean"] - spread.loc[b, "mean"]
@@ -202,9 +202,9 @@ def _findings(study: Study, runs: Any, by_class: Any, tests: Any, rare: list[str
     def tally(flags: Any) -> str:
         return f"significantly in {flags.sum()} of {len(flags)} Z-tests"
 
-    def above(claim: str, own: Any, figure: str, a: str, b: str, more: str = "") -> None:
+    def above(claim: str, chosen: Any, figure: str, a: str, b: str, more: str = "") -> None:
         """With one value for each repeat."""
-        repeats = own.query("model == @FOREST and composite == 'quarterly'")
+        repeats = chosen.query("model == @FOREST and composite == 'quarterly'")
         rarest = repeats.groupby("design")["rarest"].mean()
         repeats = repeats.pivot_table(figure, "repeat", "design")
         chance = ttest_ind(repeats[a], repeats[b], equal_var=False).pvalue
@@ -228,12 +228,12 @@ def _findings(study: Study, runs: Any, by_class: Any, tests: Any, rare: list[str
     gain = (100 * (means["quarterly"] - means["annual"])).unstack("model")
     _all_rise(study, "Quarterly beat annual composites for every classifier", gain)
     tests = tests[tests["composite"] == "quarterly"]
-    own = tests[tests["a"] == FOREST]
-    leads, clear = own["lead"], own["p"] < ALPHA
+    forest_tests = tests[tests["a"] == FOREST]
+    leads, clear = forest_tests["lead"], forest_tests["p"] < ALPHA
     ours = f"by {100 * leads.mean():+.0f} points; {tally(clear & (leads > 0))}"
     study.finding("The forest beats CART, the SVM and the RVM", ours, all_positive(leads, clear))
-    own = tests.query("a == 'cart' and b == 'svm'")
-    gap, differ = own["lead"].mean(), own["p"] < ALPHA
+    cart_tests = tests.query("a == 'cart' and b == 'svm'")
+    gap, differ = cart_tests["lead"].mean(), cart_tests["p"] < ALPHA
     ours = (
         f"{'CART' if gap > 0 else 'the SVM'} leads by {100 * abs(gap):.0f} points; {tally(differ)}"
     )
@@ -251,13 +251,13 @@ def _charts(study: Study, runs: pd.DataFrame, by_class: Any) -> None:
     figure, axes = panels(2, 2, (4.6, 2.9), sharey="row")
     for row, (composite, part) in zip(axes, runs.groupby("composite"), strict=True):
         views = {"design": part[part["model"] == FOREST], "model": part[part["design"] == "equal"]}
-        for own, (factor, view) in zip(row, views.items(), strict=True):
+        for panel, (factor, view) in zip(row, views.items(), strict=True):
             for level, curve in view.groupby(factor):
                 points = curve.groupby("size")
                 x, y = points["trained"].mean(), points["accuracy"]
-                own.errorbar(x, y.mean(), y.std(), fmt="o-", markersize=4, label=level)
-            own.set(title=f"By {factor}, {composite!s} composites", xlabel="training pixels")
-            own.legend(fontsize=8)
+                panel.errorbar(x, y.mean(), y.std(), fmt="o-", markersize=4, label=level)
+            panel.set(title=f"By {factor}, {composite!s} composites", xlabel="training pixels")
+            panel.legend(fontsize=8)
         row[0].set_ylabel("overall accuracy ± deviation")
     study.figure("accuracy", figure)
 
@@ -268,9 +268,9 @@ def _charts(study: Study, runs: pd.DataFrame, by_class: Any) -> None:
         "model": quarterly.query("design == 'equal'"),
     }
     for row, name in zip(axes, ("pa", "ua"), strict=True):
-        for own, (factor, view) in zip(row, views.items(), strict=True):
-            view.pivot_table(name, "class", factor).plot.bar(ax=own, ylabel=name.upper(), rot=30)
-            own.legend(fontsize=8, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
+        for panel, (factor, view) in zip(row, views.items(), strict=True):
+            view.pivot_table(name, "class", factor).plot.bar(ax=panel, ylabel=name.upper(), rot=30)
+            panel.legend(fontsize=8, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
     study.figure("classes", figure)
 
 
@@ -292,7 +292,7 @@ def run(study: Study, design: SamplingDesign) -> None:
     plan = [tuned.assign(design="equal"), forests.assign(design="proportional")]
     plan += [last.assign(design=name) for name in LATTICES]
     records = pd.concat(plan).to_dict("records")
-    cells = [own | {"repeat": repeat} for own in records for repeat in range(design.repeats)]
+    cells = [record | {"repeat": repeat} for record in records for repeat in range(design.repeats)]
     runs = study.map(classify, cells, site=site, spacings=spacings)
 
     factors = ["composite", "model", "design", "size"]

@@ -105,7 +105,7 @@ class Scene:
         """Each pixel's place in `classes`, or UNLABELLED. A class that is new is added to them."""
         codes = np.full(len(self.x), UNLABELLED)
         spelling = {known.casefold(): known for known in classes}
-        labels = labels.map({own: spelling.get(own.casefold(), own) for own in labels.unique()})
+        labels = labels.map({text: spelling.get(text.casefold(), text) for text in labels.unique()})
         if len(new := sorted(set(labels) - set(classes))) == labels.nunique():
             raise tuner.InputError(f"{name} has none of {classes}. Give it a legend.")
         if new:

@@ -33,9 +33,9 @@ def _render(signatures: Array, fields: Array, kinds: Array, rng: np.random.Gener
     """(layer, row, column). A field leans towards another class, and edge pixels are mixed."""
     spread, count = signatures.std(axis=0).mean(), len(kinds)
     lean = rng.uniform(0, 0.45, (count, 1))
-    own = (1 - lean) * signatures[kinds] + lean * signatures[rng.permutation(kinds)]
-    own += 0.3 * spread * rng.normal(size=own.shape)
-    image = ndimage.gaussian_filter(own.T.astype(np.float32)[:, fields], (0, 0.7, 0.7))
+    spectra = (1 - lean) * signatures[kinds] + lean * signatures[rng.permutation(kinds)]
+    spectra += 0.3 * spread * rng.normal(size=spectra.shape)
+    image = ndimage.gaussian_filter(spectra.T.astype(np.float32)[:, fields], (0, 0.7, 0.7))
     return np.asarray(image + 0.5 * spread * rng.standard_normal(image.shape, np.float32), "f4")
 
 
@@ -44,7 +44,7 @@ def spectral_scene(
 ) -> Data:
     """One date. The classes of each of the `kinds` are more alike than the others."""
     rng = np.random.default_rng(seed)
-    classes = [name for own in kinds.values() for name in own]
+    classes = [name for members in kinds.values() for name in members]
     broad = rng.normal(0, 500, (len(kinds), bands)).repeat(list(map(len, kinds.values())), axis=0)
     signatures = 3000 + broad + rng.normal(0, 200, broad.shape)
     fields, codes = landscape(side, [1] * len(classes), rng)
@@ -74,8 +74,8 @@ def series_scene(
     clouds = ndimage.gaussian_filter(rng.random((len(days), side, side), np.float32), (0, 4, 4))
     clouds = clouds > np.quantile(clouds, 1 - CLOUDY)
     files = [
-        write_raster(folder / f"{name}.tif", np.where(clouds, np.nan, own), dates, **PLACE)
-        for name, own in zip(variables, np.split(image, len(variables)), strict=True)
+        write_raster(folder / f"{name}.tif", np.where(clouds, np.nan, stack), dates, **PLACE)
+        for name, stack in zip(variables, np.split(image, len(variables)), strict=True)
     ]
     for name in ancillary:
         layer = ndimage.gaussian_filter(rng.normal(size=(1, side, side)), (0, side / 4, side / 4))

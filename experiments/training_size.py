@@ -69,7 +69,9 @@ def sample(
         tuner.cross_validate(x[train], labels[train], grid, seed=design.seed + n, **options)
         for n in range(design.repeats)
     ]
-    scores = np.hstack([np.array([trial.fold_scores for trial in own], float) for own in rounds])
+    scores = np.hstack(
+        [np.array([trial.fold_scores for trial in trials], float) for trials in rounds]
+    )
     best = int(np.nanargmax(scores.mean(axis=1)))
     setting = rounds[0][best].params
     fits = tuner.fit_grid(x[train], labels[train], setting, seed=design.seed, **options)
@@ -84,7 +86,7 @@ def sample(
 def trends(draws: pd.DataFrame) -> pd.Series:
     """The tests take one value for each draw, since a draw's folds are not independent."""
     size, by_size = draws["size"], draws.groupby("size")["median"]
-    differ = kruskal(*(own for _, own in by_size))
+    differ = kruskal(*(medians for _, medians in by_size))
     rise = tuner.jonckheere(size, draws["median"])
     fall = tuner.jonckheere(size, draws["iqr"], "decreasing")
     curve = tuner.polynomial_trend(by_size.median().index / 1000, by_size.median())
@@ -136,10 +138,10 @@ def _compare_maps(study: Study, scene: Scene, maps: pd.DataFrame, chosen: str | 
 
 def _charts(study: Study, draws: pd.DataFrame, classes: pd.DataFrame, tests: pd.DataFrame) -> None:
     figure, axes = panels(2, 2, (5, 2.8), sharex=True, sharey="row")
-    for column, (model, own) in zip(axes.T, draws.groupby("model"), strict=True):
-        sizes = np.unique(own["size"])
+    for column, (model, runs) in zip(axes.T, draws.groupby("model"), strict=True):
+        sizes = np.unique(runs["size"])
         for panel, name in zip(column, ("median", "iqr"), strict=True):
-            boxes = [part for _, part in own.groupby("size")[name]]
+            boxes = [part for _, part in runs.groupby("size")[name]]
             panel.boxplot(boxes, positions=sizes, widths=np.ptp(sizes) / 25, manage_ticks=False)
             panel.set_ylabel(f"{name} of the folds' accuracy")
         curve = tests.loc[str(model), "constant":"per_1000_squared"].to_numpy()
@@ -150,8 +152,8 @@ def _charts(study: Study, draws: pd.DataFrame, classes: pd.DataFrame, tests: pd.
     study.figure("accuracy", figure)
 
     figure, axes = panels(1, 2, (5, 4.2), sharex=True, sharey=True)
-    for panel, (model, own) in zip(axes[0], classes.groupby("model"), strict=True):
-        dots = panel.scatter(own["ua"], own["pa"], 12, own["size"])
+    for panel, (model, points) in zip(axes[0], classes.groupby("model"), strict=True):
+        dots = panel.scatter(points["ua"], points["pa"], 12, points["size"])
         panel.plot([0.85, 0.85, 1], [1, 0.85, 0.85], "k:")
         panel.set(title=model, xlabel="user's accuracy", ylabel="producer's accuracy")
     figure.colorbar(dots, label="pixels drawn")
@@ -172,13 +174,13 @@ def _findings(study: Study, tests: Any, medians: Any, differing: tuple[float, fl
         f"R² = {forest['r_squared']:.2f} (SVM: {svm['r_squared']:.2f})",
         forest["f_p"] < ALPHA and forest["per_1000_squared"] < 0,
     )
-    own, last = medians[FOREST], medians.index[-1]
-    part = own.index[np.abs(own.index - last * 5 / 12).argmin()]
+    curve, last = medians[FOREST], medians.index[-1]
+    part = curve.index[np.abs(curve.index - last * 5 / 12).argmin()]
     study.finding(
         "5,000 of 12,000 pixels are enough",
-        f"{own[part]:.3f} with {part:,}, and {own[last]:.3f} with {last:,} "
+        f"{curve[part]:.3f} with {part:,}, and {curve[last]:.3f} with {last:,} "
         f"(SVM: {medians[SVM][part]:.3f} and {medians[SVM][last]:.3f})",
-        own[last] - own[part] < SLIGHT if last >= 12_000 else None,
+        curve[last] - curve[part] < SLIGHT if last >= 12_000 else None,
     )
     study.finding(
         "User's accuracy rises with the size, and producer's does not",
@@ -203,11 +205,11 @@ def run(study: Study, design: TrainingSize) -> None:
         raise tuner.InputError(f"mapped_class must be one of {sorted(set(labels))}.")
     cells = crossed(model=[FOREST, SVM], size=sizes, draw=range(design.draws))
     draws = study.map(sample, cells, x=scene.x, labels=labels, design=design)
-    tests = pd.DataFrame({model: trends(own) for model, own in draws.groupby("model")}).T
+    tests = pd.DataFrame({model: trends(runs) for model, runs in draws.groupby("model")}).T
     keys = pd.MultiIndex.from_frame(draws[["model", "size"]])
     by_class = {name: pd.DataFrame(list(draws[name]), keys, dtype=float) for name in ("pa", "ua")}
     classes = pd.DataFrame(
-        {name: own.groupby(["model", "size"]).mean().stack() for name, own in by_class.items()}
+        {name: frame.groupby(["model", "size"]).mean().stack() for name, frame in by_class.items()}
     ).reset_index(names=["model", "size", "class"])
     summary = draws.groupby(["model", "size"])[["median", "iqr", "test"]].median()
     study.table("folds", draws[["model", "size", "draw", "folds"]].explode("folds"))

@@ -12,7 +12,7 @@ from tuner._common.limits import DEEPEST_JOB, check_nesting
 
 def _members(node: yaml.Node) -> list[yaml.Node]:
     if isinstance(node, yaml.MappingNode):
-        return [own for pair in node.value for own in pair]
+        return [member for pair in node.value for member in pair]
     return list(node.value) if isinstance(node, yaml.SequenceNode) else []
 
 
@@ -37,7 +37,9 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         """YAML would let the later of two equal keys win without a word."""
         seen = set()
-        for key in (own for own in _members(node)[::2] if isinstance(own, yaml.ScalarNode)):
+        for key in (
+            member for member in _members(node)[::2] if isinstance(member, yaml.ScalarNode)
+        ):
             if key.value in seen:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value!r} comes twice", key.start_mark)
             seen.add(key.value)

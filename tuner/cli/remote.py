@@ -23,8 +23,8 @@ logger = logging.getLogger(__name__)
 
 def _follow(client: Client, job_id: str, local: dict[str, str]) -> None:
     def here(text: str) -> str:
-        for remote, own in local.items():
-            text = text.replace(remote, own)
+        for remote, path in local.items():
+            text = text.replace(remote, path)
         return text
 
     said: set[str] = set()

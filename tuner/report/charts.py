@@ -70,10 +70,10 @@ def _records(search: Sequence[Entry]) -> list[tuple[float, float, float]]:
 
 
 def _curve(family: str, unit: int, searches: Sequence[list[Entry]]) -> Chart:
-    found = [(own[0], records) for own in searches if (records := _records(own))]
+    found = [(search[0], records) for search in searches if (records := _records(search))]
     # The first trials may be far off, and would flatten all that follows.
     ends = [records[-1][2] for _, records in found]
-    middles = [next(s for n, _, s in own if 4 * n >= own[-1][0]) for _, own in found]
+    middles = [next(s for n, _, s in records if 4 * n >= records[-1][0]) for _, records in found]
     longest = max(records[-1][unit] for _, records in found)
     x = Axis(f"{UNITS[unit]}s", 0, 1.03 * longest or 1)
     chart = Chart(
@@ -92,8 +92,8 @@ def _curve(family: str, unit: int, searches: Sequence[list[Entry]]) -> Chart:
 
 def curves(result: JobRecord) -> list[Chart]:
     charts = []
-    for own in _grouped(_last_round(result), lambda trial: trial.family):
-        searches, family = _grouped(own, lambda trial: trial.search), own[0].family
+    for trials in _grouped(_last_round(result), lambda trial: trial.family):
+        searches, family = _grouped(trials, lambda trial: trial.search), trials[0].family
         if family in result.leaders:
             charts += [_curve(family, unit, searches) for unit in range(len(UNITS))]
     return charts
@@ -102,7 +102,9 @@ def curves(result: JobRecord) -> list[Chart]:
 def _swept(trials: Sequence[Entry]) -> list[str]:
     """Up to two numeric parameters that vary, with C and gamma before others."""
     values = {name: {t.params.get(name) for t in trials} for name in trials[-1].params}
-    names = (n for n, own in values.items() if len(own) > 1 and {*map(type, own)} <= {int, float})
+    names = (
+        n for n, tried in values.items() if len(tried) > 1 and {*map(type, tried)} <= {int, float}
+    )
     return sorted(names, key=lambda name: name not in ("C", "gamma"))[:2]
 
 
@@ -134,7 +136,7 @@ def _landscape(trials: list[Entry], best: tuple[str, object]) -> Chart | None:
     trials = sorted((t for t in (*baselines, *tuned) if t.params.keys() >= {*names}), key=_score)
     trials = trials[:: -(1 + len(trials) // MOST_MARKS)][::-1]
     columns = [[trial.params[name] for trial in trials] for name in names]
-    axes = [Axis.around(n, own, may_log=True) for n, own in zip(names, columns, strict=True)]
+    axes = [Axis.around(n, column, may_log=True) for n, column in zip(names, columns, strict=True)]
     if len(names) == 1:
         columns.append(list(map(_score, trials)))
         axes.append(Axis.around("CV score", columns[1]))
@@ -153,4 +155,4 @@ def landscapes(result: JobRecord) -> list[Chart]:
     """One for each kernel of each family."""
     groups = _grouped(_scored(result), lambda trial: (trial.family, trial.params.get("kernel")))
     best = result.best_name, result.best.params
-    return list(filter(None, (_landscape(own, best) for own in groups)))
+    return list(filter(None, (_landscape(group, best) for group in groups)))

@@ -42,7 +42,9 @@ def _matrix(sheet: Sheet) -> Table | Text:
     if len(sheet.rows) > LARGEST_MATRIX:
         return _text(f"{sheet.title} is too wide for a terminal; the JSON result has it.") + "\n"
     axes, *classes = sheet.headings
-    numbers = [replace(own, title=str(number)) for number, own in enumerate(classes, start=1)]
+    numbers = [
+        replace(heading, title=str(number)) for number, heading in enumerate(classes, start=1)
+    ]
     rows = [[f"{number} {label}", *row] for number, (label, *row) in enumerate(sheet.rows, start=1)]
     return table(Sheet(sheet.title, [axes, *numbers], rows))
 

@@ -68,11 +68,11 @@ def repeats(result: JobRecord) -> Sheet:
     headings += [Heading("accuracy", SCORE), Heading("its SD", SCORE)]
     rows = [
         [
-            *(name, len(own.seeds), fmean(own.cv_scores), stdev(own.cv_scores)),
-            *((min(own.cv_scores), max(own.cv_scores)), own.p_holm),
-            *(fmean(own.accuracies), stdev(own.accuracies)),
+            *(name, len(spread.seeds), fmean(spread.cv_scores), stdev(spread.cv_scores)),
+            *((min(spread.cv_scores), max(spread.cv_scores)), spread.p_holm),
+            *(fmean(spread.accuracies), stdev(spread.accuracies)),
         ]
-        for name, own in result.repeats.items()
+        for name, spread in result.repeats.items()
     ]
     return Sheet("Means over seeds, with p against the highest CV score", headings, rows)
 
@@ -108,7 +108,7 @@ def tests_of(result: JobRecord, comparisons: Sequence[Comparison]) -> Sheet:
 def by_class(name: str, test: Assessment, default: Assessment | None = None) -> Sheet:
     columns = {"producer's": test.producers_accuracy, "user's": test.users_accuracy, "F1": test.f1}
     headings = [CLASS, *(Heading(title, SHARE) for title in columns)]
-    rows = [[label, *(own[label] for own in columns.values())] for label in test.classes]
+    rows = [[label, *(column[label] for column in columns.values())] for label in test.classes]
     if default:
         headings += [Heading("default's F1", SHARE), Heading("vs default %", CHANGE)]
         for row in rows:

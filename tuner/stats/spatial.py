@@ -44,7 +44,7 @@ def variogram_range(xy: Any, values: Any, seed: int = 0) -> float:
     # Short lags are narrower, since the range may be a small part of the extent.
     edges = cutoff * np.linspace(0, 1, LAGS + 1) ** 2
     counts, spans, sums = (
-        np.histogram(distances, edges, weights=own)[0] for own in (None, distances, halves)
+        np.histogram(distances, edges, weights=summed)[0] for summed in (None, distances, halves)
     )
     if (seen := (sums > 0) & (spans > 0)).sum() < 3:
         raise InputError("There are too few places, or values that differ, for a variogram.")
