@@ -32,6 +32,7 @@ class _Given:
     option: str
     value: list[str]  # empty for a flag
     words: list[str] = field(default_factory=list)
+    taken: int = 0  # how many of the words are the option's
 
 
 def _alike(names: Sequence[str], differing: int) -> bool:
@@ -73,18 +74,14 @@ def _of_one_pattern(files: list[str], arguments: Sequence[str], differing: int) 
 class FilesCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given, rest = self._cut(args)
-        arguments = [word for one in given if one.option not in FILE_OPTIONS for word in one.words]
-        arguments += rest[1:]
-        followed = [one for one in given if one.option in FILE_OPTIONS and one.words]
-        extra = self._share(followed, arguments, {one.option for one in given}) if followed else {}
+        self._share(given, rest[1:])
         spelt_out = []
         for one in given:
-            taken = extra.get(id(one), 0)
-            files = [*one.value, *one.words[:taken]]
-            if taken:
+            files = [*one.value, *one.words[: one.taken]]
+            if one.taken:
                 files = [file for file in files if not file.endswith(SIDECARS)] or files
             spelt_out += [word for file in files for word in (one.option, file)] or [one.option]
-            spelt_out += one.words[taken:]
+            spelt_out += one.words[one.taken :]
         return super().parse_args(ctx, [*spelt_out[1:], *rest])
 
     def _cut(self, args: list[str]) -> tuple[list[_Given], list[str]]:
@@ -105,31 +102,28 @@ class FilesCommand(TyperCommand):
                 given[-1].words.append(word)
         return given, []
 
-    def _share(
-        self, followed: list[_Given], arguments: list[str], options: set[str]
-    ) -> dict[int, int]:
-        """How many of its words each option takes."""
-        limits = {id(one): self._until_argument(one) for one in followed}
-        arguments = [*arguments, *(w for one in followed for w in one.words[limits[id(one)] :])]
+    def _share(self, given: list[_Given], last_arguments: list[str]) -> None:
+        """Settle how many of its words each option takes."""
+        followed = [one for one in given if one.option in FILE_OPTIONS and one.words]
+        for one in followed:
+            one.taken = self._until_argument(one)
+        arguments = [word for one in given for word in one.words[one.taken :]] + last_arguments
         if self.name == "run":
-            in_doubt = not arguments and options.isdisjoint(SCENE_OPTIONS)
+            in_doubt = not arguments and not any(one.option in SCENE_OPTIONS for one in given)
         else:
-            unended = all(limits[id(one)] == len(one.words) for one in followed)
+            unended = all(one.taken == len(one.words) for one in followed)
             lacks_scene = self.name == "predict" and len(arguments) < 2 and unended
             in_doubt = self.name == "compare" or lacks_scene
         if not in_doubt:
-            return limits
+            return
         for differing in ONE_WORD, ANY_NUMBERS, None:
-            taken = {
-                id(one): self._by_names(one, limits[id(one)], arguments, differing)
-                for one in followed
-            }
-            if arguments or taken != limits:  # each of these commands needs an argument
-                break
-        if self.name == "run":
-            for one in followed:
-                _check_tables(one, taken[id(one)])
-        return taken
+            counts = [self._by_names(one, arguments, differing) for one in followed]
+            if arguments or counts != [one.taken for one in followed]:
+                break  # each of these commands needs an argument
+        for one, count in zip(followed, counts, strict=True):
+            one.taken = count
+            if self.name == "run":
+                _check_tables(one)
 
     def _until_argument(self, one: _Given) -> int:
         """The words before the first that the option cannot take."""
@@ -138,10 +132,8 @@ class FilesCommand(TyperCommand):
                 return count
         return len(one.words)
 
-    def _by_names(
-        self, one: _Given, limit: int, arguments: Sequence[str], differing: int | None
-    ) -> int:
-        files = [*one.value, *one.words[:limit]]
+    def _by_names(self, one: _Given, arguments: Sequence[str], differing: int | None) -> int:
+        files = [*one.value, *one.words[: one.taken]]
         if self.name != "run":  # whose arguments, in these places, are rasters
             rasters = list(map(_is_raster, files))
             if not (rasters[0] and any(rasters[1:])):
@@ -149,9 +141,9 @@ class FilesCommand(TyperCommand):
         return 0 if differing is None else _of_one_pattern(files, arguments, differing) - 1
 
 
-def _check_tables(one: _Given, taken: int) -> None:
+def _check_tables(one: _Given) -> None:
     """Several training tables after an option's files must stand out from those by their names."""
-    last, *tables = [*one.value, *one.words][taken:]
+    last, *tables = [*one.value, *one.words][one.taken :]
     if len(tables) > 1 and not any(
         _alike(tables, differing) and not _alike([last, *tables], differing)
         for differing in (ANY_NUMBERS, ONE_WORD)

@@ -1,32 +1,66 @@
-"""The commands, and how their errors become exit statuses."""
+"""The command's process: how it starts, and how its errors become exit statuses."""
 
 import atexit
+import ctypes
 import gc
 import io
 import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
 
 from tuner._common.errors import InputError, Outage, outages, printable
-from tuner.cli.address_space import blaming_limits, fit_address_space
-from tuner.cli.compare import compare
-from tuner.cli.features import features
+from tuner.cli.apply import compare, features, predict, report, sample
 from tuner.cli.globs import FilesCommand
-from tuner.cli.predict import predict
-from tuner.cli.report import report
-from tuner.cli.resume import resume
-from tuner.cli.run import run
-from tuner.cli.sample import sample
-from tuner.cli.serve import serve
-from tuner.cli.strategies import strategies
-from tuner.cli.ui import ui
+from tuner.cli.job import resume, run, strategies
+from tuner.cli.servers import serve, ui
+
+M_ARENA_MAX = -8  # glibc's number for that option of mallopt
+LAST_BYTES = 2**25  # of a limit, within which allocations will have failed
+
+
+def _limits() -> dict[str, int]:
+    """Those of `ulimit -v` and `-d`, which count memory that is reserved and never used.
+
+    Each that is set is named by the line of /proc/self/status that counts towards it.
+    """
+    if sys.platform != "linux":
+        return {}
+    import resource
+
+    kinds = {"VmPeak": resource.RLIMIT_AS, "VmData": resource.RLIMIT_DATA}
+    limits = {name: resource.getrlimit(kind)[0] for name, kind in kinds.items()}
+    return {name: limit for name, limit in limits.items() if limit != resource.RLIM_INFINITY}
+
+
+def _fit_address_space() -> None:
+    """Keep libraries from reserving most of a limit. It must come before any of them loads."""
+    if _limits():
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves 1 GB
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each has a stack and a buffer
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(M_ARENA_MAX, 1)  # or each thread reserves 64 MB
+
+
+@contextmanager
+def _blaming_limits() -> Iterator[None]:
+    """At a limit, libraries fail with errors of any kind. Raise those as a MemoryError."""
+    try:
+        yield
+    except (SystemError, ImportError, OSError, AttributeError) as error:
+        for name, limit in _limits().items():
+            used = re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())
+            if 1024 * int(used[0]) > limit - LAST_BYTES:
+                raise MemoryError(f"ulimit allows {limit / 1e6:,.0f} MB") from error
+        raise
 
 
 class _Notes(logging.Handler):
@@ -70,7 +104,7 @@ class _Commands(TyperGroup):
         logger, notes = logging.getLogger("tuner"), _Notes()
         logger.addHandler(notes)
         try:
-            with _signals_interrupt(), outages("The output cannot be written"), blaming_limits():
+            with _signals_interrupt(), outages("The output cannot be written"), _blaming_limits():
                 outcome = super().invoke(ctx)
                 sys.stdout.flush()
                 return outcome
@@ -97,7 +131,7 @@ for command in run, resume, predict, report, compare, sample, features, strategi
 
 
 def main() -> None:
-    fit_address_space()
+    _fit_address_space()
     # Looking for garbage among the libraries' modules would take a sixth of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

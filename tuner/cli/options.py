@@ -10,16 +10,19 @@ from typer import Option
 from tuner._common.errors import InputError
 from tuner._common.files import JOB_SUFFIXES, expand
 
+Text = str | None
+Files = list[Path] | None
+
 Json = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 Workers = Annotated[int | None, Option(min=1, help="Threads.  [default: all cores]")]
-Memory = Annotated[str | None, Option(metavar="SIZE", help="For kernel values.  [default: 2GB]")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask cluster to work on.")]
+Memory = Annotated[Text, Option(metavar="SIZE", help="For kernel values.  [default: 2GB]")]
+Scheduler = Annotated[Text, Option(metavar="ADDRESS", help="A Dask cluster to work on.")]
 Server = Annotated[
-    str | None, Option(metavar="URL", help="A `tuner serve` to work on, with TUNER_TOKEN set.")
+    Text, Option(metavar="URL", help="A `tuner serve` to work on, with TUNER_TOKEN set.")
 ]
 Tracking = Annotated[bool | None, Option(help="Log to MLflow.  [default: tracking]")]
 Group = Annotated[
-    str | None, Option(metavar="COLUMN", help="Rows that belong together, such as a polygon's.")
+    Text, Option(metavar="COLUMN", help="Rows that belong together, such as a polygon's.")
 ]
 Decimal = Annotated[
     Literal[".", ","] | None, Option(help="The decimal mark, if the table leaves it open.")
@@ -28,35 +31,29 @@ LabelCase = Annotated[
     Literal["merge", "keep"] | None, Option(help="What to do with 'Forest' beside 'forest'.")
 ]
 TrackingUri = Annotated[
-    str | None,
+    Text,
     Option(metavar="URI", help="The MLflow store.  [default: MLFLOW_TRACKING_URI, or mlruns/]"),
 ]
 Label = Annotated[
-    str | None, Option(metavar="COLUMN", help="The labels' column or field.  [default: class]")
+    Text, Option(metavar="COLUMN", help="The labels' column or field.  [default: class]")
 ]
 Features = Annotated[
-    str | None,
+    Text,
     Option(
         metavar="A,B",
         help='Columns of a table; or for a scene, such as "bands, ndvi: {red: B4, nir: B8}".',
     ),
 ]
 
-Image = Annotated[
-    list[Path] | None, Option(help="A scene: one file, or one for each band or date.")
-]
-Labels = Annotated[list[Path] | None, Option(help="Polygons, points or a raster of labels.")]
-Crs = Annotated[str | None, Option(help="The labels' CRS, if their file lacks it or is wrong.")]
-Ignore = Annotated[str | None, Option(metavar="A,B", help="Labels to leave out.")]
-Mask = Annotated[
-    list[Path] | None, Option(help="Clouds, 0 where clear: a file, FILE#BAND, or one a date.")
-]
-MaskValues = Annotated[str | None, Option(metavar="3,8,9", help="The mask's values for cloud.")]
-MaskBits = Annotated[str | None, Option(metavar="1,3,4", help="The mask's bits for cloud.")]
+Image = Annotated[Files, Option(help="A scene: one file, or one for each band or date.")]
+Labels = Annotated[Files, Option(help="Polygons, points or a raster of labels.")]
+Crs = Annotated[Text, Option(help="The labels' CRS, if their file lacks it or is wrong.")]
+Ignore = Annotated[Text, Option(metavar="A,B", help="Labels to leave out.")]
+Mask = Annotated[Files, Option(help="Clouds, 0 where clear: a file, FILE#BAND, or one a date.")]
+MaskValues = Annotated[Text, Option(metavar="3,8,9", help="The mask's values for cloud.")]
+MaskBits = Annotated[Text, Option(metavar="1,3,4", help="The mask's bits for cloud.")]
 Nodata = Annotated[float | None, Option(help="For files that declare none.")]
-Dates = Annotated[
-    list[Path] | None, Option(help="A text file with a series' dates, one on each line.")
-]
+Dates = Annotated[Files, Option(help="A text file with a series' dates, one on each line.")]
 
 
 def is_job(path: Path) -> bool:
@@ -69,9 +66,7 @@ def is_job(path: Path) -> bool:
     return path.suffix.lower() in JOB_SUFFIXES
 
 
-def job_and_images(
-    sources: list[Path] | None, image: list[Path] | None
-) -> tuple[list[Path], list[Path] | None]:
+def job_and_images(sources: Files, image: Files) -> tuple[list[Path], Files]:
     """The job or its tables, and the images. Beside one --image, other arguments are images too."""
     sources = list(sources or [])
     if not image:
@@ -82,7 +77,7 @@ def job_and_images(
     return jobs, [*image, *others]
 
 
-def one_or_all(paths: list[Path] | None) -> Any:
+def one_or_all(paths: Files) -> Any:
     """The files that an option names, as a path if there is just one."""
     files = expand(paths or ())
     return files[0] if len(files) == 1 else files or None

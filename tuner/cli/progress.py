@@ -3,14 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from tuner._common.progress import Watch
+from tuner._common.progress import Watch
 
 
 @contextmanager
-def watching() -> Iterator["Watch"]:
+def watching() -> Iterator[Watch]:
     from rich import progress
     from rich.console import Console
 

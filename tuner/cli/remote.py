@@ -13,8 +13,7 @@ from tuner.cli.progress import watching
 from tuner.job.config.schema import Job
 from tuner.job.execution import writing_in
 from tuner.result.result import Result
-from tuner.service.client import Client
-from tuner.service.transfer import check_vacant, fetch, send
+from tuner.service.client import Client, check_vacant, fetch, send
 
 POLL = 0.3
 

@@ -1,3 +1,6 @@
+"""The commands that run a job, and the list of its strategies."""
+
+import inspect
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -5,15 +8,15 @@ from typer import Argument, Option
 
 from tuner._common.errors import InputError
 from tuner._common.files import expand
+from tuner._common.keywords import given
 from tuner.cli import options
+from tuner.cli.options import Files, Text
 from tuner.cli.progress import watching
-
-Text = str | None
 
 
 def run(
     sources: Annotated[
-        list[Path] | None,
+        Files,
         Argument(metavar="[JOB | TABLE...]", help="A job file, or tables of labelled samples."),
     ] = None,
     example: Annotated[
@@ -22,16 +25,12 @@ def run(
     image: options.Image = None,
     labels: options.Labels = None,
     label: options.Label = None,
-    test: Annotated[
-        list[Path] | None, Option(help="A table, or labels, to assess the models on.")
-    ] = None,
+    test: Annotated[Files, Option(help="A table, or labels, to assess the models on.")] = None,
     test_label: Annotated[Text, Option(metavar="FIELD", help="[default: as --label]")] = None,
-    test_image: Annotated[
-        list[Path] | None, Option(help="The scene of --test, if another.")
-    ] = None,
-    test_mask: Annotated[list[Path] | None, Option(help="The clouds of --test-image.")] = None,
+    test_image: Annotated[Files, Option(help="The scene of --test, if another.")] = None,
+    test_mask: Annotated[Files, Option(help="The clouds of --test-image.")] = None,
     broad: Annotated[
-        list[Path] | None, Option(help="A table of fine and broad classes: assess at the broad.")
+        Files, Option(help="A table of fine and broad classes: assess at the broad.")
     ] = None,
     group: options.Group = None,
     blocks: Annotated[
@@ -47,9 +46,7 @@ def run(
     nodata: options.Nodata = None,
     dates: options.Dates = None,
     crs: options.Crs = None,
-    legend: Annotated[
-        list[Path] | None, Option(help="A table of codes, classes and colours.")
-    ] = None,
+    legend: Annotated[Files, Option(help="A table of codes, classes and colours.")] = None,
     ignore: options.Ignore = None,
     shrink: Annotated[
         Text, Option(metavar="SIZE", help="Move polygons' edges in: 10m, 1px.")
@@ -88,18 +85,16 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Search for the best setting, and test it against the default. Options override the file."""
-    overrides = dict(locals())
+    overrides = given(locals(), "sources", "strategy", "server", "json")
     sources, overrides["image"] = options.job_and_images(sources, image)
     if not (sources or example or image or labels):
         raise InputError("Give a job file, a table or --image, or try --example statlog_landsat.")
-    overrides["strategies"] = overrides.pop("strategy")
-    del overrides["sources"], overrides["json"], overrides["server"]
 
     from tuner.job.config.reading import read_job
     from tuner.tracking.process import start_process
 
     name = example or (expand(image)[0].stem if image else None)
-    job = read_job(sources or {"name": name}, **overrides)
+    job = read_job(sources or {"name": name}, strategies=strategy, **overrides)
     if job.tracking and not server:
         start_process()
     from tuner.cli.outcome import new_folder, present, resumable
@@ -116,3 +111,47 @@ def run(
         job = job.model_copy(update={"out": folder})
         result = execute(prepare(job, read_data(job, watch)), watch)
     return present(result, json)
+
+
+def resume(
+    result: Annotated[Path, Argument(help="A job's result folder, or with --server its id.")],
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
+    tracking: options.Tracking = None,
+    tracking_uri: options.TrackingUri = None,
+    server: options.Server = None,
+    out: Annotated[Path | None, Option(help="With --server, the folder to fetch it into.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Finish a job that was stopped, and log whatever MLflow lacks of it."""
+    overrides = given(locals(), "result", "server", "out", "json")
+    if overrides if server else out:
+        raise InputError("--out is for a job on a --server, and no other option is.")
+
+    from tuner.cli.outcome import present, resumable
+    from tuner.job import resuming
+
+    if server:
+        from tuner.cli.remote import resume_remotely
+
+        return present(resume_remotely(server, str(result), out), json, on_server=True)
+    with resumable(result), watching() as watch:
+        found = resuming.resume(result, watch=watch, **overrides)
+    return present(found, json)
+
+
+def strategies() -> None:
+    """List the search strategies and their options."""
+    from tuner.search.registry import STRATEGIES, options_model
+
+    for name in STRATEGIES:
+        try:
+            summary = (inspect.getdoc(STRATEGIES[name]) or "").partition("\n")[0]
+            fields = options_model(name).model_fields
+        except InputError as error:
+            summary, fields = str(error), {}
+        print(f"{name}: {summary}")
+        for option, field in fields.items():
+            default = "(required)" if field.is_required() else field.default
+            print(f"    {f'{option}: {default}':<18}{field.description or ''}".rstrip())
