@@ -16,18 +16,56 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from filelock import FileLock, Timeout
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuner._common.errors import InputError, outage_of, printable
 from tuner._common.files import clear_scratch
+from tuner._common.limits import LARGEST_JOB
 from tuner.service.confinement import confine_gdal
 from tuner.service.dispatcher import Dispatcher
-from tuner.service.guard import Guard
-from tuner.service.jobs import job_routes
 from tuner.service.queue import Full, Queue
+from tuner.service.routes import job_routes, upload_routes
 from tuner.service.settings import TOKEN_VARIABLE, Settings
-from tuner.service.uploads import upload_routes
+
+OPEN = ("/health", "/docs", "/openapi.json")
 
 logger = logging.getLogger(__name__)
+
+
+class _Guard:
+    """Checks the token and the size of a request, before anything reads its body."""
+
+    def __init__(self, app: ASGIApp, token: str, max_upload: int) -> None:
+        self._app, self._token, self._max_upload = app, token.encode(), max_upload
+
+    def _admits(self, headers: Headers) -> bool:
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        given = token.strip().encode("latin-1")
+        return scheme.lower() == "bearer" and secrets.compare_digest(given, self._token)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers, size = Headers(scope=scope), 0
+        limit = self._max_upload if scope["method"] == "PUT" else LARGEST_JOB
+        too_large = f"The request is over the service's limit of {limit:,} bytes."
+
+        async def counted() -> Message:
+            nonlocal size
+            message = await receive()
+            if (size := size + len(message.get("body", b""))) > limit:
+                raise HTTPException(413, too_large)
+            return message
+
+        app = self._app
+        if scope["path"] not in OPEN and not self._admits(headers):
+            detail = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
+            app = JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+        elif int(headers.get("content-length", 0)) > limit:
+            app = JSONResponse({"detail": too_large}, 413)
+        return await app(scope, counted, send)
 
 
 def _token(root: Path) -> str:
@@ -67,7 +105,7 @@ def _make_app(settings: Settings) -> FastAPI:
         dispatcher.close()
 
     app = FastAPI(title="tuner", version=version("svm-tuner"), lifespan=lifespan, redoc_url=None)
-    app.add_middleware(Guard, token=_token(settings.root), max_upload=settings.max_upload)
+    app.add_middleware(_Guard, token=_token(settings.root), max_upload=settings.max_upload)
     for kind in InputError, RequestValidationError, Full:
         app.add_exception_handler(kind, _refusal)
     for failure in OSError, sqlite3.Error, MemoryError, RuntimeError:

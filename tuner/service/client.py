@@ -1,7 +1,11 @@
-"""A service's routes as calls, which outlast its restart."""
+"""Sending a job and its files to a service, and fetching its result."""
 
+import hashlib
+import json
 import os
 import secrets
+import tempfile
+import zipfile
 from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
@@ -9,16 +13,30 @@ from urllib.parse import quote
 
 import requests
 import tenacity
+import yaml
 
 from tuner._common.addresses import without_passwords
 from tuner._common.errors import PROXY_ALONE, InputError, Outage
+from tuner._common.files import existing, replacing, split_part
+from tuner.geo.scene.products import metadata_files, product_name
+from tuner.job.config.schema import Job, job_yaml
+from tuner.records.files import JOB, RESULT
+from tuner.result.folder import load
+from tuner.result.result import Result
 from tuner.service.settings import TOKEN_VARIABLE, UPLOADS
 from tuner.service.status import Status
 
 SECONDS_TO_ANSWER, SECONDS_OF_SILENCE, CHUNK = 60, 120, 2**20
 
+IMAGES = ("image", "test_image")  # keys of a job's data
+WORLD_FILES = (".tfw", ".pgw", ".jgw", ".j2w", ".wld")
+SIDECARS = (".hdr", ".aux.xml", ".aux", ".msk", ".vat.dbf", ".vat.cpg")
+COMPANIONS = (".shx", ".dbf", ".prj", ".cpg", *SIDECARS, *WORLD_FILES)
+
 
 class Client:
+    """A service's routes as calls, which outlast its restart."""
+
     def __init__(self, url: str) -> None:
         # The token is all that signs a request, so a password here has no use.
         self.url = without_passwords(url if "://" in url else f"http://{url}").rstrip("/")
@@ -38,20 +56,6 @@ class Client:
         except requests.RequestException as error:
             raise InputError(f"No service answers at {self.url}. Check --server.") from error
 
-    def _attempt(
-        self, method: str, path: str, body: Path | None, into: IO[bytes] | None, **options: Any
-    ) -> requests.Response:
-        options |= {"timeout": SECONDS_TO_ANSWER, "allow_redirects": False, "stream": bool(into)}
-        with body.open("rb") if body else nullcontext() as data:
-            answer = self._session.request(method, self.url + path, data=data, **options)
-        if answer.status_code in PROXY_ALONE:
-            raise requests.ConnectionError
-        if into and answer.ok:
-            into.seek(0)
-            into.truncate()
-            into.writelines(answer.iter_content(CHUNK))
-        return answer
-
     def _call(
         self,
         method: str,
@@ -62,6 +66,19 @@ class Client:
         **options: Any,
     ) -> requests.Response:
         """Every route may be asked twice, so a lost answer is asked for again."""
+        options |= {"timeout": SECONDS_TO_ANSWER, "allow_redirects": False, "stream": bool(into)}
+
+        def attempt() -> requests.Response:
+            with body.open("rb") if body else nullcontext() as data:
+                answer = self._session.request(method, self.url + path, data=data, **options)
+            if answer.status_code in PROXY_ALONE:
+                raise requests.ConnectionError
+            if into and answer.ok:
+                into.seek(0)
+                into.truncate()
+                into.writelines(answer.iter_content(CHUNK))
+            return answer
+
         attempts = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(requests.RequestException),
             wait=tenacity.wait_fixed(0.5),
@@ -69,7 +86,7 @@ class Client:
             stop=tenacity.stop_after_delay(self.patience) & tenacity.stop_after_attempt(2),
         )
         try:
-            answer = attempts(self._attempt, method, path, body, into, **options)
+            answer = attempts(attempt)
         except tenacity.RetryError as error:
             raise Outage(f"The service at {self.url} no longer answers.") from error
         if answer.status_code < 300 or answer.status_code == allowed:
@@ -98,3 +115,71 @@ class Client:
 
     def download(self, job_id: str, into: IO[bytes]) -> None:
         self._call("GET", f"/jobs/{quote(job_id, safe='')}/folder", into=into)
+
+
+def _upload(client: Client, path: Path, is_image: bool) -> str:
+    """With what is read beside it, into a folder that is named for their content."""
+    file, part = existing(path)
+    if (pending := file.with_name(f"{file.name}-wal")).exists() and pending.stat().st_size:
+        raise InputError(f"{file} is open in a program that holds changes to it. Close it there.")
+    names = {f"{base}{end}".casefold() for base in (file.stem, file.name) for end in COMPANIONS}
+    files = sorted(other for other in file.parent.iterdir() if other.name.casefold() in names)
+    files += [*metadata_files(path), file] if is_image else [file]
+    # A folder's name may be all that says which product a band is of.
+    product = f"_{name}" if is_image and (name := product_name(file)) else ""
+    digest = hashlib.sha256()
+    try:
+        for member in files:
+            with member.open("rb") as content:
+                digest.update(os.fsencode(member.name))
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+        uploaded = [client.upload(member, digest.hexdigest()[:32] + product) for member in files]
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from error
+    return uploaded[-1] + (f"#{part}" if part else "")
+
+
+def send(client: Client, job: Job) -> tuple[dict[str, Any], dict[str, str]]:
+    """The job as the service takes it, and the local path of each file that it names."""
+    content, local = json.loads(job.model_dump_json(exclude={"out"})), {}
+    # A stack that is also the mask must arrive as one file.
+    images = {split_part(p)[0] for key in IMAGES for p in getattr(job.source, key, ())}
+
+    def moved(path: Path) -> str:
+        local[remote := _upload(client, path, split_part(path)[0] in images)] = str(path)
+        return remote
+
+    for key, value in job.source:
+        if isinstance(value, Path):
+            content["data"][key] = moved(value)
+        elif isinstance(value, list) and all(isinstance(item, Path) for item in value):
+            content["data"][key] = list(map(moved, value))
+    return content, local
+
+
+def check_vacant(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"{folder} already holds something. Choose another --out.")
+
+
+def _localise(path: Path, local: dict[str, str]) -> None:
+    """So that `tuner predict` finds the job's own scene."""
+
+    def here(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(here, value))
+        return next((local[remote] for remote in local if str(value).endswith(remote)), value)
+
+    heading, _, text = path.read_text("utf-8").partition("\n")
+    content = yaml.safe_load(text)
+    content["data"] = {key: here(value) for key, value in content["data"].items()}
+    path.write_text(f"{heading}\n{job_yaml(content)}", "utf-8")
+
+
+def fetch(client: Client, job_id: str, folder: Path, local: dict[str, str]) -> Result:
+    check_vacant(folder)
+    with replacing(folder / RESULT) as last, tempfile.TemporaryFile(dir=folder) as archive:
+        client.download(job_id, archive)
+        zipfile.ZipFile(archive).extractall(last.parent)
+        _localise(last.with_name(JOB), local)
+    return load(folder)
