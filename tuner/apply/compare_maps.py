@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, product
 from pathlib import Path
@@ -9,20 +10,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tuner._common.arrays import Array
+from tuner._common.arrays import Array, Floats
 from tuner._common.errors import InputError, listed
 from tuner._common.files import Paths, expand
 from tuner._common.progress import Watch, unwatched
-from tuner.apply.areas import adjust, declared_strata
-from tuner.data.labels import WHOLE, LabelCase, unify
+from tuner.data.labels import WHOLE, LabelCase, as_text, unify
 from tuner.data.legend import read_legend
+from tuner.data.numbers import NumberReader
 from tuner.data.source import Decimal
 from tuner.geo.io.gdal import bounded_cache
 from tuner.geo.labels.fields import FieldLabels
-from tuner.geo.labels.pixels import Labels, labelled_pixels
+from tuner.geo.labels.pixels import Labels, Pixels, labelled_pixels
 from tuner.geo.labels.reading import Reading, map_labels, open_labels
+from tuner.geo.labels.shapes import ShapeLabels
 from tuner.geo.maps.agreement import ClassLayer, census, cross_tabulate
 from tuner.geo.maps.classmap import ClassMap
+from tuner.geo.maps.sampling import AREA, STRATUM, TOTAL
 from tuner.geo.scene.layers import distinct
 from tuner.records.findings import (
     OF_A_CENSUS,
@@ -32,11 +35,13 @@ from tuner.records.findings import (
     Findings,
 )
 from tuner.stats.accuracy import kappa, overall_accuracy
+from tuner.stats.areas import AreaAssessment, assess_areas
 from tuner.stats.mcnemar import compare_all
 
 MOST_PIXELS = 1_000_000
 COMPLETE = 0.9  # of a map; labels that cover so much are a reference map, not a sample
 REFERENCE = "reference"
+NEGLIGIBLE = 0.01  # of the area, which may be in strata without a point
 
 logger = logging.getLogger(__name__)
 
@@ -91,6 +96,72 @@ def _agreements(
     return found
 
 
+@dataclass(frozen=True)
+class Strata:
+    members: Array  # each point's
+    areas: dict[str, float]
+    sizes: Floats  # of each point's pixel
+    unit: str
+
+    @property
+    def weights(self) -> Floats:
+        """The area that each point stands for."""
+        members = pd.Series(self.members)
+        return (members.map(self.areas) / members.map(members.value_counts())).to_numpy(float)
+
+
+def _recorded(labels: ShapeLabels, pixels: Pixels) -> tuple[Array, pd.Series, float] | None:
+    """The strata, their areas and the whole area, if the points still carry them."""
+    table = labels.vectors.table
+    names = [name for name in map(table.find, (STRATUM, AREA, TOTAL)) if name]
+    if len(names) < 3:
+        return None
+    members = as_text(table.columns[names[0]])
+    areas, totals = NumberReader(table, names[1:]).matrix(names[1:]).T
+    if (unplaced := ((members == "") | ~(areas > 0))[pixels.units]).any():
+        raise InputError(
+            f"{labels.path}: point {table.lines[pixels.units[unplaced][0]]} has no {STRATUM} or "
+            f"{AREA}. A point that was added by hand is no part of the sample, so remove it."
+        )
+    return members[pixels.units], pd.Series(areas).groupby(members).first(), np.nanmax(totals)
+
+
+def _declared_strata(
+    labels: Labels, pixels: Pixels, first: ClassLayer, declared: bool
+) -> Strata | None:
+    """Those that `sample_map` recorded with the points, or if `declared` the first map's codes."""
+    points = labels if isinstance(labels, ShapeLabels) and labels.noun == "point" else None
+    if declared and not points:
+        raise InputError(
+            f"{labels.path} holds {labels.noun}s, which are no probability sample, so they cannot "
+            "give areas. Draw points with `tuner sample`, and label those."
+        )
+    source = first.source
+    if found := points and _recorded(points, pixels):
+        members, areas, total = found
+    elif declared:
+        codes = np.array(list(map(str, source.codes)), object)
+        members = codes[source.at(pixels.positions)]
+        areas = pd.Series(source.areas(), codes)[first.classes != ""]
+        total = areas.sum()
+    else:
+        return None
+    sampled = areas[areas.index.isin(members)]
+    if (lacking := 1 - sampled.sum() / total) > 1e-6:
+        names = listed(areas.index.difference(sampled.index)) or "some strata"
+        finding = f"{labels.path.name} has no usable point in {names}, {lacking:.2%} of the area"
+        if lacking > NEGLIGIBLE:
+            raise InputError(f"{finding}. Areas need points in every stratum.")
+        logger.warning(f"{finding}, which the estimates leave out.")
+    sizes = source.grid.areas(pixels.positions)
+    return Strata(members, dict(sampled), sizes, source.grid.area_unit[0])
+
+
+def adjust(reference: Array, predicted: Array, strata: Strata) -> AreaAssessment:
+    truth, guess = (own.astype(str) for own in (reference, predicted))
+    return assess_areas(truth, guess, strata.areas, strata.members, strata.sizes)
+
+
 def _assess(
     opened: Callable[[], Labels],
     labels: Labels,
@@ -125,7 +196,7 @@ def _assess(
         logger.warning(note)
     result = Findings.of(reference, models, groups, method, interval)
     mapped = min(layer.source.counts[layer.classes != ""].sum() for layer in layers.values())
-    if strata := declared_strata(labels, pixels, first, probability_sample):
+    if strata := _declared_strata(labels, pixels, first, probability_sample):
         result.adjusted = {name: adjust(reference, models[name], strata) for name in models}
         result.comparisons = compare_all(reference, models, groups, method, strata.weights)
         result.area_unit, result.weighted = strata.unit, True

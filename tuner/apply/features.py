@@ -18,8 +18,8 @@ from tuner.apply.scenes import open_scene
 from tuner.data.labels import LabelCase
 from tuner.data.samples import usable
 from tuner.data.source import Decimal
+from tuner.geo.features.extraction import stream_scene
 from tuner.geo.features.recipe import Recipe
-from tuner.geo.features.streaming import stream_scene
 from tuner.geo.io.gdal import bounded_cache
 from tuner.geo.io.writing import Output, check_rasters, writing
 from tuner.geo.labels.survey import survey

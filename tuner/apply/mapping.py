@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio
+from rasterio.features import sieve
 from rasterio.windows import Window
 
 from tuner._common.arrays import Array
@@ -15,14 +17,13 @@ from tuner._common.errors import InputError, outages
 from tuner._common.files import Paths
 from tuner._common.progress import Watch, unwatched
 from tuner.apply.inputs import date_files, job_files
-from tuner.apply.scene_check import check_scene
-from tuner.apply.scenes import open_scene
-from tuner.geo.features.streaming import PixelFunction, stream_scene
+from tuner.apply.scenes import check_scene, open_scene
+from tuner.geo.features.extraction import PixelFunction, stream_scene
 from tuner.geo.io.drafts import Draft
-from tuner.geo.io.gdal import bounded_cache
+from tuner.geo.io.gdal import anywhere, bounded_cache
+from tuner.geo.io.grid import Grid
 from tuner.geo.io.writing import Output, check_rasters, writing
 from tuner.geo.maps.palette import Swatch
-from tuner.geo.maps.sieving import sieved
 from tuner.geo.scene.source import Dates
 from tuner.models.family import get_family
 from tuner.parallel.cluster import connected
@@ -43,6 +44,28 @@ def _numbers(
         for draft, values in zip(others, rest, strict=True):
             draft.write(values, window)
         yield window, (codes[0] - UNUSABLE).astype(np.uint8)
+
+
+def _sieved(
+    parts: Iterator[tuple[Window, Array]], grid: Grid, smallest: int, beside: Draft
+) -> Iterator[tuple[Window, Array]]:
+    """The map again, with each patch of under `smallest` pixels given to its largest neighbour.
+
+    The map is in bytes, 0 for nodata. Patches cross windows, so it has to be seen whole.
+    """
+    if smallest >= grid.width * grid.height:
+        raise InputError(f"A unit of {smallest:,} pixels is as large as the scene. Give a smaller.")
+    draft = Draft(beside.path.with_name("unsieved"), beside.output, grid, 1, "uint8", 0)
+    with closing(draft):
+        for window, numbers in parts:
+            draft.write(numbers, window)
+        band, whole = rasterio.band(draft.dataset, 1), np.empty(draft.dataset.shape, np.uint8)
+        with draft.failures(), anywhere():
+            sieve(band, smallest, out=whole, mask=band, connectivity=8)
+            draft.check(draft.dataset.read(1, window=strip) for strip in grid.strips())
+    draft.path.unlink()
+    for strip in grid.strips():
+        yield strip, whole[strip.toslices()]
 
 
 def _paint(
@@ -125,7 +148,7 @@ def predict_map(
             found = stream_scene(scene, recipe, functions, depth, pool, watch, cluster=cluster)
             parts = _numbers(found, others)
             if smallest > 1:
-                parts = sieved(parts, scene.grid, smallest, draft)
+                parts = _sieved(parts, scene.grid, smallest, draft)
             if not any(counts := _paint(draft, profile.palette, parts)):
                 raise InputError(f"{scene.name} has no clear pixel with a value in every band.")
     return dict(zip(model.classes, counts, strict=True))

@@ -6,7 +6,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from tuner._common.progress import unwatched
-from tuner.geo.features.streaming import stream_scene
+from tuner.geo.features.extraction import stream_scene
 from tuner.geo.io.gdal import bounded_cache
 from tuner.geo.labels.survey import Survey
 from tuner.geo.maps.picture import Picture

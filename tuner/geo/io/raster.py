@@ -19,10 +19,8 @@ from tuner._common.arrays import Floats
 from tuner._common.errors import InputError, listed, unknown
 from tuner._common.files import existing
 from tuner.data.samples import usable
-from tuner.geo.io.categories import category_names
-from tuner.geo.io.gdal import open_dataset, reporting
+from tuner.geo.io.gdal import check_whole, open_dataset, reporting
 from tuner.geo.io.grid import Grid, is_located
-from tuner.geo.io.truncation import check_whole
 from tuner.geo.scene.dates import DATE
 
 GLANCE = 256  # rows and columns that show what kind of values a band holds
@@ -172,12 +170,11 @@ class Raster:
         values = self.overview(self._glance_shape, band)
         return np.unique(values[np.isfinite(values)])
 
-    def category_names(self) -> dict[int, str]:
-        """rasterio has no call for these, but a virtual copy lists them."""
+    def virtual_band(self) -> ElementTree.Element:
+        """The first band of a virtual copy, which lists what rasterio has no call for."""
         with reporting(self.path), open_dataset(self._name) as dataset, MemoryFile() as copy:
             rasterio.shutil.copy(dataset, copy.name, driver="VRT")
-            bands = ElementTree.fromstring(copy.read()).findall("VRTRasterBand")
-        return category_names(bands[self.numbers[0] - 1], self.file)
+            return ElementTree.fromstring(copy.read()).findall("VRTRasterBand")[self.numbers[0] - 1]
 
     @property
     def warped(self) -> bool:

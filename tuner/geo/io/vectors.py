@@ -1,5 +1,7 @@
 """Polygons and points in files: any format that GDAL reads, or a table with coordinates."""
 
+import json
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
@@ -18,20 +22,21 @@ from rasterio.errors import CRSError
 
 from tuner._common.arrays import Array, Ints
 from tuner._common.errors import InputError, listed, unknown
-from tuner._common.files import existing
+from tuner._common.files import existing, incomplete, split_part
 from tuner.data.labels import as_text
 from tuner.data.layers import GEOMETRY, read_layer, zipped_shapefiles
-from tuner.data.table import Column, Table, name_key, named_as_table, read_table
-from tuner.geo.io.gdal import is_raster, reporting
+from tuner.data.numbers import is_text
+from tuner.data.places import table_shapes
+from tuner.data.table import PARQUET, Column, Table, name_key, named_as_table, read_table
+from tuner.geo.io.gdal import check_shapefile, is_raster, reporting
 from tuner.geo.io.grid import Grid, is_located, reproject
-from tuner.geo.io.table_shapes import placed_shapes
-from tuner.geo.io.truncation import check_shapefile
 
 WGS84 = CRS.from_epsg(4326)
 DEFAULT_LABEL = "class"
 KML = (".kml", ".kmz")
 AS_THE_SCENE = "scene"
 DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".shp": "ESRI Shapefile"}
+SRID = r"(?i)^SRID=(?P<code>\d+); *"  # which starts PostGIS's extended WKT
 
 
 @dataclass(frozen=True)
@@ -138,6 +143,72 @@ def joined(members: Sequence[Vectors], names: Sequence[object], crs: Any) -> Vec
     return Vectors(table, np.concatenate([moved(m.shapes, m.crs, crs) for m in members]), crs)
 
 
+def _from_geoarrow(cells: Column, kind: str) -> Array:
+    """Nested lists of x and y, whose offsets are those of shapely's ragged arrays."""
+    offsets, missing = [], np.asarray(cells.is_null())
+    while not pa.types.is_struct(cells.type):
+        offsets.append(np.asarray(cells.offsets))
+        cells = cells.values
+    xy = np.column_stack([cells.field(axis).to_numpy(zero_copy_only=False) for axis in "xy"])
+    shapes = shapely.from_ragged_array(
+        shapely.GeometryType[kind.upper()], xy, offsets[::-1] or None
+    )
+    shapes[missing] = None
+    return np.asarray(shapes)
+
+
+def _geoparquet(table: Table, description: bytes) -> tuple[Array, Any]:
+    geo = json.loads(description)
+    name = geo["primary_column"]
+    cells = table.columns[name if name in table.columns else GEOMETRY]
+    if (encoding := geo["columns"][name]["encoding"]) == "WKB":
+        shapes = shapely.from_wkb(cells.to_pylist(), on_invalid="fix")
+    else:
+        shapes = _from_geoarrow(cells, encoding)
+    if table.crs is None:
+        return shapes, None
+    # GDAL would take other text for the name of a file or a link. Early versions have WKT.
+    plain = re.fullmatch(r"\{.*\}|\w+:\w+", table.crs)
+    return shapes, CRS.from_user_input(table.crs) if plain else CRS.from_wkt(table.crs)
+
+
+def _without_srids(table: Table) -> tuple[Table, set[int]]:
+    columns, codes = dict(table.columns), set[int]()
+    for name, cells in table.columns.items():
+        if is_text(cells) and len(found := pc.extract_regex(cells, SRID).drop_null()):
+            codes.update(map(int, found.field("code").unique().to_pylist()))
+            columns[name] = pc.replace_substring_regex(cells, SRID, "")
+    return replace(table, columns=columns), codes
+
+
+def _declared(table: Table, decimal: str | None) -> tuple[Array, Any]:
+    file = split_part(table.path)[0]
+    stored = pyarrow.parquet.read_metadata(file).metadata if file.suffix.lower() in PARQUET else {}
+    if stored and b"geo" in stored:
+        return _geoparquet(table, stored[b"geo"])
+    table, codes = _without_srids(table)
+    shapes, degrees = table_shapes(table, decimal)
+    codes = {code for code in {*codes, *np.unique(shapely.get_srid(shapes)).tolist()} if code > 0}
+    if len(codes) > 1:
+        raise InputError(f"{table.path} mixes the SRIDs {listed(sorted(codes))}. Save it in one.")
+    code = codes.pop() if codes else 4326 if degrees else None
+    return shapes, code and CRS.from_epsg(code)
+
+
+def _placed_shapes(table: Table, decimal: str | None) -> tuple[Array, Any]:
+    """Each row's geometry or None, and their CRS or None."""
+    try:
+        with reporting(table.path, "read as polygons or points"):
+            return _declared(table, decimal)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, shapely.errors.ShapelyError) as error:
+        raise InputError(
+            f"{table.path} does not rightly describe its geometries or their CRS ({error}). "
+            "Save it again, or as a GeoPackage."
+        ) from error
+
+
 def _layers(file: Path, named: str | None, label: str) -> list[Layer]:
     """The named layer, else the only one, else the only one that has the label's field.
 
@@ -196,7 +267,7 @@ def read_vectors(path: Path, label: str, crs: str | None, decimal: str | None) -
     """`crs` replaces the file's own."""
     if named_as_table(path):
         table = read_table(path, [label])
-        shapes, declared = placed_shapes(table, decimal)
+        shapes, declared = _placed_shapes(table, decimal)
         vectors = Vectors(table, shapes, declared if is_located(declared) else AS_THE_SCENE)
     else:
         vectors = _read_layers(path, label)
@@ -222,3 +293,31 @@ def write_vectors(
             # Long-term releases of QGIS warn of a later version.
             dataset_options={"VERSION": "1.2"} if driver == "GPKG" else None,
         )
+
+
+def write_layer(
+    draft: Path,
+    output: Path,
+    layer: str,
+    shapes: Array,
+    crs: Any,
+    fields: Mapping[str, Column | Ints],
+) -> None:
+    """Write a layer into the `draft` of `output` and read it back, as GDAL may miss a failed write.
+
+    All is our own, so no failure is the input's.
+    """
+    try:
+        write_vectors(draft, layer, shapes, crs, fields)
+        with warnings.catch_warnings(action="ignore"):
+            named = layer if draft.suffix.lower() == ".gpkg" else None
+            meta, _, found, columns = pyogrio.raw.read(draft, layer=named)
+            # A GeoPackage's index is written as it closes, where errors go unseen.
+            info = pyogrio.read_info(draft, layer=named) if named else None
+    except (InputError, DataLayerError, DataSourceError) as error:
+        raise incomplete(output, error) from error
+    whole = len(found) == len(shapes) and all(found) and len(columns) == len(fields)
+    empty = any(not part.stat().st_size for part in draft.parent.glob("[!.]*"))
+    unindexed = info and not info["capabilities"]["fast_spatial_filter"]
+    if not whole or empty or unindexed or (crs and not meta["crs"]):
+        raise incomplete(output)

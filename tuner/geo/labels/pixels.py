@@ -65,6 +65,31 @@ def linked(count: int, links: Sequence[Ints]) -> Ints:
     return first
 
 
+class Neighbours:
+    """Finds the units of one class whose pixels touch, strip by strip from the top."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        self._width, self._classes, self._above = width, classes, NO_PIXELS
+
+    def __call__(self, pixels: Pixels) -> Ints:
+        """(2, pair) of units."""
+        if len(pixels.units) == 0:
+            return np.zeros((2, 0), np.int64)
+        both = Pixels.join([self._above, pixels])
+        rows, cols = np.divmod(both.positions, self._width)
+        self._above = both.take(rows == rows.max())
+        stride = self._width + 1  # the spare column keeps a row's end from the next row's start
+        keys = (rows * stride + cols) * self._classes + both.codes
+        order = np.argsort(keys, kind="stable")
+        keys, units, links = keys[order], both.units[order], []
+        for step in 0, 1, stride - 1, stride, stride + 1:
+            wanted = keys + step * self._classes
+            found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+            touching = (keys[found] == wanted) & (units[found] != units)
+            links.append(np.stack([units[touching], units[found[touching]]]))
+        return np.unique(np.hstack(links), axis=1)
+
+
 def choose(
     parts: Iterable[Pixels], classes: int, most: int, floor: bool, seed: int
 ) -> tuple[Pixels, Ints]:

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from rasterio.windows import Window
 
-from tuner._common.arrays import Array
+from tuner._common.arrays import Array, Ints
 from tuner._common.errors import InputError, unknown
 from tuner._common.files import Paths, expand
 from tuner.data.columns import group_names
 from tuner.data.labels import WHOLE, LabelCase, as_text, unify
 from tuner.data.legend import Legend
 from tuner.geo.io.grid import Grid
-from tuner.geo.io.vectors import Vectors, holds_vectors, joined, read_vectors
+from tuner.geo.io.vectors import Vectors, holds_vectors, joined, joint_path, moved, read_vectors
 from tuner.geo.labels.fields import FieldLabels
-from tuner.geo.labels.joined import JoinedLabels
-from tuner.geo.labels.pixels import Labels
+from tuner.geo.labels.pixels import Labels, Neighbours, Pixels, linked
 from tuner.geo.labels.shapes import ShapeLabels
 from tuner.geo.maps.classmap import ClassMap
 
@@ -143,6 +143,79 @@ def _open_vectors(files: Sequence[Path], grid: Grid, reading: Reading, strict: b
         labels[given] = unify([labels[given]], reading.label_case)[0].astype(str)
     groups = group_names(table, [table.require(reading.group, "")]) if reading.group else None
     return ShapeLabels(vectors, labels, groups, grid, reading.shrink, reading.join_touching)
+
+
+class JoinedLabels:
+    """The labels of several files, of which at least one is a raster, as one set.
+
+    A unit's number is its own file's times the number of files, plus the file's place.
+    """
+
+    noun = "field"
+
+    def __init__(self, members: Sequence[Labels], grid: Grid) -> None:
+        self.members, self.crs = members, grid.crs
+        self.path = joint_path([member.path for member in members])
+        self.texts = list(dict.fromkeys(text for member in members for text in member.texts))
+        self._codes = [np.array(list(map(self.texts.index, member.texts))) for member in members]
+        self._neighbours = Neighbours(grid.width, len(self.texts))
+        self._links: list[Ints] = []
+        self._disputed = 0
+
+    def covered(self, strip: Window) -> Ints:
+        return np.concatenate([member.covered(strip) for member in self.members])
+
+    def pixels(self, strip: Window) -> Pixels:
+        count, parts = len(self.members), []
+        for place, member in enumerate(self.members):
+            positions, codes, units = member.pixels(strip)
+            codes = self._codes[place][codes].astype(np.int64)
+            parts.append(Pixels(positions, codes, units * count + place))
+        pixels = Pixels.join(parts)
+        self._links.append(self._neighbours(pixels))
+        _, first, same = np.unique(pixels.positions, return_index=True, return_inverse=True)
+        agreed = np.bincount(same, pixels.codes != pixels.codes[first[same]], len(first)) == 0
+        self._disputed += int((~agreed).sum())
+        return pixels.take(first[agreed])
+
+    def _places(self, units: Ints) -> list[Ints]:
+        files = units % len(self.members)
+        return [np.flatnonzero(files == place) for place in range(len(self.members))]
+
+    def settle(self, pixels: Pixels) -> tuple[Pixels, Array]:
+        count, drawn = len(self.members), len(pixels.units)
+        # The linked units are settled too, since one that was not drawn may join two that were.
+        units = np.concatenate([pixels.units, np.hstack(self._links).ravel()])
+        final, names = units.copy(), np.empty(len(units), object)
+        for place, (member, chosen) in enumerate(
+            zip(self.members, self._places(units), strict=True)
+        ):
+            nowhere = np.zeros(len(chosen), np.int64)
+            settled, groups = member.settle(Pixels(nowhere, nowhere, units[chosen] // count))
+            final[chosen], names[chosen] = settled.units * count + place, f"{place + 1}:" + groups
+        codes, distinct = pd.factorize(names)
+        joint = linked(len(distinct), [codes[drawn:].reshape(2, -1)])
+        return pixels._replace(units=final[:drawn]), distinct[joint[codes[:drawn]]]
+
+    def shapes(self, pixels: Pixels) -> tuple[Array, Array]:
+        units = np.unique(pixels.units)
+        ids, shapes = np.empty((2, len(units)), object)
+        places = zip(self.members, self._places(pixels.units), self._places(units), strict=True)
+        for member, chosen, slots in places:
+            if len(chosen):
+                part = pixels.take(chosen)
+                found = member.shapes(part._replace(units=part.units // len(self.members)))
+                ids[slots] = [
+                    n if isinstance(n, str) else f"{member.path.name}:{n}" for n in found[0]
+                ]
+                shapes[slots] = moved(found[1], member.crs, self.crs)
+        return ids, shapes
+
+    @property
+    def notes(self) -> list[str]:
+        note = f"{self.path.name}: pixels of different classes are left out: {self._disputed:,}."
+        notes = [note for member in self.members for note in member.notes]
+        return notes + [note] * bool(self._disputed)
 
 
 def open_labels(

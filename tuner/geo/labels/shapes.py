@@ -16,11 +16,12 @@ from tuner._common.errors import InputError
 from tuner.geo.io.gdal import anywhere
 from tuner.geo.io.grid import Grid, extent_text
 from tuner.geo.io.vectors import AS_THE_SCENE, Vectors
-from tuner.geo.labels.neighbours import Neighbours, near_parts, single_parts
-from tuner.geo.labels.pixels import NO_PIXELS, Pixels, linked
+from tuner.geo.labels.pixels import NO_PIXELS, Neighbours, Pixels, linked
 
 NOBODY = -1
 POINT, LINE, POLYGON = range(3)
+NEAR = 3.0  # pixels between two parts of a feature, as across a road
+NEAR_SHARE = 0.5  # or so much of the smaller part's width, if that is more
 
 
 def _holds_a_centre(polygons: Array) -> Mask:
@@ -72,6 +73,30 @@ class _Burner:
         return positions, last[rows, cols].astype(np.int64), first[rows, cols].astype(np.int64)
 
 
+def _single_parts(shapes: Array) -> tuple[Array, Ints]:
+    """The polygons, lines and points that the shapes consist of, and the shape of each."""
+    parts, owners = shapely.get_parts(shapes, return_index=True)
+    while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
+        parts, inner = shapely.get_parts(parts, return_index=True)
+        owners = owners[inner]
+    solid = ~shapely.is_empty(parts)
+    return parts[solid], owners[solid]
+
+
+def _near_parts(parts: Array, owners: Ints) -> Ints:
+    """A number for each part, which the near parts of one owner share. Lengths are in pixels."""
+    several = np.flatnonzero(np.bincount(owners)[owners] > 1)
+    reach = np.maximum(NEAR, NEAR_SHARE * np.sqrt(shapely.area(parts[several])))
+    tree = shapely.STRtree(parts[several])
+    boxes = shapely.bounds(parts[several]).reshape(-1, 4) + np.outer(reach, [-1, -1, 1, 1])
+    a, b = tree.query(shapely.box(*boxes.T))
+    rivals = (a != b) & (owners[several[a]] == owners[several[b]]) & (reach[a] <= reach[b])
+    small, large = several[a[rivals]], several[b[rivals]]
+    shapely.prepare(parts[large])
+    near = shapely.dwithin(parts[large], parts[small], reach[a[rivals]])
+    return pd.factorize(linked(len(parts), [np.stack([small, large])[:, near]]))[0]
+
+
 def _in_pixels(shapes: Array, crs: Any, grid: Grid) -> Array:
     """Valid shapes in the grid's columns and rows; None for one that has no place there."""
     xy, owner = shapely.get_coordinates(shapes, return_index=True)
@@ -89,19 +114,19 @@ def _within(placed: Array, units: Ints, grid: Grid) -> tuple[Array, Ints]:
     crossing, inside = ~shapely.covers(frame, placed), placed.copy()
     inside[crossing] = shapely.intersection(placed[crossing], frame)
     inside[shapely.get_dimensions(inside) < shapely.get_dimensions(placed)] = None  # only touching
-    parts, owner = single_parts(inside)
+    parts, owner = _single_parts(inside)
     return parts, units[owner]
 
 
 def _separated(vectors: Vectors, crs: Any, grid: Grid) -> tuple[Vectors, Ints]:
     """With a row for each of a feature's far-apart parts; and the row that each came from."""
     rows = np.arange(len(vectors.shapes))
-    parts, owners = single_parts(vectors.shapes)
+    parts, owners = _single_parts(vectors.shapes)
     several = np.bincount(owners)[owners] > 1
     if not several.any():
         return vectors, rows
     parts, owners = parts[several], owners[several]
-    pieces = near_parts(_in_pixels(parts, crs, grid), owners)
+    pieces = _near_parts(_in_pixels(parts, crs, grid), owners)
     order, first = np.argsort(pieces, kind="stable"), np.unique(pieces, return_index=True)[1]
     shapes = shapely.geometrycollections(parts[order], indices=pieces[order])
     for dimension, collect in (POINT, shapely.multipoints), (POLYGON, shapely.multipolygons):

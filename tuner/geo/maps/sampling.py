@@ -18,8 +18,7 @@ from tuner.data.writing import FORMATS, write_table
 from tuner.geo.io.gdal import bounded_cache
 from tuner.geo.io.grid import is_located, reproject
 from tuner.geo.io.parts import shapefile_parts
-from tuner.geo.io.vector_drafts import write_layer
-from tuner.geo.io.vectors import DRIVERS, WGS84
+from tuner.geo.io.vectors import DRIVERS, WGS84, write_layer
 from tuner.geo.maps.classmap import ClassMap
 from tuner.stats.allocation import apportion
 from tuner.stats.areas import cochran_size

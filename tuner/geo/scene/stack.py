@@ -2,10 +2,11 @@
 
 import hashlib
 import math
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import combinations, groupby
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from tuner._common.files import split_part
 from tuner.geo.features.recipe import Recipe, named_layers
 from tuner.geo.io.raster import USUAL_FILLS, Raster
 from tuner.geo.scene.bands import QUALITY, FileBand, cloud_rule, describe_bands, reasons_to_omit
-from tuner.geo.scene.dates import find_time, numbered, read_dates
+from tuner.geo.scene.dates import DATE, find_time, numbered, read_dates
 from tuner.geo.scene.layers import (
     FEWEST_DATES,
     File,
@@ -30,14 +31,17 @@ from tuner.geo.scene.layers import (
 )
 from tuner.geo.scene.masks import CLEAR, Masks
 from tuner.geo.scene.products import metadata_files
-from tuner.geo.scene.roles import TERRAIN, Clouds
+from tuner.geo.scene.roles import TERRAIN, Clouds, spectral_words
 from tuner.geo.scene.source import Dates, Gaps
-from tuner.geo.scene.tiles import check_no_tiles
 
 WINDOW_BYTES, ALL_WINDOWS_BYTES = 96 * 2**20, 384 * 2**20  # of one float64 stack
 USUAL_SIDE, LEAST_SIDE = 512, 64
 FEWEST_ZEROS = 3  # bands that are all 0 where the satellite saw nothing
 PATCH, ENOUGH_PIXELS = 8, 500
+# Files of the same bands are tiles if they share less of their area than this.
+SAME_DAY, UNDATED, OTHER_DAY = 0.95, 0.7, 0.5
+TILE_ID = re.compile(r"(?<![A-Za-z\d])T?(\d\d[C-X][A-Z]{2})(?![A-Za-z\d])")  # Sentinel-2's
+PLACE = re.compile(r"\d+|north|south|east|west|left|right|top|bottom|(?<![a-z])[a-z](?![a-z])")
 
 
 def _leading(rasters: Sequence[Raster]) -> Raster:
@@ -56,6 +60,45 @@ def _leading(rasters: Sequence[Raster]) -> Raster:
             rasters.index(kind[0]),
         ),
     )[0]
+
+
+def _content(raster: Raster) -> Hashable:
+    """What is equal in two tiles of one product."""
+    names = tuple(DATE.sub("", text) for text in raster.descriptions)
+    stem = raster.path.stem
+    if raster.count == 1:
+        names += spectral_words(stem) or (PLACE.sub("", TILE_ID.sub("", stem).casefold()),)
+    return raster.dtype, names
+
+
+def _are_tiles(first: Raster, second: Raster) -> bool:
+    sizes = first.grid.pixel_size.prod() / second.grid.pixel_size.prod()
+    if not 0.8 < sizes < 1.25:
+        return False
+    days = {(find_time(raster.path.stem) or "")[:10] for raster in (first, second)}
+    least = UNDATED if "" in days else SAME_DAY if len(days) == 1 else OTHER_DAY
+    ids = {found[1] for raster in (first, second) if (found := TILE_ID.search(raster.path.stem))}
+    shared = max(first.grid.share_in(second.grid), second.grid.share_in(first.grid))
+    return shared < least or (len(ids) == 2 and least != OTHER_DAY)
+
+
+def _check_no_tiles(rasters: Sequence[Raster], times: Sequence[Hashable]) -> None:
+    """Refuse neighbouring tiles, which would be stacked as more bands where they overlap.
+
+    `times` are each file's in a series, whose dates may each cover what they like.
+    """
+    alike: dict[Hashable, list[Raster]] = defaultdict(list)
+    for raster, time in zip(rasters, times, strict=True):
+        others = alike[_content(raster), time]
+        if not any(other.grid == raster.grid for other in others):
+            others.append(raster)
+    for first, second in (pair for files in alike.values() for pair in combinations(files, 2)):
+        if (first.warped or second.warped) and _are_tiles(first, second):
+            raise InputError(
+                f"{first.path.name} and {second.path.name} are neighbouring tiles: they hold the "
+                "same bands, and overlap only in part. Mosaic the tiles first, as `rio merge` "
+                "does, or give the files of one."
+            )
 
 
 class Scene:
@@ -113,7 +156,7 @@ class Scene:
     def _describe(self, layers: Sequence[Layer]) -> None:
         """Take in what the files say of themselves."""
         starts = (place for place, band in enumerate(self._bands) if band.index == 0)
-        check_no_tiles(self._rasters, [self._times.get(place) for place in starts])
+        _check_no_tiles(self._rasters, [self._times.get(place) for place in starts])
         self._bands = [band for raster in self._rasters for band in describe_bands(raster)]
         self._reasons = reasons_to_omit(layers, self._bands, self.masks.rasters)
         for layer, reason in zip(layers, self._reasons, strict=True):
