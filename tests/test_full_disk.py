@@ -13,7 +13,7 @@ from tests.disks import PAGE, contents, leaving, small_disk
 from tests.helpers import QUICK_OPTIONS, TUNER, cli, essence, frame, run, save
 from tests.scenes import bands, layer, raster, read, train
 from tuner.data.writing import write_tables
-from tuner.geo.io.drafts import Draft
+from tuner.geo.io.writing import Draft
 
 
 @pytest.fixture

@@ -6,25 +6,27 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tuner._common.arrays import Array, Floats
+from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import InputError, listed
 from tuner._common.files import Paths, expand
-from tuner._common.progress import Watch, unwatched
+from tuner._common.progress import Watch, unwatched, watched
 from tuner.data.labels import WHOLE, LabelCase, as_text, unify
 from tuner.data.legend import read_legend
 from tuner.data.numbers import NumberReader
 from tuner.data.source import Decimal
 from tuner.geo.io.gdal import bounded_cache
+from tuner.geo.io.writing import Output, check_rasters, writing
 from tuner.geo.labels.fields import FieldLabels
 from tuner.geo.labels.pixels import Labels, Pixels, labelled_pixels
 from tuner.geo.labels.reading import Reading, map_labels, open_labels
 from tuner.geo.labels.shapes import ShapeLabels
-from tuner.geo.maps.agreement import ClassLayer, census, cross_tabulate
-from tuner.geo.maps.classmap import ClassMap
+from tuner.geo.maps.classmap import NO_CLASS, ClassMap
+from tuner.geo.maps.palette import Swatch
 from tuner.geo.maps.sampling import AREA, STRATUM, TOTAL
 from tuner.geo.scene.layers import distinct
 from tuner.records.findings import (
@@ -34,7 +36,7 @@ from tuner.records.findings import (
     Agreement,
     Findings,
 )
-from tuner.stats.accuracy import kappa, overall_accuracy
+from tuner.stats.accuracy import Assessment, error_matrix, kappa, overall_accuracy
 from tuner.stats.areas import AreaAssessment, assess_areas
 from tuner.stats.mcnemar import compare_all
 
@@ -42,8 +44,86 @@ MOST_PIXELS = 1_000_000
 COMPLETE = 0.9  # of a map; labels that cover so much are a reference map, not a sample
 REFERENCE = "reference"
 NEGLIGIBLE = 0.01  # of the area, which may be in strata without a point
+DISAGREE, AGREE = np.array([202, 58, 44]), np.array([214, 226, 236])
 
 logger = logging.getLogger(__name__)
+
+
+class ClassLayer(NamedTuple):
+    source: ClassMap
+    classes: Array  # of each of its codes; "" leaves one out
+
+
+def _palette(maps: int) -> list[Swatch]:
+    names = ["none agree", *(f"{n} of {maps} agree" for n in range(2, maps)), "all agree"]
+    colours = np.linspace(DISAGREE, AGREE, maps).astype(np.uint8)
+    return [Swatch(n + 1, names[n], "#" + colours[n].tobytes().hex()) for n in range(maps)]
+
+
+def _numbered(legends: Sequence[Array]) -> tuple[list[str], list[Ints]]:
+    """All the classes, and each legend as places among them. Its last place is for no class."""
+    names = sorted(
+        set(np.concatenate(legends)) - {""}, key=lambda n: n.zfill(9) if n.isdigit() else n
+    )
+    return names, [pd.Index(names).get_indexer(pd.Index([*legend, ""])) for legend in legends]
+
+
+def _agreements(
+    layers: dict[str, ClassLayer], out: Path | None, inputs: Sequence[Path], watch: Watch
+) -> list[Agreement]:
+    """Each pair of maps, pixel by pixel.
+
+    `out` gets, for each pixel that all classify, how many maps give its commonest class.
+    """
+    sources = [layer.source for layer in layers.values()]
+    classes, tables = _numbered([layer.classes for layer in layers.values()])
+    grid, pairs = sources[0].grid, list(combinations(range(len(layers)), 2))
+    matrices = [np.zeros((len(classes), len(classes)), np.int64) for _ in pairs]
+    outputs = [Output(out, ["agreement"], _palette(len(layers)))] if out else []
+    check_rasters(outputs, inputs)
+    with writing(grid, outputs) as drafts:
+        for strip in watched(grid.strips(), len(grid.strips()), "comparing", watch):
+            maps = np.stack(
+                [t[source.read(strip)] for t, source in zip(tables, sources, strict=True)]
+            )
+            votes, given = np.ones(maps.shape, np.uint8), maps != NO_CLASS
+            for matrix, (a, b) in zip(matrices, pairs, strict=True):
+                both = given[a] & given[b]
+                matrix += error_matrix(maps[b][both], maps[a][both], len(classes))
+                votes[a] += maps[a] == maps[b]
+            for draft in drafts:
+                draft.write(votes.max(axis=0) * given.all(axis=0), strip)
+    found = []
+    for (first, second), matrix in zip(combinations(layers, 2), matrices, strict=True):
+        if not matrix.any():
+            raise InputError(f"{first} and {second} have no classified pixel in common.")
+        figures = int(matrix.sum()), overall_accuracy(matrix), kappa(matrix)
+        found.append(Agreement(first, second, *figures, classes, matrix.tolist()))
+    return found
+
+
+def _census(
+    labels: Labels, truth: Array, layers: dict[str, ClassLayer], watch: Watch
+) -> dict[str, Assessment]:
+    """Each map against every pixel of the labels, however many there are."""
+    names, (rows, *tables) = _numbered([truth, *(layer.classes for layer in layers.values())])
+    matrices = np.zeros((len(layers), len(names), len(names)), np.int64)
+    sources = [layer.source for layer in layers.values()]
+    strips = sources[0].grid.strips()
+    for strip in watched(strips, len(strips), "counting", watch):
+        pixels = labels.pixels(strip)
+        places = pixels.positions - strip.row_off * strip.width
+        codes = (source.read(strip).ravel()[places] for source in sources)
+        found = np.stack([table[code] for table, code in zip(tables, codes, strict=True)])
+        whole = (found != NO_CLASS).all(axis=0)
+        for matrix, mapped in zip(matrices, found, strict=True):
+            matrix += error_matrix(rows[pixels.codes[whole]], mapped[whole], len(names))
+    assessments = {}
+    for name, matrix in zip(layers, matrices, strict=True):
+        seen = np.flatnonzero(matrix.sum(axis=0) + matrix.sum(axis=1))
+        classes, matrix = [names[place] for place in seen], matrix[np.ix_(seen, seen)]
+        assessments[name] = Assessment.of(matrix, classes, int(matrix.sum()))
+    return assessments
 
 
 def _names(path: Path) -> list[str]:
@@ -71,37 +151,26 @@ def _check_codes(sources: Sequence[ClassMap]) -> None:
 
 
 def _check_legends(names: Sequence[str], classes: Sequence[Array]) -> None:
-    for name, own in zip(names[1:], classes[1:], strict=True):
-        if not set(own) & set(classes[0]) - {""}:
+    for name, legend in zip(names[1:], classes[1:], strict=True):
+        if not set(legend) & set(classes[0]) - {""}:
             raise InputError(
                 f"{names[0]} and {name} have no class in common: {listed(pd.unique(classes[0]))} "
-                f"against {listed(pd.unique(own))}. Harmonise them with --legend."
+                f"against {listed(pd.unique(legend))}. Harmonise them with --legend."
             )
-
-
-def _agreements(
-    names: Sequence[str],
-    layers: Sequence[ClassLayer],
-    out: Path | None,
-    inputs: Sequence[Path],
-    watch: Watch,
-) -> list[Agreement]:
-    classes, matrices = cross_tabulate(layers, out, inputs, watch)
-    found = []
-    for (a, b), matrix in zip(combinations(names, 2), matrices, strict=True):
-        if not matrix.any():
-            raise InputError(f"{a} and {b} have no classified pixel in common.")
-        figures = int(matrix.sum()), overall_accuracy(matrix), kappa(matrix)
-        found.append(Agreement(a, b, *figures, classes, matrix.tolist()))
-    return found
 
 
 @dataclass(frozen=True)
 class Strata:
+    """Those of a probability sample."""
+
     members: Array  # each point's
     areas: dict[str, float]
     sizes: Floats  # of each point's pixel
     unit: str
+
+    def assess(self, reference: Array, predicted: Array) -> AreaAssessment:
+        truth, guess = reference.astype(str), predicted.astype(str)
+        return assess_areas(truth, guess, self.areas, self.members, self.sizes)
 
     @property
     def weights(self) -> Floats:
@@ -157,11 +226,6 @@ def _declared_strata(
     return Strata(members, dict(sampled), sizes, source.grid.area_unit[0])
 
 
-def adjust(reference: Array, predicted: Array, strata: Strata) -> AreaAssessment:
-    truth, guess = (own.astype(str) for own in (reference, predicted))
-    return assess_areas(truth, guess, strata.areas, strata.members, strata.sizes)
-
-
 def _assess(
     opened: Callable[[], Labels],
     labels: Labels,
@@ -197,12 +261,12 @@ def _assess(
     result = Findings.of(reference, models, groups, method, interval)
     mapped = min(layer.source.counts[layer.classes != ""].sum() for layer in layers.values())
     if strata := _declared_strata(labels, pixels, first, probability_sample):
-        result.adjusted = {name: adjust(reference, models[name], strata) for name in models}
+        result.adjusted = {name: strata.assess(reference, models[name]) for name in models}
         result.comparisons = compare_all(reference, models, groups, method, strata.weights)
         result.area_unit, result.weighted = strata.unit, True
         result.estimates = OF_A_PROBABILITY_SAMPLE
     elif total * whole.mean() >= COMPLETE * mapped:
-        result.models = census(opened(), truth, layers, watch)
+        result.models = _census(opened(), truth, layers, watch)
         result.n = next(iter(result.models.values())).n
         result.estimates = OF_A_CENSUS.format(result.n / mapped)
     elif labels.noun != "point":
@@ -247,21 +311,16 @@ def compare_maps(
             opened = partial(open_labels, files, sources[0].grid, paths[0], reading)
             reference = opened()
             reading.check_ignored()
-        texts = [
-            *(source.names.values() for source in sources),
-            *([reference.texts] if reference else []),
-        ]
         # Names can only be compared if all have them.
-        by_code = all(WHOLE.fullmatch(text) for text in texts[-1] if text) or (
-            not reference and any(all(map(WHOLE.fullmatch, own)) for own in texts)
-        )
+        legends = [reference.texts] if reference else [s.names.values() for s in sources]
+        by_code = any(all(map(WHOLE.fullmatch, filter(None, texts))) for texts in legends)
         if not table:
             _check_codes(sources if by_code else [])
             for note in (note for source in sources for note in source.check_zeros()):
                 logger.warning(note)
         classes = [_classes(source, table, by_code) for source in sources]
         classes += [np.array(reference.texts, object)] if reference else []
-        classes = [own.astype(str).astype(object) for own in unify(classes, label_case)]
+        classes = [column.astype(str).astype(object) for column in unify(classes, label_case)]
         _check_legends([*names, *([reference.path.name] if reference else [])], classes)
         layers = {n: ClassLayer(s, c) for n, s, c in zip(names, sources, classes, strict=False)}
 
@@ -273,13 +332,11 @@ def compare_maps(
         elif probability_sample:
             raise InputError("A probability sample needs its points. Give them with --labels.")
         if len(layers) == 1 and isinstance(reference, FieldLabels):
-            layers[REFERENCE] = ClassLayer(
-                reference.source, np.append(classes[-1], "")[reference.codes]
-            )
+            truth = np.append(classes[-1], "")[reference.codes]
+            layers[REFERENCE] = ClassLayer(reference.source, truth)
         if len(layers) > 1:
-            inputs = [*paths, *files, *table]
             out = Path(agreement) if agreement else None
-            result.agreements = _agreements(list(layers), list(layers.values()), out, inputs, watch)
+            result.agreements = _agreements(layers, out, [*paths, *files, *table], watch)
         elif agreement:
             raise InputError("An agreement raster needs two maps, or a raster as the labels.")
     return result

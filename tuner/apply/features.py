@@ -13,7 +13,7 @@ from tuner._common.errors import InputError, outages
 from tuner._common.files import Paths
 from tuner._common.keywords import given, known_keywords
 from tuner._common.progress import Watch, unwatched
-from tuner.apply.inputs import date_files, job_files
+from tuner.apply.inputs import job_files
 from tuner.apply.scenes import open_scene
 from tuner.data.labels import LabelCase
 from tuner.data.samples import usable
@@ -125,10 +125,11 @@ def write_features(
             result = load(job)
             if fixed := options.keys() - {"image", "mask", "dates", *Gaps.model_fields}:
                 raise InputError(f"A result fixes its own {', '.join(fixed)}. Leave that out.")
-            scene = open_scene(result, **options)[0]
-            recipe = result.model().profile.recipe.for_layers(scene.layers, scene.name)
-            projection = result.model().preprocessing.transforms.get(PCA)
-            inputs = [*date_files(dates), *job_files(result)]
+            model = result.model()
+            scene = open_scene(result, model.profile, **options)[0]
+            recipe = model.profile.recipe.for_layers(scene.layers, scene.name)
+            projection = model.preprocessing.transforms.get(PCA)
+            inputs = list(job_files(result))
         else:
             source = _read(job, options)[1]
             scene = Scene(source.image, source.mask, source.gaps, source.dates)

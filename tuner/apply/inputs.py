@@ -5,19 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from tuner._common.errors import InputError
-from tuner._common.files import expand
 from tuner._common.yamltext import parse_yaml
 from tuner.data.table import read_text
 from tuner.geo.io.parts import with_parts
-from tuner.geo.scene.source import Dates
-from tuner.job.config.reading import named_files, read_job
+from tuner.job.config.reading import read_job
 from tuner.records.files import CONTENT, JOB, REPORT, RERUN
 from tuner.records.resume import RESUME
 from tuner.result.result import Result
-
-
-def date_files(dates: Dates) -> list[Path]:
-    return expand(named_files("dates", dates))
 
 
 def job_files(result: Result) -> Iterator[Path]:

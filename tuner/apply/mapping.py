@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,13 +16,12 @@ from tuner._common.arrays import Array
 from tuner._common.errors import InputError, outages
 from tuner._common.files import Paths
 from tuner._common.progress import Watch, unwatched
-from tuner.apply.inputs import date_files, job_files
+from tuner.apply.inputs import job_files
 from tuner.apply.scenes import check_scene, open_scene
 from tuner.geo.features.extraction import PixelFunction, stream_scene
-from tuner.geo.io.drafts import Draft
 from tuner.geo.io.gdal import anywhere, bounded_cache
 from tuner.geo.io.grid import Grid
-from tuner.geo.io.writing import Output, check_rasters, writing
+from tuner.geo.io.writing import Draft, Output, check_rasters, writing
 from tuner.geo.maps.palette import Swatch
 from tuner.geo.scene.source import Dates
 from tuner.models.family import get_family
@@ -113,29 +112,22 @@ def predict_map(
     names = [str(model.classes[place]) for place in by_code]
     outputs = [Output(Path(out), ["class"], profile.palette)]
     functions: list[PixelFunction] = [model.block_codes]
-    for path, bands, function in (
-        (probabilities, names, lambda x: model.block_probabilities(x)[:, by_code]),
-        (novelty, ["novelty"], model.block_novelty),
-    ):
-        if path:
-            outputs.append(Output(Path(path), bands))
-            functions.append(function)
+    if probabilities:
+        outputs.append(Output(Path(probabilities), names))
+        functions.append(lambda x: model.block_probabilities(x)[:, by_code])
+    if novelty:
+        outputs.append(Output(Path(novelty), ["novelty"]))
+        functions.append(model.block_novelty)
 
-    with bounded_cache(), ExitStack() as stack:
-        cluster = stack.enter_context(connected(scheduler, DEFAULT_MEMORY))
+    gaps = {"mask_values": mask_values, "mask_bits": mask_bits, "nodata": nodata}
+    with (
+        bounded_cache(),
+        connected(scheduler, DEFAULT_MEMORY) as cluster,
         # With a cluster, these threads read windows and wait for it.
-        pool = stack.enter_context(Workers(2 * cluster.count if cluster else workers))
-        scene, same = open_scene(
-            result.model_copy(update={"fitted": {result.best_name: model}}),  # it may be damaged
-            image,
-            mask,
-            dates,
-            force,
-            mask_values=mask_values,
-            mask_bits=mask_bits,
-            nodata=nodata,
-        )
-        check_rasters(outputs, chain(scene.paths, date_files(dates), job_files(result)))
+        Workers(2 * cluster.count if cluster else workers) as pool,
+    ):
+        scene, same = open_scene(result, profile, image, mask, dates, force, **gaps)
+        check_rasters(outputs, chain(scene.paths, job_files(result)))
         smallest = scene.grid.pixels_within(str(min_unit)) if min_unit else 1
         recipe = profile.recipe.for_layers(scene.layers, scene.name)
         for note in scene.notes:

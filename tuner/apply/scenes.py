@@ -27,35 +27,19 @@ DOUBTFUL, WRONG = 0.25, 0.5
 CURED = 1 / 3  # of the share, at most, is left by the right remedy
 # What may have been done to the values: the factor, what was then added, and that in words.
 LANDSAT = "Landsat Collection 2's scale of 0.0000275 and offset of −0.2"
+SENTINEL = "Sentinel-2's offset of +"
+FACTORS, SHIFTS = (1e4, 1e3, 255, 100), (1e3, 0.1)
 RESCALINGS = (
-    *((f, 0.0, f"its values are {f:,g} times the training scene's") for f in (1e4, 1e3, 255, 100)),
-    *(
-        (1 / f, 0.0, f"its values are the training scene's over {f:,g}")
-        for f in (1e4, 1e3, 255, 100)
-    ),
-    *(
-        (1.0, s, f"it has Sentinel-2's offset of +{s:,g} and the training scene had not")
-        for s in (1e3, 0.1)
-    ),
-    *(
-        (1.0, -s, f"it lacks Sentinel-2's offset of +{s:,g} that the training scene had")
-        for s in (1e3, 0.1)
-    ),
-    (
-        1e4,
-        1e3,
-        "its values are 10,000 times the training scene's, with Sentinel-2's offset of +1,000",
-    ),
+    *((f, 0.0, f"its values are {f:,g} times the training scene's") for f in FACTORS),
+    *((1 / f, 0.0, f"its values are the training scene's over {f:,g}") for f in FACTORS),
+    *((1.0, s, f"it has {SENTINEL}{s:,g} and the training scene had not") for s in SHIFTS),
+    *((1.0, -s, f"it lacks {SENTINEL}{s:,g} that the training scene had") for s in SHIFTS),
+    (1e4, 1e3, f"its values are 10,000 times the training scene's, with {SENTINEL}1,000"),
     (1 / 2.75e-5, 0.2 / 2.75e-5, f"it still needs {LANDSAT}"),
     (2.75e-5, -0.2, f"it has had {LANDSAT}, and the training scene had not"),
 )
 
 logger = logging.getLogger(__name__)
-
-
-def job_source(result: Result) -> SceneSource | None:
-    data = read_job(result.folder / JOB).data if result.folder else None
-    return data if isinstance(data, SceneSource) else None
 
 
 def _gaps(trained: Gaps, given: Mapping[str, Any], masks: Paths | None) -> tuple[Gaps, bool]:
@@ -69,6 +53,7 @@ def _gaps(trained: Gaps, given: Mapping[str, Any], masks: Paths | None) -> tuple
 
 def open_scene(
     result: Result,
+    profile: Profile,
     image: Paths | None = None,
     mask: Paths | None = None,
     dates: Dates = None,
@@ -79,8 +64,8 @@ def open_scene(
 
     `given` are keys of `Gaps`, where this scene's differ from the training scene's.
     """
-    model, source = result.model(), job_source(result)
-    profile, typical = model.profile, model.profile.typical
+    data = read_job(result.folder / JOB).data if result.folder else None
+    source = data if isinstance(data, SceneSource) else None
     files = expand(image) if image else source.image if source else []
     if not files:
         raise InputError("Give the table, or the files of the scene, to predict.")
@@ -91,11 +76,11 @@ def open_scene(
     def opened(masks: Sequence[Path]) -> Scene:
         scene = Scene(files, masks, gaps, dates, profile.layers, profile.literal)
         try:
-            scene.match(profile.layers, profile.named, typical)
+            scene.match(profile.layers, profile.named, profile.typical)
         except InputError:
             if not force:
                 raise
-            scene.match(profile.layers, False, typical)
+            scene.match(profile.layers, False, profile.typical)
         return scene
 
     scene = opened(expand(mask or ()))
@@ -138,9 +123,8 @@ def check_scene(model: Model, recipe: Recipe, scene: Scene, refuse: bool) -> Non
         return
     finding = f"{share:.0%} of the pixels of {scene.name} are unlike the training samples"
     if refuse:
-        left, cause = min(
-            (unusual(own), cause) for own, cause in _remedies(scene, profile, patches)
-        )
+        remedies = _remedies(scene, profile, patches)
+        left, cause = min((unusual(mended), cause) for mended, cause in remedies)
         if left <= CURED * share:
             raise InputError(f"{finding}. Most likely {cause}. Correct that, or say --force.")
         if share > WRONG:

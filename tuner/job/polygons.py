@@ -9,7 +9,7 @@ import pyarrow as pa
 from tuner._common.arrays import Ints
 from tuner._common.files import replacing
 from tuner.geo.io.vectors import write_layer
-from tuner.geo.labels.survey import Part
+from tuner.geo.labels.splitting import Part
 from tuner.job.data import Data
 from tuner.result.result import Result
 from tuner.tasks.splits import ALWAYS_TRAINS, Fold, fold_numbers

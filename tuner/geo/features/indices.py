@@ -1,6 +1,6 @@
 """Features of two bands. On a time series they are computed date by date."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,7 @@ def _quotient(above: Floats, below: Floats) -> Floats:
 
 
 class _Index(Step):
+    title: ClassVar[str] = ""  # with {} for each band's name; the kind serves if there is none
     name: str | None = None
     offset: float | None = Field(None, allow_inf_nan=False)  # added to both bands first
 
@@ -51,12 +52,9 @@ class _Index(Step):
     def formula(self, a: Floats, b: Floats) -> Floats:
         return _quotient(a, b)
 
-    def title(self, a: str, b: str) -> str:
-        return self.kind
-
     def apply(self, images: Images) -> list[Image]:
         a, b = self.operands(images)
-        name = self.name or self.title(a.name, b.name)
+        name = self.name or self.title.format(a.name, b.name) or self.kind
         values = (image.values + self.offset if self.offset else image.values for image in (a, b))
         return [Image(name, self.formula(*values), a.times)]
 
@@ -68,20 +66,16 @@ class _Difference(_Index):
 
 class Ratio(_Index):
     kind = "ratio"
+    title = "{}/{}"
     a: Band
     b: Band
-
-    def title(self, a: str, b: str) -> str:
-        return f"{a}/{b}"
 
 
 class NormalisedDifference(_Difference):
     kind = "normalised_difference"
+    title = "nd({},{})"
     a: Band
     b: Band
-
-    def title(self, a: str, b: str) -> str:
-        return f"nd({a},{b})"
 
 
 class Ndvi(_Difference):

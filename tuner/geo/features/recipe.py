@@ -129,9 +129,8 @@ class Recipe:
     def __init__(self, layers: Sequence[Layer], steps: Sequence[Step]) -> None:
         self.layers, self.steps = layers, steps
         self.margin = sum(step.margin for step in steps)
-        self.bands = sum(len(layer.bands) for layer in layers)
         with announced_compiling("the texture measures"):
-            made = self._run(np.ones((self.bands, 1, 1, 1)))
+            made = self._run(_blank(layers))
         images = {image.name: image for group in made for image in group}
         self.columns = [column for image in images.values() for column in image.columns]
         if not self.columns:
@@ -173,9 +172,8 @@ class Recipe:
     def for_layers(self, layers: Sequence[Layer], source: str) -> "Recipe":
         """The same for another scene, whose series may have other dates."""
         other = Recipe(layers, self.steps)
-        ours, theirs = (
-            [DATED.sub("", name) for name in recipe.columns] for recipe in (self, other)
-        )
+        ours = [DATED.sub("", name) for name in self.columns]
+        theirs = [DATED.sub("", name) for name in other.columns]
         if ours != theirs:
             raise InputError(
                 f"{source} does not fit the model: its dates give {len(theirs)} features "
@@ -187,14 +185,14 @@ class Recipe:
     def written(self) -> list[dict[str, Any]]:
         return [{step.kind: step.model_dump(mode="json")} for step in self.steps]
 
-    def _run(self, patches: Floats) -> list[list[Image]]:
-        images = _split(self.layers, patches)
+    def _run(self, images: Images) -> list[list[Image]]:
         made = [_apply(step, images) for step in self.steps]
         return [group if step.use else [] for step, group in zip(self.steps, made, strict=True)]
 
     def __call__(self, patches: Floats) -> Floats:
         """(pixel, column) for the pixels inside the margins of (band, patch, row, column)."""
-        images = {image.name: image for group in self._run(patches) for image in group}
+        made = self._run(_split(self.layers, patches))
+        images = {image.name: image for group in made for image in group}
         (_, count, rows, cols), m = patches.shape, self.margin
         parts = (image.filled.reshape(-1, count, rows, cols) for image in images.values())
         columns = np.concatenate([part[..., m : rows - m, m : cols - m] for part in parts])

@@ -17,6 +17,11 @@ Statistic = Literal["mean", "median", "variance", "std"]
 Smoothing = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 
+def _smoothed(image: Image, smoothing: float) -> Image:
+    values = whittaker(image.values, day_numbers(image.times), smoothing)
+    return Image(f"{image.name} smooth", values, image.times)
+
+
 class _SeriesStep(Step):
     bands: Bands = None
 
@@ -37,14 +42,7 @@ class Whittaker(_SeriesStep):
     smoothing: Smoothing = 10.0
 
     def apply(self, images: Images) -> list[Image]:
-        return [
-            Image(
-                f"{i.name} smooth",
-                whittaker(i.values, day_numbers(i.times), self.smoothing),
-                i.times,
-            )
-            for i in self.series(images)
-        ]
+        return [_smoothed(image, self.smoothing) for image in self.series(images)]
 
 
 def _statistics(values: Floats, wanted: list[Statistic]) -> dict[str, Floats]:
@@ -82,8 +80,7 @@ class Periods(_SeriesStep):
             if not has_calendar(image.times):
                 raise InputError("periods needs the series' dates. Give them with --dates.")
             if self.smoothing:
-                values = whittaker(image.values, day_numbers(image.times), self.smoothing)
-                image = Image(f"{image.name} smooth", values, image.times)
+                image = _smoothed(image, self.smoothing)
             periods = defaultdict(list)
             for number, time in enumerate(image.times):
                 periods[self._period(time)].append(number)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -48,17 +49,14 @@ class Images:
         """`layers` are those of the `bands`."""
         self.bands, self.layers = bands, layers
         numbers = [layer.number for layer in layers if layer.number] or range(1, len(bands) + 1)
-        self._numbered = dict(zip(numbers, bands, strict=True))
+        self._numbered: dict[Band, Image] = dict(zip(numbers, bands, strict=True))
         self.made: list[Image] = []
 
     def get(self, band: Band) -> Image | None:
         known, key = [*self.bands, *self.made], band_key(str(band))
-        found = [i for i in known if i.name == band] or [
-            i for i in known if band_key(i.name) == key
-        ]
-        if not found and isinstance(band, int):
-            return self._numbered.get(band)
-        return found[0] if found else None
+        exact = (image for image in known if image.name == band)
+        alike = (image for image in known if band_key(image.name) == key)
+        return next(chain(exact, alike), None) or self._numbered.get(band)
 
     def origins(self, bands: Sequence[Band] | None) -> list[Layer]:
         """The layers that these are, or that they were smoothed or pooled from."""

@@ -97,10 +97,7 @@ class Glcm(Step):
             grey = np.floor((image.values - low) * self.levels / (high - low))
             grey = np.nan_to_num(grey.clip(0, self.levels - 1), nan=-1).astype(np.int16)
             values = measure_texture(grey, self.levels, self.window, self.angles)
-            made += [
-                Image(
-                    f"{image.name} {name}{self.window}", values[MEASURES.index(name)], image.times
-                )
-                for name in self.measures
-            ]
+            for measure in self.measures:
+                name = f"{image.name} {measure}{self.window}"
+                made.append(Image(name, values[MEASURES.index(measure)], image.times))
         return made

@@ -9,7 +9,7 @@ import numpy as np
 from rasterio import warp
 from rasterio.errors import RasterioError
 from rasterio.transform import Affine
-from rasterio.windows import Window
+from rasterio.windows import Window, subdivide
 from scipy.ndimage import map_coordinates
 
 from tuner._common.arrays import Array, Floats, Ints
@@ -27,12 +27,12 @@ def is_located(crs: Any) -> bool:
 
 
 def reproject(source: Any, target: Any, xy: Floats) -> Floats:
-    """(point, x and y) in another CRS. Not finite where a point has no place there."""
+    """(point, x, y and any z) in another CRS. Not finite where a point has no place there."""
     if source == target or len(xy) == 0:
         return xy
     try:
         with as_rasterio_errors():
-            return np.column_stack(warp.transform(source, target, xy[:, 0], xy[:, 1]))
+            return np.column_stack(warp.transform(source, target, *xy.T))
     except RasterioError:
         return np.full_like(xy, np.inf)
 
@@ -52,11 +52,7 @@ class Grid:
     height: int
 
     def windows(self, rows: int, cols: int) -> list[Window]:
-        return [
-            Window(col, row, min(cols, self.width - col), min(rows, self.height - row))
-            for row in range(0, self.height, rows)
-            for col in range(0, self.width, cols)
-        ]
+        return list(subdivide(Window(0, 0, self.width, self.height), rows, cols))
 
     def cut(self, window: Window) -> "Grid":
         transform = self.transform @ Affine.translation(window.col_off, window.row_off)
@@ -120,12 +116,8 @@ class Grid:
     def _sides(self, pixels: Floats) -> tuple[Floats, Floats]:
         """The two sides of the pixels there, as vectors in metres. NaN off the Earth."""
         steps = np.array([[-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5]]) / 10
-        x, y = self.place((pixels + steps[:, None]).reshape(-1, 2)).T
-        try:
-            with as_rasterio_errors():
-                ends = np.array(warp.transform(self.crs, GEOCENTRIC, x, y, np.zeros_like(x))).T
-        except RasterioError:
-            ends = np.full((len(x), 3), np.nan)
+        xy = self.place((pixels + steps[:, None]).reshape(-1, 2))
+        ends = reproject(self.crs, GEOCENTRIC, np.column_stack([xy, np.zeros(len(xy))]))
         ends = np.where(np.isfinite(ends), ends, np.nan).reshape(4, -1, 3)
         return 10 * (ends[1] - ends[0]), 10 * (ends[3] - ends[2])
 

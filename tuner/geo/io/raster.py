@@ -83,6 +83,7 @@ class Raster:
                 "first, as gdalwarp does."
             )
         self.grid = Grid(dataset.crs, dataset.transform, dataset.width, dataset.height)
+        self._glance_shape = min(GLANCE, dataset.height), min(GLANCE, dataset.width)
         self.block: tuple[int, int] = dataset.block_shapes[0]
         self.tags: dict[str, str] = dataset.tags()
         self._nodata = [fills if value is None else [value] for value in dataset.nodatavals]
@@ -154,10 +155,6 @@ class Raster:
         with open_dataset(self._plain.name, "r+") as copy:
             copy.colorinterp = [ColorInterp.undefined] * copy.count
         self._name = self._plain.name
-
-    @property
-    def _glance_shape(self) -> tuple[int, int]:
-        return min(GLANCE, self.grid.height), min(GLANCE, self.grid.width)
 
     def overview(self, shape: tuple[int, int], band: int = 0) -> Floats:
         """A band's own values at so many rows and columns, with NaN for nodata."""

@@ -120,14 +120,11 @@ def _joined_column(tables: Sequence[Table], name: str) -> Column:
     found = [table.columns.get(table.find(name) or name) for table in tables]
     kinds = {cells.type for cells in found if cells is not None}
     kind = kinds.pop() if len(kinds) == 1 else pa.string()
-    return pa.concat_arrays(
-        [
-            pa.nulls(len(table.lines), kind)
-            if cells is None
-            else (cells if cells.type == kind else pa.array(as_text(cells), kind))
-            for table, cells in zip(tables, found, strict=True)
-        ]
-    )
+    parts = [
+        pa.nulls(len(table.lines), kind) if cells is None else cells
+        for table, cells in zip(tables, found, strict=True)
+    ]
+    return pa.concat_arrays([p if p.type == kind else pa.array(as_text(p), kind) for p in parts])
 
 
 def joined(members: Sequence[Vectors], names: Sequence[object], crs: Any) -> Vectors:

@@ -1,20 +1,26 @@
 """Cloud-optimised GeoTIFFs that appear whole, with their sidecars, or not at all."""
 
+import ctypes
 import math
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
+import numpy as np
+import rasterio
 import rasterio.shutil
+from rasterio.errors import RasterioError
+from rasterio.windows import Window, subdivide
 
+from tuner._common.arrays import Array
 from tuner._common.errors import InputError, printable
-from tuner._common.files import check_outputs, replacing_all
-from tuner.geo.io.drafts import Draft, quietly
-from tuner.geo.io.gdal import anywhere, open_dataset
+from tuner._common.files import check_outputs, incomplete, replacing_all
+from tuner.geo.io.gdal import anywhere, as_rasterio_errors, open_dataset
 from tuner.geo.io.grid import Grid
 from tuner.geo.io.parts import with_parts
 from tuner.geo.maps.classmap import NAME_TAG
@@ -29,6 +35,103 @@ FIELDS = (("Value", 0, 5), ("Class", 2, 2), ("Red", 0, 6), ("Green", 0, 7), ("Bl
 OURS = 'writer="tuner"'
 DPI = 120
 LEGEND_ROWS, LONGEST_NAME = 30, 40
+VALUES_AT_ONCE = 2**22
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Or GDAL prints its errors, and libtiff a line for each block that a full disk refuses."""
+    with rasterio.Env(), ExitStack() as stack:
+        with suppress(OSError, AttributeError):  # not every build shows libtiff's functions
+            set_handler = ctypes.CDLL(rasterio.shutil.__file__).TIFFSetErrorHandler
+            set_handler.argtypes, set_handler.restype = [ctypes.c_void_p], ctypes.c_void_p
+            stack.callback(set_handler, set_handler(None))
+        yield
+
+
+def _checksum(values: Array) -> int:
+    """It adds up over windows of any shape. All NaNs count alike, as GDAL may swap them."""
+    if values.dtype.kind == "f" and (gaps := np.isnan(values)).any():
+        values = np.where(gaps, values.dtype.type(np.nan), values)
+    words = np.ascontiguousarray(values).view(f"u{min(4, values.itemsize)}")
+    return int(words.sum(dtype=np.uint64))
+
+
+def _read_back(path: Path, **options: Any) -> tuple[int, int]:
+    """The checksum of a file's values, and the number of its overviews."""
+    with open_dataset(path, NUM_THREADS="ALL_CPUS", **options) as dataset:
+        for (row, column), _ in dataset.block_windows(1):
+            dataset.block_size(1, row, column)  # raises for a lost tile, which reads as nodata
+        height, width = dataset.block_shapes[0]
+        # In runs of whole tiles, which GDAL unpacks on several threads.
+        width *= max(2, VALUES_AT_ONCE // (height * width * dataset.count))
+        runs = subdivide(Window(0, 0, dataset.width, dataset.height), height, width)
+        return sum(_checksum(dataset.read(window=run)) for run in runs), len(dataset.overviews(1))
+
+
+class Draft:
+    """An uncompressed file, whose pixels are each written once, in parts and in any order.
+
+    GDAL may lose blocks without an error, so it is read back.
+    """
+
+    def __init__(
+        self, path: Path, output: Path, grid: Grid, count: int, dtype: str, nodata: float
+    ) -> None:
+        """`output` is the file that it serves, which errors name."""
+        self.path, self.output, self.dtype, self.nodata = path, output, dtype, nodata
+        self._checksum = 0
+        with self.failures():
+            self.dataset = open_dataset(
+                path,
+                "w+",
+                driver="GTiff",
+                width=grid.width,
+                height=grid.height,
+                crs=grid.crs,
+                transform=None if grid.transform.is_identity else grid.transform,
+                count=count,
+                dtype=dtype,
+                nodata=nodata,
+                tiled=True,
+                interleave="band",
+                sparse_ok=True,  # or closing a draft that is given up would first fill it
+                **({"photometric": "MINISBLACK"} if count > 1 else {}),
+            )
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        """The folder could be made and the values are our own, so no failure is the input's."""
+        try:
+            with as_rasterio_errors():
+                yield
+        except (RasterioError, OSError, SystemError) as error:
+            raise incomplete(self.output, error) from error
+
+    def write(self, values: Array, window: Window) -> None:
+        """`values` are (band, row, column), or (row, column) for a single band."""
+        values = values.astype(self.dtype, copy=False).reshape(-1, *values.shape[-2:])
+        self._checksum += _checksum(values)
+        with self.failures():
+            self.dataset.write(values, window=window)
+
+    def close(self) -> None:
+        with self.failures():
+            self.dataset.close()
+
+    def check(self, parts: Iterable[Array]) -> None:
+        """That `parts`, as read from the draft, are all that was written."""
+        if sum(map(_checksum, parts)) != self._checksum:
+            raise incomplete(self.output)
+
+    def check_copy(self, path: Path) -> None:
+        """That a tiled copy holds all that was written, and that its overviews can be read."""
+        with self.failures():
+            checksum, overviews = _read_back(path)
+            for level in range(overviews):
+                _read_back(path, OVERVIEW_LEVEL=level)
+        if checksum != self._checksum:
+            raise incomplete(self.output)
 
 
 @dataclass(frozen=True)
@@ -57,10 +160,6 @@ def check_rasters(outputs: Sequence[Output], inputs: Iterable[Path]) -> None:
     check_outputs([file for output in outputs for file in output.files], with_parts(inputs))
 
 
-def sidecar(path: Path) -> Path:
-    return path.with_name(f"{path.name}.aux.xml")
-
-
 def _write_attributes(path: Path, palette: Sequence[Swatch], dtype: str) -> None:
     """GDAL's class names, and a table that has the colours of codes of any type."""
     root = Element("PAMDataset")
@@ -79,7 +178,7 @@ def _write_attributes(path: Path, palette: Sequence[Swatch], dtype: str) -> None
         row = SubElement(table, "Row", index=str(number))
         for value in (entry.code, names[entry.code], *entry.rgb):
             SubElement(row, "F").text = str(value)
-    ElementTree(root).write(sidecar(path), "utf-8")
+    ElementTree(root).write(f"{path}.aux.xml", "utf-8")
 
 
 def _write_style(path: Path, palette: Sequence[Swatch], replaced: Path) -> None:
@@ -153,7 +252,7 @@ def _finish(output: Output, draft: Draft, grid: Grid, final: Path) -> None:
 def writing(grid: Grid, outputs: Sequence[Output]) -> Iterator[list[Draft]]:
     """A draft to fill for each output. No file is replaced until all have been read back."""
     with replacing_all([output.path for output in outputs]) as finals, ExitStack() as stack:
-        stack.enter_context(quietly())
+        stack.enter_context(_quietly())
         drafts = [
             stack.enter_context(closing(_start(output, grid, final)))
             for output, final in zip(outputs, finals, strict=True)

@@ -56,15 +56,12 @@ class TrainedGround:
         found = [outline(strip)[0] for outline in self._outlines]
         for rows in self._train.strips():
             source = _cut(self._train, rows)
-            if self._reaches(source, target) and len(covered := self._labels.covered(rows)):
+            # A strip's edge bends in another CRS, so its corners alone do not tell.
+            reaches = source.crs != target.crs or source.overlaps(target)
+            if reaches and len(covered := self._labels.covered(rows)):
                 shared = _overlapping(covered - rows.row_off * rows.width, source, target)
                 found.append(np.flatnonzero(shared) + strip.row_off * strip.width)
         return np.concatenate([np.zeros(0, np.int64), *found])
-
-    @staticmethod
-    def _reaches(source: Grid, target: Grid) -> bool:
-        """A strip's edge bends in another CRS, so its corners alone do not tell."""
-        return source.crs != target.crs or source.overlaps(target)
 
 
 def _overlapping(positions: Ints, source: Grid, target: Grid) -> Mask:

@@ -187,9 +187,8 @@ class JoinedLabels:
         # The linked units are settled too, since one that was not drawn may join two that were.
         units = np.concatenate([pixels.units, np.hstack(self._links).ravel()])
         final, names = units.copy(), np.empty(len(units), object)
-        for place, (member, chosen) in enumerate(
-            zip(self.members, self._places(units), strict=True)
-        ):
+        for place, chosen in enumerate(self._places(units)):
+            member = self.members[place]
             nowhere = np.zeros(len(chosen), np.int64)
             settled, groups = member.settle(Pixels(nowhere, nowhere, units[chosen] // count))
             final[chosen], names[chosen] = settled.units * count + place, f"{place + 1}:" + groups

@@ -158,9 +158,8 @@ class ShapeLabels:
         self._counts: Counter[str] = Counter()
         shapeless = shapely.is_missing(vectors.shapes) | shapely.is_empty(vectors.shapes)
         self._counts["features without a geometry are left out"] = int(shapeless.sum())
-        self._counts["features without a class are left out"] = int(
-            (labels[~shapeless] == "").sum()
-        )
+        classless = ~shapeless & (labels == "")
+        self._counts["features without a class are left out"] = int(classless.sum())
         self.vectors, self._features = _separated(vectors, self.crs, grid)
         labels = labels[self._features]
         self._groups = None if groups is None else groups[self._features]
@@ -171,15 +170,16 @@ class ShapeLabels:
         self.texts: list[str] = list(texts)
 
         parts, units = self._on_grid(self.vectors.shapes[used], used)
-        kinds = shapely.get_dimensions(parts)
-        self.noun = "point" if (kinds == POINT).all() else "polygon"
+        points = shapely.get_dimensions(parts) == POINT
+        self.noun = "point" if points.all() else "polygon"
         outside = len(used) - len(np.unique(units))
         self._counts[f"{self.noun}s outside the scene are left out"] = outside
-        self._points = self._as_pixels(parts[kinds == POINT], units[kinds == POINT])
+        cols, rows = np.floor(shapely.get_coordinates(parts[points])).astype(np.int64).T
+        self._points = Pixels(rows * grid.width + cols, self._codes[units[points]], units[points])
         self._parts, self._units = parts, units
-        self._whole = _Burner(parts[kinds != POINT], units[kinds != POINT], self._codes)
+        self._whole = _Burner(parts[~points], units[~points], self._codes)
         self._links: list[Ints] = []
-        self._burner = self._prepare(parts[kinds != POINT], units[kinds != POINT], shrink)
+        self._burner = self._prepare(parts[~points], units[~points], shrink)
         self._neighbours = Neighbours(grid.width, len(texts)) if join_touching else None
         self._shrinks = bool(shrink)
 
@@ -199,10 +199,6 @@ class ShapeLabels:
         """What of the shapes lies on their own `grid`, burnt on the `other` one."""
         placed = _in_pixels(shapely.transform(self._parts, grid.place), grid.crs, other)
         return _Burner(*_within(placed, self._units, other), self._codes)
-
-    def _as_pixels(self, points: Array, units: Ints) -> Pixels:
-        cols, rows = np.floor(shapely.get_coordinates(points)).astype(np.int64).T
-        return Pixels(rows * self._grid.width + cols, self._codes[units], units)
 
     def _prepare(self, parts: Array, units: Ints, shrink: str | None) -> _Burner:
         """Shrink the polygons. One that then holds no pixel's centre gives its innermost pixel."""

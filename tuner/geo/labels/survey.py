@@ -24,8 +24,6 @@ from tuner.geo.scene.stack import Scene
 from tuner.parallel.workers import Workers
 from tuner.stats.labels import encode
 
-__all__ = ["Part", "Survey", "survey"]
-
 MOST_TEST_PIXELS = 200_000
 PROBES = 8
 
@@ -43,9 +41,7 @@ def _gap_notes(scene: Scene, samples: Samples, keep: Mask, unseen: Mask) -> list
     """What nodata removed, and which bands removed a whole class."""
 
     def cause(chosen: Mask) -> str:
-        bands = [
-            layer.name for layer, n in zip(scene.layers, unseen[chosen].sum(0), strict=True) if n
-        ]
+        bands = [scene.layers[place].name for place in np.flatnonzero(unseen[chosen].any(axis=0))]
         if not bands:
             columns = np.array(samples.features, object)[~usable(samples.x[chosen]).all(axis=0)]
             return f"no value of {listed(columns)}"
@@ -90,14 +86,10 @@ class _Surveyor:
         x, means = extract(scene, recipe, pixels.positions, self._workers, self._watch)
         texts, name = np.array(labels.texts, object)[pixels.codes], labels.path.name
         samples = Samples(x, texts, groups, np.arange(len(x)), self.recipe.columns, True, name)
+        samples = replace(samples, weights=weights, components=self.recipe.components)
         if not (keep := np.asarray(usable(x).all(axis=1))).all():
             notes += _gap_notes(scene, samples, keep, np.isnan(means))
-        samples = replace(
-            replace(samples, weights=weights).take(keep),
-            rows=np.arange(keep.sum()),
-            notes=tuple(notes),
-            components=self.recipe.components,
-        )
+        samples = replace(samples.take(keep), rows=np.arange(keep.sum()), notes=tuple(notes))
         return Part(samples, pixels.take(keep), groups[keep], labels, scene.grid, means[keep])
 
     def train(self) -> Part:

@@ -52,9 +52,13 @@ def _times(lines: Iterable[str], where: str) -> list[str]:
     return times
 
 
+def date_files(dates: Any) -> list[Path]:
+    return expand(dates) if are_files(dates) else []
+
+
 def read_dates(given: str | Path | Sequence[Any]) -> list[str]:
     """Dates from a list, or from text files with one on each line."""
-    files = expand(given) if are_files(given) else []
+    files = date_files(given)
     times = [] if isinstance(given, Path) or files else _times(map(str, given), "dates, item")
     for file in files:
         times += _times(read_text(existing(file)[0]).splitlines(), f"{file}, line")
@@ -65,10 +69,6 @@ def read_dates(given: str | Path | Sequence[Any]) -> list[str]:
             "2021-06-30."
         )
     return times
-
-
-def numbered(count: int) -> list[str]:
-    return [str(number) for number in range(1, count + 1)]
 
 
 def has_calendar(times: Sequence[str]) -> bool:

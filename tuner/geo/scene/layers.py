@@ -57,10 +57,6 @@ def column_names(name: str, times: Sequence[str]) -> list[str]:
     return distinct(f"{name} {time}" for time in times) or [name]
 
 
-def _words(stem: str) -> list[str]:
-    return re.split(r"[_\-. ]+", stem)
-
-
 def main_files(files: dict[int, File]) -> set[int]:
     """The files of the image itself, without an elevation model or whatever else is beside it."""
 
@@ -86,7 +82,7 @@ def main_files(files: dict[int, File]) -> set[int]:
 
 def _short_stems(stems: dict[int, str], main: set[int]) -> dict[int, str]:
     """What tells the main files apart: B4 from LT05_224063_B4, or B11 from T32UQD_B11_20m."""
-    words = {file: _words(stem) for file, stem in stems.items()}
+    words = {file: re.split(r"[_\-. ]+", stem) for file, stem in stems.items()}
     telling = [set(words[file]) for file in (main if len(main) > 1 else words)]
     common = set.intersection(*telling) if len(telling) > 1 else set()
     short = {

@@ -33,6 +33,7 @@ class Masks:
             if raster.warped and not raster.grid.holds(grid)
         ]
         self._values = values = self.rasters[0].glance() if paths else np.zeros(0)
+        self._is_plain = np.count_nonzero(values) <= 1 or set(values) <= {0, 1, 255}
         if (values % 1).any():
             raise InputError(
                 f"{paths[0]} holds fractions, such as {values[values % 1 > 0][0]:.3g}. If they are "
@@ -45,10 +46,6 @@ class Masks:
                 "value for cloud. Say which hide a pixel: --mask-values or --mask-bits."
                 + (f" For such a band, {usual.option} is usual." if usual else "")
             )
-
-    @property
-    def _is_plain(self) -> bool:
-        return int(np.count_nonzero(self._values)) <= 1 or set(self._values) <= {0, 1, 255}
 
     def check_inherited(self) -> None:
         """The values that named clouds in a model's mask may mean nothing in this one."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rasterio.windows import Window
+from rasterio.windows import Window, subdivide
 
 from tuner._common.arrays import Floats, Mask
 from tuner._common.errors import InputError, listed
@@ -19,7 +19,7 @@ from tuner._common.files import split_part
 from tuner.geo.features.recipe import Recipe, named_layers
 from tuner.geo.io.raster import USUAL_FILLS, Raster
 from tuner.geo.scene.bands import QUALITY, FileBand, cloud_rule, describe_bands, reasons_to_omit
-from tuner.geo.scene.dates import DATE, find_time, numbered, read_dates
+from tuner.geo.scene.dates import DATE, date_files, find_time, read_dates
 from tuner.geo.scene.layers import (
     FEWEST_DATES,
     File,
@@ -115,13 +115,14 @@ class Scene:
 
         `literal` reads it as models of format 1 know it: all bands, as they are stored.
         """
-        self.paths = [*image, *mask, *{file for path in image for file in metadata_files(path)}]
+        metadata = {file for path in image for file in metadata_files(path)}
+        self.paths = [*image, *mask, *metadata, *date_files(dates)]
         fills = USUAL_FILLS if gaps.nodata is None else [gaps.nodata]
         self._rasters = rasters = [Raster(path, fills, literal) for path in image]
         self._gaps, self._literal = gaps, literal
         leading = _leading(rasters)
         self.path, self.grid, self._block = leading.path, leading.grid, leading.block
-        self.name = self.path.name
+        self.name, self._whole = self.path.name, Window(0, 0, self.grid.width, self.grid.height)
         for raster in rasters:
             raster.align(self.grid, leading.path)
         self.masks = Masks(mask, gaps, self.grid, leading.path, literal)
@@ -140,7 +141,8 @@ class Scene:
         if like and not trained:
             times = []
         elif not times and not any(found_times(files, fewest)):
-            times = trained or (numbered(self.masks.count) if self.masks.count > 1 else None)
+            numbered = [str(number + 1) for number in range(self.masks.count)]
+            times = trained or (numbered if len(numbered) > 1 else None)
         layers, self.named = find_layers(files, times, fewest, literal)
         self._times = {p: t for x in layers for p, t in zip(x.bands, x.times, strict=False)}
         self._bands = [FileBand(r, index) for r in rasters for index in range(r.count)]
@@ -149,6 +151,7 @@ class Scene:
         if not literal:
             self._main = {rasters[number] for number in main_files(dict(enumerate(files)))}
             self._describe(layers)
+        self.masked = bool(self.masks.count or self._clouds)
         self._found = list(map(self._with_units, layers))
         self._usual = [x for x, why in zip(self._found, self._reasons, strict=True) if not why]
         self._use(self._usual)
@@ -161,13 +164,10 @@ class Scene:
         self._reasons = reasons_to_omit(layers, self._bands, self.masks.rasters)
         for layer, reason in zip(layers, self._reasons, strict=True):
             # The user's own mask rules, and an undated band cannot say which date was cloudy.
-            if (
-                reason == QUALITY
-                and not self.masks.count
-                and bool(layer.times) == bool(self._times)
-            ):
-                clouds = cloud_rule(layer, self._bands[layer.bands[0]])
-                self._clouds += [(layer, clouds)] if clouds else []
+            usable = not self.masks.count and bool(layer.times) == bool(self._times)
+            first = self._bands[layer.bands[0]]
+            if reason == QUALITY and usable and (clouds := cloud_rule(layer, first)):
+                self._clouds.append((layer, clouds))
 
     def _with_units(self, layer: Layer) -> Layer:
         bands = [self._bands[place] for place in layer.bands]
@@ -236,10 +236,6 @@ class Scene:
             raise InputError(f"{self.name} does not fit the model: {error}") from None
 
     @property
-    def masked(self) -> bool:
-        return bool(self.masks.count or self._clouds)
-
-    @property
     def notes(self) -> list[str]:
         notes = [*self.masks.notes]
         if warped := [raster.path.name for raster in self._rasters if raster.warped]:
@@ -269,7 +265,7 @@ class Scene:
         """(band, row, column) in the layers' order. NaN marks gaps, and the margin off the grid."""
         top, left = window.row_off - margin, window.col_off - margin
         wide = Window(left, top, window.width + 2 * margin, window.height + 2 * margin)
-        inside = wide.intersection(Window(0, 0, self.grid.width, self.grid.height))
+        inside = wide.intersection(self._whole)
         stored = sorted(set(self._order))
         shape = len(stored), wide.height, wide.width
         stack = np.empty(shape) if inside == wide else np.full(shape, np.nan)
@@ -342,12 +338,11 @@ class Scene:
         self, depth: int, margin: int, workers: int, part: Window | None = None
     ) -> list[Window]:
         """Windows that suit the files' blocks, and memory for `depth` values of each pixel."""
-        grid, depth = self.grid.cut(part) if part else self.grid, max(depth, len(self._order))
+        part, depth = part or self._whole, max(depth, len(self._order))
         room = min(WINDOW_BYTES, ALL_WINDOWS_BYTES // workers) // (8 * depth)
-        shared = grid.width * grid.height // (2 * workers)
+        shared = part.width * part.height // (2 * workers)
         pixels = max(LEAST_SIDE**2, min(room, shared, max(USUAL_SIDE, min(self._block)) ** 2))
         side = 2 ** (math.isqrt(pixels).bit_length() - 1)
-        in_rows = self._block[1] >= self.grid.width and pixels // grid.width > 4 * margin
-        found = grid.windows(*((pixels // grid.width, grid.width) if in_rows else (side, side)))
-        left, top = (part.col_off, part.row_off) if part else (0, 0)
-        return [Window(w.col_off + left, w.row_off + top, w.width, w.height) for w in found]
+        in_rows = self._block[1] >= self.grid.width and pixels // part.width > 4 * margin
+        shape = (pixels // part.width, part.width) if in_rows else (side, side)
+        return list(subdivide(part, *shape))
