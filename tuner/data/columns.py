@@ -86,22 +86,12 @@ def bare_name(name: str) -> str:
     return PROJECTION.sub("utm", re.sub(r"[\W_]", "", name.casefold()))
 
 
-def named_reason(name: str) -> str | None:
-    """Why a column's name alone rules it out as a feature, and as a model's labels."""
-    bare = bare_name(name)
-    if bare in (*AREA_IDS, *FEATURE_IDS) or OTHER_IDS.fullmatch(bare):
-        return "an id"
-    if ID_ENDING.search(name) or ID_START.match(name):
-        return "an id"
-    return COORDINATE if bare in PLACE_NAMES and bare not in NEED_A_PARTNER else None
-
-
 def place_pairs(measured_xy: bool) -> Pairs:
     return [pair for pair in PAIRS if not (measured_xy and pair == PLAIN_PAIR)]
 
 
 def named_reasons(names: Iterable[str], measured_xy: bool) -> dict[str, str | None]:
-    """For each column of a table, why its name rules it out as a feature."""
+    """For each column of a table, why its name rules it out as a feature or a model's labels."""
     bares = {name: bare_name(name) for name in names}
     present = set(bares.values())
     paired = {bare for pair in place_pairs(measured_xy) if set(pair) <= present for bare in pair}
@@ -110,8 +100,13 @@ def named_reasons(names: Iterable[str], measured_xy: bool) -> dict[str, str | No
     def reason(name: str, bare: str) -> str | None:
         if bare in paired:
             return COORDINATE
-        kept_by_tools = bare in accompanied or BOOKKEEPING.fullmatch(bare)
-        return named_reason(name) or (KEPT_BY_TOOLS if kept_by_tools else None)
+        if bare in (*AREA_IDS, *FEATURE_IDS) or OTHER_IDS.fullmatch(bare):
+            return "an id"
+        if ID_ENDING.search(name) or ID_START.match(name):
+            return "an id"
+        if bare in PLACE_NAMES and bare not in NEED_A_PARTNER:
+            return COORDINATE
+        return KEPT_BY_TOOLS if bare in accompanied or BOOKKEEPING.fullmatch(bare) else None
 
     return {name: reason(name, bare) for name, bare in bares.items()}
 

@@ -24,7 +24,7 @@ def first_rows(codes: Ints) -> Ints:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
-def _glance(x: Floats) -> Floats:
+def _glance(x: Array) -> Array:
     return x[:: max(1, len(x) // GLANCE)]
 
 
@@ -40,17 +40,12 @@ def richest(x: Floats, count: int = 8) -> Floats:
     return x[:, np.argsort(-_value_counts(x), kind="stable")[:count]]
 
 
-def _spreads(x: Floats, classes: Ints) -> Floats:
-    """Each column's mean distance from its class's median, or infinity if that is 0."""
-    step = max(1, len(x) // GLANCE)
-    frame = pd.DataFrame(x[::step])
-    spreads = (frame - frame.groupby(classes[::step]).transform("median")).abs().mean().to_numpy()
-    return np.where(spreads > 0, spreads, np.inf)
-
-
 def class_scaled(x: Floats, classes: Ints) -> Floats:
-    """In units of each column's spread within the classes."""
-    return np.nan_to_num(x / _spreads(x, classes))
+    """In units of each column's spread, which is its mean distance from its class's median."""
+    frame = pd.DataFrame(_glance(x))
+    medians = frame.groupby(_glance(classes)).transform("median")
+    spreads = (frame - medians).abs().mean().to_numpy()
+    return np.nan_to_num(x / np.where(spreads > 0, spreads, np.inf))
 
 
 def _chance_of_a_copy(distinct: Floats) -> Floats:

@@ -30,9 +30,8 @@ def marked_fills(x: Floats) -> Floats:
         return x
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
     marked = x
-    for column in np.flatnonzero(
-        (low <= FILLS[FILLS < 0].max()) | (high >= FILLS[FILLS > 0].min())
-    ):
+    reaching = (low <= FILLS[FILLS < 0].max()) | (high >= FILLS[FILLS > 0].min())
+    for column in np.flatnonzero(reaching):
         values = x[:, column]
         singles = values.clip(-LARGEST_VALUE, LARGEST_VALUE).astype(np.float32)
         if (suspect := np.isin(singles, FILLS)).any():

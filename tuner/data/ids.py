@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from tuner._common.arrays import Array
-from tuner._common.errors import InputError, listed
 from tuner.data import columns
 from tuner.data.joined import Tables
 from tuner.data.table import Table
@@ -17,11 +16,11 @@ Members = set[tuple[object, object]]  # the pairs of an id and a class that a ta
 IMAGE_ID = re.compile(r"^.*(?<![^_])((19|20)\d{6}(T\d+)?|T\d\d[A-Z]{3}|\d{4}_\d\d_\d\d)_")
 
 
-def _members(ids: Array, labels: Array) -> Members:
+def members_of(ids: Array, labels: Array) -> Members:
     return {member for member in zip(ids, labels, strict=True) if member[0] is not None}
 
 
-def _shared(ours: Members, theirs: Members) -> set[object]:
+def shared_ids(ours: Members, theirs: Members) -> set[object]:
     """The ids that mean the same in two tables.
 
     Files that are numbered separately share ids too, but then the classes disagree.
@@ -29,18 +28,6 @@ def _shared(ours: Members, theirs: Members) -> set[object]:
     shared = {name for name, _ in ours} & {name for name, _ in theirs}
     agreeing = {name for name, _ in ours & theirs}
     return shared if 3 * len(agreeing) > 2 * len(shared) else set()
-
-
-def check_apart(ids: Sequence[Array | None], labels: Sequence[Array], names: Sequence[str]) -> None:
-    """Refuse training and test samples that share groups."""
-    if ids[0] is None or ids[1] is None:
-        return
-    if shared := _shared(_members(ids[0], labels[0]), _members(ids[1], labels[1])):
-        raise InputError(
-            f"The groups {listed(sorted(shared, key=str))} are in both {names[0]} and "
-            f"{names[1]}, which would flatter the accuracy. Keep each in one table, or "
-            "rename them if they are different groups."
-        )
 
 
 def is_earth_engines(names: list[str]) -> bool:
@@ -76,7 +63,7 @@ def read_ids(sides: Sequence[Tables], names: list[str], labels: Sequence[Array])
         ids, owners = [], side.owners
         for number, part in enumerate(side.parts):
             part_ids = _part_ids(part, names)
-            members = _members(part_ids, side_labels[owners == number])
+            members = members_of(part_ids, side_labels[owners == number])
             known = {name for name, _ in members}
             # Two exports from Earth Engine both have a pixel 0_0. Two halves of one export do not.
             anew = is_earth_engines(names) and side is not sides[0] and part.find(names[0])
@@ -84,7 +71,7 @@ def read_ids(sides: Sequence[Tables], names: list[str], labels: Sequence[Array])
             fitting = (
                 prefix
                 for prefix, (earlier, earlier_pixels) in numberings.items()
-                if not (anew and pixels & earlier_pixels) and _shared(earlier, members)
+                if not (anew and pixels & earlier_pixels) and shared_ids(earlier, members)
             )
             unused = (
                 prefix

@@ -2,15 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Mask
-from tuner._common.errors import InputError
 from tuner.data.labels import as_text
 from tuner.data.numbers import NumberReader
-from tuner.data.table import Table, read_table
+from tuner.data.table import Table
 
 
 @dataclass(frozen=True)
@@ -93,12 +91,3 @@ class Tables:
             spelt = [part.require(name, "It is one of the features.") for name in names]
             blocks.append(NumberReader(part, spelt, self.decimal).matrix(spelt))
         return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
-
-
-def read_tables(
-    files: Path | Sequence[Path], expected: Collection[str], decimal: str | None
-) -> Tables:
-    paths = [files] if isinstance(files, Path) else list(dict.fromkeys(files))
-    if not paths:
-        raise InputError("The list of tables is empty. Name at least one file.")
-    return Tables([read_table(path, expected) for path in paths], decimal)

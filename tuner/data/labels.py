@@ -18,8 +18,6 @@ from tuner.data.table import Column, mask
 
 LabelCase = Literal["merge", "keep"]
 WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
-
-
 # What a slip of the hand adds to a label. Signs, and marks between digits, carry meaning.
 STRAY = re.compile(
     r"""(?x)

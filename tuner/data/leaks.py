@@ -1,9 +1,10 @@
 """The checks that keep what trains out of what is assessed, wherever the samples came from."""
 
 from tuner._common.arrays import Array, Floats, Mask
+from tuner._common.errors import InputError, listed
 from tuner.data.copies import copies_among
 from tuner.data.groups import TEST, class_codes, with_copies_grouped
-from tuner.data.ids import check_apart
+from tuner.data.ids import members_of, shared_ids
 from tuner.data.samples import Samples
 
 
@@ -16,9 +17,16 @@ def ready(
 
 
 def check_groups(train: Samples, test: Samples) -> None:
-    check_apart(
-        [train.groups, test.groups], [train.labels, test.labels], [train.source, test.source]
-    )
+    """Refuse training and test samples that share groups."""
+    if train.groups is None or test.groups is None:
+        return
+    ours, theirs = members_of(train.groups, train.labels), members_of(test.groups, test.labels)
+    if shared := shared_ids(ours, theirs):
+        raise InputError(
+            f"The groups {listed(sorted(shared, key=str))} are in both {train.source} and "
+            f"{test.source}, which would flatter the accuracy. Keep each in one table, or "
+            "rename them if they are different groups."
+        )
 
 
 def trained_too(train: Floats, labels: Array, test: Floats) -> Mask:

@@ -15,14 +15,11 @@ INFINITE = r"(?i)^[-+]?inf(inity)?$"
 SPACES = " \u00a0\u202f'\u2019"  # the thousands separators that cannot be decimal marks
 
 
-def _pattern(mark: str) -> str:
+def _written_with(cells: Column, mark: str) -> Column:
     separator = f"[{',' if mark == '.' else '.'}{SPACES}]"
     digits = rf"(\d+|[1-9]\d{{0,2}}({separator}\d{{3}})+)"
-    return rf"^[-+\x{{2212}}]?({digits}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?( ?%)?$"
-
-
-def _written_with(cells: Column, mark: str) -> Column:
-    return pc.match_substring_regex(cells, _pattern(mark))
+    number = rf"^[-+\x{{2212}}]?({digits}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?( ?%)?$"
+    return pc.match_substring_regex(cells, number)
 
 
 def is_text(cells: Column) -> bool:
@@ -74,8 +71,8 @@ class NumberReader:
         points = commas = 0
         for cells in columns.values():
             point, comma = mask(_written_with(cells, ".")), mask(_written_with(cells, ","))
-            points += (point & ~comma).sum()
-            commas += (comma & ~point).sum()
+            points += int((point & ~comma).sum())
+            commas += int((comma & ~point).sum())
         if points or commas:
             return "," if commas > points else "."
         for name, flags in doubtful.items():
@@ -113,9 +110,8 @@ class NumberReader:
         percent = mask(pc.ends_with(cells, "%"))
         none = pc.if_else(pc.match_substring_regex(cells, INFINITE), "inf", "nan")
         other = "," if self._mark == "." else "."
-        cells = pc.replace_substring_regex(
-            pc.if_else(good, cells, none), f"[{other}{SPACES}%+]", ""
-        )
+        cells = pc.if_else(good, cells, none)
+        cells = pc.replace_substring_regex(cells, f"[{other}{SPACES}%+]", "")
         cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\u2212", "-")
         values: Floats = np.asarray(cells.cast(pa.float64())) / np.where(percent, 100, 1)
         return values

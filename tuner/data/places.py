@@ -22,6 +22,7 @@ PIXELS = None
 LENGTHS = {"": 1.0, "m": 1.0, "km": 1000.0, "px": PIXELS}
 AREAS = {"": PIXELS, "px": PIXELS, "m2": 1.0, "ha": 1e4, "km2": 1e6}
 METRES_PER_DEGREE = 111_195.0
+MAP_PAIRS = tuple(pair for pair in PAIRS if pair not in PIXEL_NUMBERS)
 
 
 def measure(text: str, units: Mapping[str, float | None]) -> tuple[float, bool]:
@@ -40,9 +41,6 @@ def _length(text: str) -> str:
 
 
 Length = Annotated[str, AfterValidator(_length)]
-
-
-MAP_PAIRS = tuple(pair for pair in PAIRS if pair not in PIXEL_NUMBERS)
 
 
 def _parsed_shapes(table: Table, name: str) -> Array:

@@ -81,11 +81,8 @@ class Samples:
         quotas = apportion(counts, most, FEWEST_ROWS, counts)
         chosen = lowest_keys(keys, codes, quotas)
         drawn = replace(self.take(chosen), weights=sampling_weights(counts, codes[chosen]))
-        note = (
-            f"{self.source}: drew {len(drawn):,} of {len(self):,} rows with seed {seed}, in the "
-            "classes' proportions."
-        )
-        return replace(drawn, notes=(*self.notes, note))
+        note = f"drew {len(drawn):,} of {len(self):,} rows with seed {seed}"
+        return drawn.noted(f"{note}, in the classes' proportions.")
 
     def without_gaps(self) -> "Samples":
         """Leave out the rows that lack a value, and say so."""
@@ -106,11 +103,8 @@ class Samples:
                 f"{self.source}: every row lacks a value, for {causes} in {columns}. "
                 "Fill them, or choose other features."
             )
-        note = (
-            f"{self.source}: left out {(~keep).sum()} of {len(self)} rows "
-            f"for {causes} in {columns} ({losses(self.labels, keep)})."
-        )
-        return replace(self.take(keep), notes=(*self.notes, note))
+        note = f"left out {(~keep).sum()} of {len(self)} rows for {causes} in {columns}"
+        return self.take(keep).noted(f"{note} ({losses(self.labels, keep)}).")
 
 
 def losses(labels: Array, keep: Array) -> str:

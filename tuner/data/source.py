@@ -18,19 +18,20 @@ from tuner.data.features import choose_features, measured_xy
 from tuner.data.fills import SURE_FILLS, marked_fills
 from tuner.data.groups import (
     TEST,
+    Fields,
     fields_of,
     with_blocks,
     with_neighbours_grouped,
     without_neighbours,
 )
-from tuner.data.ids import check_apart, find_groups, is_earth_engines, read_ids
-from tuner.data.joined import Tables, read_tables
+from tuner.data.ids import find_groups, is_earth_engines, read_ids
+from tuner.data.joined import Tables
 from tuner.data.labels import LabelCase, check_classes, unify
-from tuner.data.leaks import ready
+from tuner.data.leaks import check_groups, ready
 from tuner.data.legend import read_legend
-from tuner.data.neighbours import Fields
 from tuner.data.places import Length, in_block_lengths, rough_places
 from tuner.data.samples import Samples
+from tuner.data.table import read_table
 
 Decimal = Literal[".", ","]
 Files = Path | list[Path]
@@ -80,7 +81,10 @@ def example_data(name: str) -> dict[str, str]:
 
 def _labelled(source: TableSource, files: Files) -> tuple[Tables, Samples]:
     """The rows that have a label, and their samples as yet without features or groups."""
-    tables = read_tables(files, [source.label], source.decimal)
+    paths = [files] if isinstance(files, Path) else dict.fromkeys(files)
+    if not paths:
+        raise InputError("The list of tables is empty. Name at least one file.")
+    tables = Tables([read_table(path, [source.label]) for path in paths], source.decimal)
     labels = tables.text(tables.require(source.label, "Name the label's column with --label."))
     labels[pd.Series(labels).isin(map(str, SURE_FILLS))] = ""  # a label raster's nodata
     rows, name = np.flatnonzero(labels != ""), tables.name
@@ -100,9 +104,8 @@ def _in_one_legend(source: TableSource, parts: list[Samples]) -> list[Array]:
         return [part.labels for part in parts]
     legend, found = read_legend(source.broad), []
     for codes, labels in (pd.factorize(part.labels) for part in parts):
-        found.append(
-            np.array([legend.find(label) or str(label) for label in labels], object)[codes]
-        )
+        names = [legend.find(label) or str(label) for label in labels]
+        found.append(np.array(names, object)[codes])
     fine = set(map(str, pd.unique(parts[1].labels))) - set(legend.classes.values())
     return [part.labels.astype(str).astype(object) for part in parts] if fine else found
 
@@ -127,9 +130,9 @@ def _with_ids(
             read_ids([side], found, [side_labels])[0] if found else None
             for side, found, side_labels in zip(sides, chosen, labels, strict=True)
         ]
-    if len(parts) > 1:
-        check_apart(groups, labels, [part.source for part in parts])
     parts = [replace(part, groups=ids) for part, ids in zip(parts, groups, strict=True)]
+    if len(parts) > 1:
+        check_groups(replace(parts[0], labels=labels[0]), replace(parts[1], labels=labels[1]))
     for number, found in enumerate(chosen):
         if found and not (source.group if number == 0 else found == names):
             what = "polygon in " * is_earth_engines(found) + " and ".join(map(repr, found))
@@ -151,18 +154,17 @@ def _with_features(
     if features := source.features:
         if label in map(tables.find, features):
             raise InputError(f"The label {label!r} cannot be a feature too. Take it off the list.")
-        x, notes = marked_fills(tables.features(features)), []
+        train = replace(train, x=marked_fills(tables.features(features)), features=features)
     else:
         if len(classes := pd.unique(train.labels).tolist()) == 1:
             check_classes(classes, len(train), str(tables.parts[0].path))
         reasons = named_reasons(tables.names, xy)
         reasons = {name: why for name, why in reasons.items() if name not in (label, *grouping)}
         groups = read_ids([tables], grouping, [train.labels])[0] if grouping else None
-        choice = choose_features(tables, reasons, train.labels, groups, places)
-        features, x, notes = choice.features, choice.x, choice.notes
-        if choice.area_id and source.group is None:
-            grouping = [choice.area_id]
-    filled = [replace(train, x=x, features=features, notes=(*train.notes, *notes))]
+        train, area_id = choose_features(tables, reasons, train, groups, places)
+        if area_id and source.group is None:
+            grouping = [area_id]
+    filled, features = [train], train.features
     for side, test in zip(sides[1:], parts[1:], strict=True):
         filled.append(replace(test, x=marked_fills(side.features(features)), features=features))
     return filled, grouping
@@ -192,17 +194,15 @@ def read_samples(source: TableSource, seed: int = 0) -> tuple[Samples, Samples |
             both = [kept(number, at) for number, at in enumerate(places)]
             parts[1] = without_neighbours(parts[0], parts[1], both, _in_one_legend(source, parts))
         for number, part in enumerate(parts):
-            fields[number] = fields_of(
-                part.groups, kept(number, places[number]), part.labels, part.x
-            )
+            located = kept(number, places[number])
+            fields[number] = fields_of(part.groups, located, part.labels, part.x)
     for number, (side, found, prefix) in enumerate(zip(sides, fields, ("", TEST), strict=False)):
         if source.blocks:
             lengths = [in_block_lengths(t, source.blocks, source.decimal) for t in side.parts]
             stems = [tables.parts[0].path.stem for tables in sides]
             prefix = f"{prefix * (len(set(stems)) == 1)}{stems[number]} "
-            parts[number] = with_blocks(
-                parts[number], kept(number, np.vstack(lengths)), prefix, found
-            )
+            located = kept(number, np.vstack(lengths))
+            parts[number] = with_blocks(parts[number], located, prefix, found)
         elif found:
             parts[number] = with_neighbours_grouped(parts[number], found, prefix)
     return ready(parts[0], parts[1] if source.test else None, source.max_samples, seed)
