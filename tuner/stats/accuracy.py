@@ -1,19 +1,23 @@
 """The error matrix and what follows from it. Rows are predicted classes, columns the reference.
 
-Averages over classes cover those that the reference has.
+Averages over classes cover those that the reference has. The confidence intervals are of 95%, and
+none of them ever has zero width.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from scipy.special import betaincinv, ndtri, stdtrit
 
-from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner._common.errors import InputError, unknown
-from tuner.stats import intervals
 from tuner.stats.labels import checked_weights, encode, group_codes
 
+TAIL = 0.025
+Z = float(ndtri(1 - TAIL))
 KORN_GRAUBARD, WEIGHTED, CENSUS = "korn-graubard", "weighted", "census"
 
 
@@ -154,6 +158,46 @@ class Assessment:
         return replace(self, classes=names, **by_class)
 
 
+def _wilson(p: float, n: float) -> tuple[float, float]:
+    hits = p * n
+    centre = (hits + Z**2 / 2) / (n + Z**2)
+    half = Z * math.sqrt(hits * (n - hits) / n + Z**2 / 4) / (n + Z**2)
+    return 0.0 if p == 0 else centre - half, 1.0 if p == 1 else centre + half
+
+
+def _normal(p: float, n: float) -> tuple[float, float]:
+    """The normal approximation with continuity correction, as many map assessments print it."""
+    half = Z * math.sqrt(p * (1 - p) / n) + 0.5 / n
+    return max(0.0, p - half), min(1.0, p + half)
+
+
+def _clopper_pearson(p: float, n: float) -> tuple[float, float]:
+    hits, misses = p * n, (1 - p) * n
+    low = betaincinv(hits, misses + 1, TAIL) if p > 0 else 0
+    high = betaincinv(hits + 1, misses, 1 - TAIL) if p < 1 else 1
+    return float(low), float(high)
+
+
+def _effective_size(right: Mask, groups: Ints, weights: Floats) -> float:
+    """How many independent samples would tell as much (Korn and Graubard, 1998).
+
+    The spread between groups understates the variance whenever the largest groups happen to be
+    right. So the variance is at least what the groups' sizes imply, given how alike a group's
+    samples are; and that likeness is estimated as if one more group were all right or all wrong.
+    """
+    weights = weights / weights.sum()
+    sizes, hits = np.bincount(groups, weights), np.bincount(groups, weights * right)
+    count, p, squares = len(sizes), hits.sum(), np.bincount(groups, weights**2)
+    if count < 2 or right.all() or not right.any():  # nothing shows the likeness: assume it is full
+        return float(1 / (sizes**2).sum())
+    within = (hits * (sizes - hits) / sizes).sum() / max((sizes - squares / sizes).sum(), 1e-12)
+    likeness = 1 - min(1, within / (p * (1 - p))) * count / (count + 1)
+    implied = likeness * (sizes**2).sum() + (1 - likeness) * squares.sum()
+    seen = ((hits - p * sizes) ** 2 / (1 - sizes)).sum() / (p * (1 - p))
+    freedom = (stdtrit(len(right) - 1, TAIL) / stdtrit(count - 1, TAIL)) ** 2
+    return float(freedom / max(implied, seen))
+
+
 def assess(
     reference: Any,
     predicted: Any,
@@ -170,7 +214,7 @@ def assess(
     takes the place of Wilson's. `design_effect` multiplies its variance, for predictions that
     depend on each other, as those of cross-validation do.
     """
-    methods = {"wilson": intervals.wilson, "normal": intervals.normal}
+    methods = {"wilson": _wilson, "normal": _normal}
     if interval not in methods:
         raise unknown("interval", interval, methods)
     classes, (truth, guess) = encode(reference=reference, predicted=predicted)
@@ -180,7 +224,7 @@ def assess(
     if (grouped := clusters.max() + 1 < len(truth)) or weights is not None:
         if interval == "normal":
             raise InputError("The normal interval needs independent samples. Leave out `interval`.")
-        interval, method = KORN_GRAUBARD if grouped else WEIGHTED, intervals.clopper_pearson
-        size = intervals.effective_size(truth == guess, clusters, shares)
+        interval, method = KORN_GRAUBARD if grouped else WEIGHTED, _clopper_pearson
+        size = _effective_size(truth == guess, clusters, shares)
     bounds = method(overall_accuracy(matrix), size / design_effect)
     return Assessment.of(matrix, classes, len(truth), bounds, interval)

@@ -10,9 +10,8 @@ def apportion(sizes: Floats | Ints, total: int, least: Ints | int, most: Ints) -
     least, low, high = np.minimum(least, most), 0.0, float((most / sizes).max())
     for _ in range(100):  # the rate at which the bounded shares add up
         rate = (low + high) / 2
-        low, high = (
-            (rate, high) if np.clip(rate * sizes, least, most).sum() < total else (low, rate)
-        )
+        short = np.clip(rate * sizes, least, most).sum() < total
+        low, high = (rate, high) if short else (low, rate)
     exact = np.clip(high * sizes, least, most).round(6)
     shares: Ints = exact.astype(np.int64)
     spare = max(0, min(total, int(most.sum())) - int(shares.sum()))

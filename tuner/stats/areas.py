@@ -21,8 +21,7 @@ from scipy.special import betaincinv, ndtri
 
 from tuner._common.arrays import Floats, Ints, Mask
 from tuner._common.errors import InputError, listed
-from tuner.stats.accuracy import error_matrix
-from tuner.stats.intervals import TAIL
+from tuner.stats.accuracy import TAIL, error_matrix
 from tuner.stats.labels import encode
 
 Z = 1.96  # rounded as Olofsson et al. round it, so that their figures come out
@@ -33,9 +32,8 @@ def cochran_size(margin: float = 0.05, confidence: float = 0.95, expected: float
     for name, value in ("margin", margin), ("confidence", confidence), ("expected", expected):
         if not 0 < value < 1:
             raise InputError(f"{name} must be between 0 and 1, such as 0.05 for 5%, not {value}.")
-    return math.ceil(
-        float(ndtri((1 + confidence) / 2)) ** 2 * expected * (1 - expected) / margin**2
-    )
+    z = float(ndtri((1 + confidence) / 2))
+    return math.ceil(z**2 * expected * (1 - expected) / margin**2)
 
 
 @dataclass(frozen=True)
@@ -63,17 +61,14 @@ class _Sample:
         counts = 1 / np.bincount(self.stratum, self.within**2)
         # A row for each stratum in which one more point could be a miss.
         added = np.eye(len(counts))[np.unique(self.stratum[may_miss | ~may_miss.any()])]
-        hits, misses = (
-            hits * counts / (counts + added),
-            (misses * counts + added) / (counts + added),
-        )
+        hits = hits * counts / (counts + added)
+        misses = (misses * counts + added) / (counts + added)
         base = (hits + misses) @ self.extent
         mean = hits @ self.extent / base
         up, down = 1 - mean[:, None], mean[:, None]
         spread = hits * up**2 + misses * down**2 - (hits * up - misses * down) ** 2
-        variance = (
-            (spread / np.maximum(counts + added - 1, 1)) @ self.extent**2 + unseen
-        ) / base**2
+        freedom = np.maximum(counts + added - 1, 1)
+        variance = ((spread / freedom) @ self.extent**2 + unseen) / base**2
         size = np.maximum(mean * (1 - mean) / np.maximum(variance, 1e-12) - 1, 1e-9)
         return float(np.nan_to_num(betaincinv(mean * size, (1 - mean) * size, TAIL)).min())
 

@@ -11,18 +11,17 @@ from tuner._common.errors import InputError, listed
 
 def encode(**columns: Any) -> tuple[list[Any], list[Ints]]:
     """The sorted distinct values of some equally long columns, and each column as codes."""
-    codes, tables = [], []
+    coded, tables = {}, []
     for name, column in columns.items():
         values = np.asarray(column, object if isinstance(column, list | tuple) else None)
         if values.ndim != 1 or len(values) == 0:
             raise InputError(f"{name} must hold one value a sample, not shape {values.shape}.")
-        own, table = pd.factorize(values)
-        if own.min() < 0:
-            raise InputError(f"{name} has no value at position {own.argmin()}.")
-        codes.append(own)
+        coded[name], table = pd.factorize(values)
+        if coded[name].min() < 0:
+            raise InputError(f"{name} has no value at position {coded[name].argmin()}.")
         tables.append([v.item() if isinstance(v, np.generic) else v for v in table.tolist()])
-    if len({len(own) for own in codes}) > 1:
-        lengths = ", ".join(f"{name} {len(own)}" for name, own in zip(columns, codes, strict=True))
+    if len(set(map(len, coded.values()))) > 1:
+        lengths = ", ".join(f"{name} {len(codes)}" for name, codes in coded.items())
         raise InputError(f"The lengths differ: {lengths}. Give one value a sample in each.")
     distinct = list(dict.fromkeys(value for table in tables for value in table))
     try:
@@ -34,8 +33,8 @@ def encode(**columns: Any) -> tuple[list[Any], list[Ints]]:
         ) from None
     place = {value: code for code, value in enumerate(distinct)}
     return distinct, [
-        np.array([place[value] for value in table])[own]
-        for own, table in zip(codes, tables, strict=True)
+        np.array([place[value] for value in table])[codes]
+        for codes, table in zip(coded.values(), tables, strict=True)
     ]
 
 

@@ -112,9 +112,7 @@ def spread_points(xy: Any, start: Any, seed: int = 0) -> Annealed:
 
     near = KDTree(places).query(places, range(1, min(NEIGHBOURS, len(places)) + 1))[1]
     steps = max(FEWEST_MOVES, MOVES * len(points))
-    heat, draws = (
-        np.geomspace(HOTTEST, COLDEST, steps),
-        np.random.default_rng(seed).random((steps, 4)),
-    )
+    heat = np.geomspace(HOTTEST, COLDEST, steps)
+    draws = np.random.default_rng(seed).random((steps, 4))
     _anneal(places, points, near.astype(np.int64), draws, heat, gaps(), np.empty(len(places)))
     return Annealed(points, float(gaps().mean()))

@@ -18,15 +18,14 @@ def rank_test(a: Sequence[float], b: Sequence[float]) -> float:
     from scipy.stats import permutation_test, rankdata
 
     ranks = np.split(rankdata([*a, *b]), [len(a)])
-    return float(
-        permutation_test(
-            ranks,
-            lambda first, second, axis: first.sum(axis),
-            n_resamples=PERMUTATIONS,
-            vectorized=True,
-            random_state=0,
-        ).pvalue
+    test = permutation_test(
+        ranks,
+        lambda first, second, axis: first.sum(axis),
+        n_resamples=PERMUTATIONS,
+        vectorized=True,
+        random_state=0,
     )
+    return float(test.pvalue)
 
 
 def against_the_leader(scores: Mapping[str, Sequence[float]]) -> dict[str, float]:

@@ -76,6 +76,5 @@ def polynomial_trend(levels: Any, values: Any, degree: int = 2) -> PolynomialTre
     left = float(np.square(y - curve(x)).mean() / y.var())
     statistic = (1 - left) / degree / (left / spare) if left else math.inf
     coefficients = np.asarray(curve.convert().coef, float).tolist()
-    return PolynomialTrend(
-        coefficients, 1 - left, statistic, float(fdtrc(degree, spare, statistic))
-    )
+    p_value = float(fdtrc(degree, spare, statistic))
+    return PolynomialTrend(coefficients, 1 - left, statistic, p_value)
