@@ -18,7 +18,7 @@ from tests.helpers import blobs, cli, frame, run, save, tune
 from tests.scenes import bands, raster, read, train, truth
 from tuner.job import quicklook
 from tuner.report import charts
-from tuner.report.axes import Axis
+from tuner.report.charts import Axis
 
 ODD = ("<b>", "=1+1", '"><img src=x onerror=alert(1)>', "{{ 7 * 7 }} & forêt")
 SECTIONS = ["Finalists", "McNemar tests (exact)", "Best so far", "Landscape", "Error matrices"]

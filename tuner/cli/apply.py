@@ -166,7 +166,7 @@ def sample(
 
     from tuner.geo.maps.sampling import STRATUM, Spacing, sample_map
     from tuner.report.console import table
-    from tuner.report.sheet import Heading, Sheet
+    from tuner.report.sheets import Heading, Sheet
     from tuner.stats.areas import cochran_size
 
     steps: Spacing | None = spacing

@@ -3,20 +3,59 @@
 Places are shares of the way along each axis. The template draws them.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
 from tuner.records.job import BASELINE, Entry, JobRecord
-from tuner.report.axes import Axis
 from tuner.search.parameters import setting_text
 
+MOST_TICKS = 5
+WIDE = 10  # the ratio of the ends from which positive values get a log scale
 MOST_MARKS = 600  # on one chart
 UNITS = ("trial", "second")
 Place = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Where values and ticks go along one side of a chart."""
+
+    title: str
+    low: float
+    high: float
+    log: bool = False
+
+    @classmethod
+    def around(cls, title: str, values: Iterable[float], may_log: bool = False) -> "Axis":
+        """With a little room beyond the values."""
+        low, *_, high = sorted(2 * list(values))
+        if may_log and 0 < WIDE * low <= high:
+            room = (high / low) ** 0.05
+            return cls(title, low / room, high * room, log=True)
+        room = 0.06 * (high - low) or 0.01 * abs(high) or 0.01
+        return cls(title, low - room, high + room)
+
+    def share(self, value: float) -> float:
+        scale = math.log if self.log else float
+        return (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        """Round values, as their share of the way along and their text."""
+        if self.log:
+            factors = (1, 3) if self.high < 300 * self.low else (1,)
+            locator: Locator = LogLocator(subs=factors, numticks=MOST_TICKS + 1)
+        else:
+            locator = MaxNLocator(MOST_TICKS, steps=[1, 2, 5, 10])
+        values = locator.tick_values(self.low, self.high)
+        inside = (value for value in sorted(values) if self.low <= value <= self.high)
+        return [(self.share(value), f"{value:g}") for value in inside]
 
 
 class Mark(NamedTuple):
@@ -54,10 +93,6 @@ def _grouped(trials: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list[
 
 def _last_round(result: JobRecord) -> list[Entry]:
     return [trial for trial in result.trials if trial.outer_fold is None]
-
-
-def _scored(result: JobRecord) -> list[Entry]:
-    return [trial for trial in _last_round(result) if trial.score is not None]
 
 
 def _records(search: Sequence[Entry]) -> list[tuple[float, float, float]]:
@@ -102,9 +137,8 @@ def curves(result: JobRecord) -> list[Chart]:
 def _swept(trials: Sequence[Entry]) -> list[str]:
     """Up to two numeric parameters that vary, with C and gamma before others."""
     values = {name: {t.params.get(name) for t in trials} for name in trials[-1].params}
-    names = (
-        n for n, tried in values.items() if len(tried) > 1 and {*map(type, tried)} <= {int, float}
-    )
+    numeric = (name for name, tried in values.items() if {*map(type, tried)} <= {int, float})
+    names = (name for name in numeric if len(values[name]) > 1)
     return sorted(names, key=lambda name: name not in ("C", "gamma"))[:2]
 
 
@@ -153,6 +187,7 @@ def _landscape(trials: list[Entry], best: tuple[str, object]) -> Chart | None:
 
 def landscapes(result: JobRecord) -> list[Chart]:
     """One for each kernel of each family."""
-    groups = _grouped(_scored(result), lambda trial: (trial.family, trial.params.get("kernel")))
+    scored = [trial for trial in _last_round(result) if trial.score is not None]
+    groups = _grouped(scored, lambda trial: (trial.family, trial.params.get("kernel")))
     best = result.best_name, result.best.params
     return list(filter(None, (_landscape(group, best) for group in groups)))

@@ -12,7 +12,7 @@ from tuner._common.errors import printable
 from tuner.records.findings import Findings
 from tuner.records.job import JobRecord
 from tuner.report import sheets
-from tuner.report.sheet import Sheet
+from tuner.report.sheets import Sheet
 
 LARGEST_MATRIX = 12  # classes; a larger one does not fit a terminal
 
@@ -42,9 +42,7 @@ def _matrix(sheet: Sheet) -> Table | Text:
     if len(sheet.rows) > LARGEST_MATRIX:
         return _text(f"{sheet.title} is too wide for a terminal; the JSON result has it.") + "\n"
     axes, *classes = sheet.headings
-    numbers = [
-        replace(heading, title=str(number)) for number, heading in enumerate(classes, start=1)
-    ]
+    numbers = [replace(heading, title=str(n)) for n, heading in enumerate(classes, start=1)]
     rows = [[f"{number} {label}", *row] for number, (label, *row) in enumerate(sheet.rows, start=1)]
     return table(Sheet(sheet.title, [axes, *numbers], rows))
 

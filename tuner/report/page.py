@@ -1,7 +1,6 @@
 """A result as one self-contained page, with its tables as CSV files."""
 
 from base64 import b64encode
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +9,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from tuner._common.files import replacing, write_whole
 from tuner.records.job import BASELINE, JobRecord
 from tuner.report import charts, sheets
-from tuner.report.axes import Axis
+from tuner.report.charts import Axis
 
 LARGEST_MATRIX, MOST_CONFUSIONS = 30, 20
 MOST_PAIRS = 15  # of McNemar tests, beyond which only the best model's are shown at first
 
-
-@cache
-def _templates() -> Environment:
-    found = Environment(
-        loader=PackageLoader("tuner.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    found.filters["base64"] = lambda content: b64encode(content).decode()
-    return found
+_templates = Environment(
+    loader=PackageLoader("tuner.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters["base64"] = lambda content: b64encode(content).decode()
 
 
 def _summary(result: JobRecord) -> dict[str, Any]:
@@ -42,10 +37,10 @@ def _summary(result: JobRecord) -> dict[str, Any]:
 
 
 def notebook_html(result: JobRecord) -> str:
-    return _templates().get_template("notebook.html").render(_summary(result))
+    return _templates.get_template("notebook.html").render(_summary(result))
 
 
-def page_html(result: JobRecord) -> str:
+def write_page(result: JobRecord, path: Path) -> None:
     tuned = (model for model in result.models.values() if model.name != BASELINE)
     rival = max(tuned, key=lambda model: (model.name == result.best_name, model.cv_score))
     pairs = result.comparisons
@@ -57,22 +52,15 @@ def page_html(result: JobRecord) -> str:
         for name, model in result.models.items()
         if len(model.test.classes) > LARGEST_MATRIX
     }
-    return (
-        _templates()
-        .get_template("report.html")
-        .render(
-            _summary(result),
-            rival=rival,
-            pairs=sheets.tests_of(result, pairs),
-            f1=Axis.around("F1", (f1 for f1 in scores if f1 is not None)),
-            confusions=confusions,
-            landscapes=charts.landscapes(result),
-        )
+    page = _templates.get_template("report.html").render(
+        _summary(result),
+        rival=rival,
+        pairs=sheets.tests_of(result, pairs),
+        f1=Axis.around("F1", (f1 for f1 in scores if f1 is not None)),
+        confusions=confusions,
+        landscapes=charts.landscapes(result),
     )
-
-
-def write_page(result: JobRecord, path: Path) -> None:
-    write_whole(path, page_html(result).encode())
+    write_whole(path, page.encode())
 
 
 def write_sheets(result: JobRecord, folder: Path) -> None:

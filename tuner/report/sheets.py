@@ -1,20 +1,69 @@
 """The tables that results and comparisons are shown in."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+import pandas as pd
+
 from tuner.records.job import BASELINE, JobRecord
-from tuner.report.sheet import Heading, Sheet
 from tuner.search.parameters import setting_text
 from tuner.stats.accuracy import METRIC_TITLES, Assessment, percentage_deviation
 from tuner.stats.areas import AreaAssessment, Estimate
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
 
+FORMULA = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs text that starts so
 SCORE, SHARE, CHANGE, COUNT = ".4f", ".3f", "+.2f", ",d"
+
+
+@dataclass(frozen=True)
+class Heading:
+    title: str
+    form: str | Callable[[Any], str] | None = None  # of a figure; None for words
+
+    def text(self, value: Any) -> str:
+        if value is None:
+            return "-"
+        if callable(self.form):
+            return self.form(value)
+        ends = value if isinstance(value, tuple) else [value]
+        return "–".join(format(end, self.form or "") for end in ends)
+
+
+def _inert(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA) else value
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table of figures, whether it goes to a terminal, a page or a CSV file."""
+
+    title: str
+    headings: Sequence[Heading]
+    rows: Sequence[Sequence[Any]]  # a pair of numbers is an interval
+    scope: str = ""  # what its accuracy figures are of, which a file must say for itself
+
+    @property
+    def texts(self) -> Iterable[list[str]]:
+        return ([h.text(v) for h, v in zip(self.headings, row, strict=True)] for row in self.rows)
+
+    def save(self, path: Path) -> None:
+        """With every digit, and with the mark by which Excel knows UTF-8."""
+        titles: list[str] = []
+        columns: list[tuple[Any, ...]] = []
+        for heading, cells in zip(self.headings, zip(*self.rows, strict=True), strict=False):
+            paired = isinstance(cells[0], tuple)
+            titles += [heading.title + end for end in ((" low", " high") if paired else ("",))]
+            columns += zip(*cells, strict=True) if paired else [tuple(map(_inert, cells))]
+        frame = pd.DataFrame(zip(*columns, strict=True), columns=list(map(_inert, titles)))
+        if self.scope:
+            frame["scope"] = self.scope
+        frame.to_csv(path, index=False, encoding="utf-8-sig")
+
+
 MODEL, CLASS = Heading("model"), Heading("class")
-ERROR_AXES = "predicted \\ reference"
 ACCURACY = (
     Heading("accuracy", SCORE),
     Heading("95% interval", SHARE),
@@ -117,11 +166,6 @@ def by_class(name: str, test: Assessment, default: Assessment | None = None) -> 
     return Sheet(f"Accuracy by class: {name}", headings, rows)
 
 
-def against_default(result: JobRecord, name: str) -> Sheet:
-    default = None if name == BASELINE else result.models[BASELINE].test
-    return replace(by_class(name, result.models[name].test, default), scope=result.estimates)
-
-
 def matrix(
     title: str, axes: str, classes: Sequence[str], counts: Sequence[Sequence[float]]
 ) -> Sheet:
@@ -132,7 +176,9 @@ def matrix(
 
 
 def errors(name: str, test: Assessment) -> Sheet:
-    return matrix(f"Error matrix: {name}", ERROR_AXES, test.classes, test.error_matrix)
+    return matrix(
+        f"Error matrix: {name}", "predicted \\ reference", test.classes, test.error_matrix
+    )
 
 
 def confusions(name: str, test: Assessment, most: int) -> Sheet:
@@ -177,7 +223,9 @@ def of_result(result: JobRecord) -> dict[str, Sheet]:
     found["mcnemar"] = tests_of(result, result.comparisons)
     if result.repeats:
         found["repeats"] = repeats(result)
+    default = result.models[BASELINE].test
     for name, model in result.models.items():
-        found[f"classes_{name}"] = against_default(result, name)
+        classes = by_class(name, model.test, None if name == BASELINE else default)
+        found[f"classes_{name}"] = replace(classes, scope=result.estimates)
         found[f"errors_{name}"] = errors(name, model.test)
     return found
