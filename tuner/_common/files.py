@@ -135,12 +135,6 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _flush(draft: Path) -> None:
-    """Network drives and quotas report a full disk only now."""
-    with draft.open("rb+") as file:
-        os.fsync(file.fileno())
-
-
 def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
     """Rename each draft to its target. If one fails, the earlier files come back."""
     with ExitStack() as undo:
@@ -182,8 +176,8 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
         for path, draft in zip(paths, drafts, strict=True):
             files = [file for file in draft.parent.rglob("*") if file.is_file()]
             for file in sorted(set(files) - {draft.with_name(IN_USE)}, key=draft.__eq__):
-                with _writing(path):
-                    _flush(file)
+                with _writing(path), file.open("rb+") as written:
+                    os.fsync(written.fileno())  # network drives and quotas report a full disk now
                 moves.append((file, path.parent / file.relative_to(draft.parent)))
         try:
             _move_all(moves)

@@ -24,10 +24,6 @@ def _is_ours(point: EntryPoint) -> bool:
     return point.value.startswith("tuner.")
 
 
-def _origin(factory: Any) -> str:
-    return f"{factory.__module__}:{factory.__qualname__}"
-
-
 class Registry[T]:
     """A class is imported only when it is asked for."""
 
@@ -73,7 +69,8 @@ class Registry[T]:
 
         def register(factory: Any) -> Any:
             # The same class may come again: a notebook cell is rerun, or a plug-in is loaded.
-            holder = _origin(self._loaded.get(name, factory))
+            earlier = self._loaded.get(name, factory)
+            holder = f"{earlier.__module__}:{earlier.__qualname__}"
             if name in self._advertised:
                 holder = self._advertised[name].value
             module, _, attribute = holder.partition(":")

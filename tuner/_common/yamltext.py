@@ -37,9 +37,7 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         """YAML would let the later of two equal keys win without a word."""
         seen = set()
-        for key in (
-            member for member in _members(node)[::2] if isinstance(member, yaml.ScalarNode)
-        ):
+        for key in (key for key in _members(node)[::2] if isinstance(key, yaml.ScalarNode)):
             if key.value in seen:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value!r} comes twice", key.start_mark)
             seen.add(key.value)
