@@ -1,1 +1,1 @@
-"""Maps of classes: their legends, pictures, samples and agreement."""
+"""Maps of classes: their legends, pictures and samples."""
