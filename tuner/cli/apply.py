@@ -208,7 +208,7 @@ def features(
     jobs, overrides["image"] = options.job_and_images(sources, image)
     if len(jobs) > 1:
         raise InputError(f"{jobs[1]} is an argument too many. Give a scene's files with --image.")
-    source = jobs[0] if jobs else {}
+    source: Path | dict[str, object] = jobs[0] if jobs else {}
 
     from tuner.apply.features import extract, write_features
     from tuner.data.writing import FORMATS, write_table
