@@ -28,8 +28,8 @@ class Dispatcher(threading.Thread):
     def __init__(self, settings: Settings, queue: Queue) -> None:
         super().__init__(name="tuner-dispatcher", daemon=True)
         self._settings, self._queue = settings, queue
-        self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["tuner.service.warm"])
+        self._forkserver = multiprocessing.get_context("forkserver")
+        self._forkserver.set_forkserver_preload(["tuner.service.warm"])
         self._running: dict[str, BaseProcess] = {}
         self._reasons: dict[str, Connection] = {}  # on which each says why it failed
         self._deadlines: dict[str, float] = {}  # of those that were told to stop
@@ -37,10 +37,10 @@ class Dispatcher(threading.Thread):
 
     def _launch(self, job_id: str) -> None:
         try:
-            reason, sender = self._context.Pipe(duplex=False)
+            reason, sender = self._forkserver.Pipe(duplex=False)
             with sender:
                 arguments = self._settings, job_id, self._queue.content(job_id), sender
-                process = self._context.Process(target=run_job, args=arguments)
+                process = self._forkserver.Process(target=run_job, args=arguments)
                 process.start()
         except (OSError, EOFError, MemoryError):
             self._queue.end(job_id, "queued", None)
