@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -18,6 +19,7 @@ from hatchling.builders.wheel import WheelBuilder
 from installer import install
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
+from packaging.version import Version
 from typer.testing import CliRunner
 
 import tuner
@@ -59,6 +61,12 @@ def public(name):
         missing = pytest.fail if "CI" in os.environ else pytest.skip
         missing("TUNER_DATA does not point at the public data sets")
     return Path(os.environ["TUNER_DATA"], name)
+
+
+def skip_below(package, least, reason):
+    """For the run on the oldest dependencies."""
+    if Version(version(package)) < Version(least):
+        pytest.skip(f"{package} before {least} {reason}")
 
 
 def tune(x, y, **options):

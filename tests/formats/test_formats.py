@@ -13,7 +13,7 @@ import pytest
 
 import tuner
 from tests.formats.store import FAMILIES
-from tests.helpers import cli, runs_of
+from tests.helpers import cli, runs_of, skip_below
 from tests.scenes import read
 from tuner.records import job as record
 from tuner.result import model
@@ -59,6 +59,7 @@ def test_a_scene_maps_the_same():
 
 
 def test_an_mlflow_store_keeps_its_runs_and_takes_more():
+    skip_below("mlflow", "3.19", "cannot open a store of that version")
     Path("mlruns").mkdir()
     with closing(sqlite3.connect("mlruns/mlflow.db")) as database:
         database.executescript(lzma.decompress(Path("mlflow.sql.xz").read_bytes()).decode())

@@ -3,7 +3,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from tests.helpers import blobs
+from tests.helpers import blobs, skip_below
 from tuner.models.family import get_family
 from tuner.models.trees.forest import Forest
 from tuner.parallel.workers import Workers
@@ -24,6 +24,8 @@ NEW = blobs((700,) * 4, features=6, spread=3, seed=1)[0]
     ],
 )
 def test_shares_are_scikit_learns(name, theirs, setting):
+    if name == "random_forest" and "class_weight" in setting:
+        skip_below("scikit-learn", "1.9", "weights the trees, and not their draws")
     setting = get_family(name).baseline(6) | setting
     with Workers(2) as workers:
         ours = get_family(name).trainer(X, Y, seed=7).fit(setting, workers)[0]

@@ -25,7 +25,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tuner
-from tests.helpers import blobs, python
+from tests.helpers import blobs, python, skip_below
 from tuner import TunerSearchCV
 from tuner.models.svm.training import Problem
 from tuner.search.registry import STRATEGIES
@@ -208,6 +208,8 @@ def same_scores(estimator, grid, x=X, fit=None, **options):
 @pytest.mark.parametrize("metrics", ["own", "one", "several"])
 @pytest.mark.parametrize("piped", [False, True])
 def test_metadata_is_routed_as_grid_search_routes_it(piped, metrics, fit_weighted):
+    if piped and metrics == "own":
+        skip_below("scikit-learn", "1.7", "refuses this in GridSearchCV too")
     with config_context(enable_metadata_routing=True):
         estimator = exact().set_fit_request(sample_weight=fit_weighted)
         estimator.set_score_request(sample_weight=True)

@@ -1,9 +1,11 @@
 """Stores that others made, databases that are down, and the choice of an experiment."""
 
+import logging
 import socket
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import sqlalchemy
@@ -31,7 +33,9 @@ def store_at(revision):
     engine, config = sqlalchemy.create_engine(resolve_uri(None)), Config()
     Base.metadata.create_all(engine)
     config.set_main_option("script_location", migrations().dir)
-    with engine.begin() as config.attributes["connection"]:
+    config.set_main_option("sqlalchemy.url", resolve_uri(None).replace("%", "%%"))
+    # An older MLflow's migrations would set up logging from a file.
+    with patch("logging.config.fileConfig"), engine.begin() as config.attributes["connection"]:
         command.upgrade(config, revision)
     engine.dispose()
     return Path("mlruns/mlflow.db")
@@ -43,7 +47,7 @@ def execute(database, script):
 
 
 def contents():
-    return {file.name: file.read_bytes() for file in Path("mlruns").iterdir()}
+    return {file.name: file.read_bytes() for file in Path("mlruns").glob("mlflow*")}
 
 
 def experiments(uri):
@@ -67,7 +71,7 @@ def test_a_store_of_another_schema_is_left_as_it_is(change, said, caplog):
     tuner.resume("out", tracking_uri="sqlite+pysqlite:///mlruns/mlflow.db?timeout=5")
     tuner.resume("out", tracking_uri="sqlite:///file:mlruns/mlflow.db?uri=true")
     tuner.TunerSearchCV(SVC(), {"C": [1]}, tracking=True).fit(*blobs())
-    assert [said in note for note in caplog.messages if "MLflow" in note] == [True] * 4
+    assert [said in note for note in caplog.messages if "MLflow cannot" in note] == [True] * 4
     with pytest.raises(tuner.Outage, match=said):
         tuner.log_study("study", {}, {})
     refused = cli("ui")
@@ -92,6 +96,12 @@ def test_an_older_store_that_tuner_made_is_migrated_and_keeps_its_runs():
     check_mirrored(result := run(save(frame()), tracking=True))
     assert result.mlflow.experiment_id == "1"
     assert MlflowClient(resolve_uri(None)).get_run(32 * "a").info.run_name == "earlier"
+
+
+def test_making_a_store_leaves_the_programs_logging_alone():
+    before = [*logging.getLogger().handlers]
+    assert run(save(frame()), tracking=True).mlflow
+    assert logging.getLogger().handlers == before
 
 
 def test_a_store_may_have_spaces_and_signs_in_its_path():

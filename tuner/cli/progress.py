@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from tuner._common.progress import Watch
 
@@ -20,7 +20,8 @@ def watching() -> Iterator[Watch]:
     )
     console = Console(stderr=True)
     hidden = not console.is_terminal
-    with progress.Progress(*columns, console=console, transient=True, disable=hidden) as bars:
+    bars = progress.Progress(*columns, console=console, transient=True)
+    with nullcontext() if hidden else bars:
         tasks: dict[str, progress.TaskID] = {}
         quarters: dict[str, int] = {}
 

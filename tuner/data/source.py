@@ -34,7 +34,7 @@ from tuner.data.samples import Samples
 from tuner.data.table import read_table
 
 Decimal = Literal[".", ","]
-Files = Path | list[Path]
+Files = list[Path] | Path  # in this order, or pydantic 2.10 writes a list as one path
 MaxSamples = Annotated[int | None, Field(ge=10, le=MOST_SAMPLES)]
 EXAMPLES = Path(__file__).parent / "examples"
 

@@ -10,7 +10,7 @@ import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from importlib.resources import files
@@ -118,19 +118,20 @@ def follow_move(database: Path) -> None:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    logger = logging.getLogger("mlflow")
-    before = logger.level
-    logger.setLevel(logging.WARNING)
-    try:
+def quietly() -> Iterator[None]:
+    """For opening a store, at which an older MLflow replaces the program's logging set-up."""
+    root, mlflows = logging.getLogger(), logging.getLogger("mlflow")
+    with ExitStack() as undo:
+        undo.callback(setattr, root, "handlers", [*root.handlers])
+        for logger in root, mlflows:
+            undo.callback(logger.setLevel, logger.level)
+        mlflows.setLevel(logging.WARNING)
         yield
-    finally:
-        logger.setLevel(before)
 
 
 def create_store(database: Path) -> None:
     """MLflow does not lock while it builds a schema, so nobody may see a half-built one."""
-    with replacing(database) as scratch, _quiet():
+    with replacing(database) as scratch:
         SqlAlchemyStore(sqlite_uri(scratch), artifacts_of(database).as_uri()).engine.dispose()
         with closing(sqlite3.connect(scratch)) as connection:
             connection.execute("PRAGMA journal_mode=WAL")
@@ -154,7 +155,7 @@ def _migrate(database: Path) -> None:
         copy = folder / database.name
         with _transaction(database) as store, closing(sqlite3.connect(copy)) as draft:
             store.backup(draft)
-            command = [sys.executable, "-m", "mlflow", "db", "upgrade", sqlite_uri(copy)]
+            command = [sys.executable, "-Pm", "mlflow", "db", "upgrade", sqlite_uri(copy)]
             if subprocess.run(command, capture_output=True).returncode:
                 raise OtherSchema("`mlflow db upgrade` fails on it, and it is left as it is")
             draft.backup(store)

@@ -6,7 +6,14 @@ from pathlib import Path
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 
-from tuner.tracking.database import BESIDE, artifacts_of, check_schema, create_store, follow_move
+from tuner.tracking.database import (
+    BESIDE,
+    artifacts_of,
+    check_schema,
+    create_store,
+    follow_move,
+    quietly,
+)
 from tuner.tracking.location import Destination, database_of, is_database
 
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # so that it opens on its runs
@@ -37,6 +44,7 @@ def experiment_in(client: MlflowClient, destination: Destination) -> str:
     return destination.experiment_id or _experiment(client, destination.experiment, database)
 
 
+@quietly()
 def open_store(uri: str) -> MlflowClient:
     """A store is created if there is none, and migrated only if tuner made it."""
     database = database_of(uri)

@@ -47,7 +47,7 @@ class Gaps(BaseModel):
 class SceneSource(Gaps, Source):
     image: list[Path] = Field(min_length=1)
     mask: list[Path] = []
-    dates: Annotated[Files | list[str] | None, BeforeValidator(_files_or_dates)] = None
+    dates: Annotated[list[str] | Files | None, BeforeValidator(_files_or_dates)] = None
     features: Annotated[list[Any], BeforeValidator(written_steps)] = Field([BANDS], min_length=1)
 
     labels: Files | None = None  # not needed to write features
