@@ -120,12 +120,12 @@ def follow_move(database: Path) -> None:
 @contextmanager
 def quietly() -> Iterator[None]:
     """For opening a store, at which an older MLflow replaces the program's logging set-up."""
-    root, mlflows = logging.getLogger(), logging.getLogger("mlflow")
+    root = logging.getLogger()
     with ExitStack() as undo:
         undo.callback(setattr, root, "handlers", [*root.handlers])
-        for logger in root, mlflows:
-            undo.callback(logger.setLevel, logger.level)
-        mlflows.setLevel(logging.WARNING)
+        undo.callback(root.setLevel, root.level)
+        undo.callback(logging.disable, root.manager.disable)
+        logging.disable(max(logging.INFO, root.manager.disable))  # a line for each migration
         yield
 
 

@@ -1,5 +1,6 @@
 """Opening an MLflow store, safely beside other jobs and without touching MLflow's global state."""
 
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 
@@ -44,16 +45,16 @@ def experiment_in(client: MlflowClient, destination: Destination) -> str:
     return destination.experiment_id or _experiment(client, destination.experiment, database)
 
 
-@quietly()
 def open_store(uri: str) -> MlflowClient:
     """A store is created if there is none, and migrated only if tuner made it."""
     database = database_of(uri)
     if is_database(uri) and (database is None or database.exists()):
         check_schema(uri)
     if database is None:
-        return MlflowClient(uri)
+        with quietly() if is_database(uri) else nullcontext():
+            return MlflowClient(uri)
     database.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{database}.lock"):
+    with FileLock(f"{database}.lock"), quietly():
         if not database.exists():
             create_store(database)
         client = MlflowClient(uri)
