@@ -1,3 +1,4 @@
+import inspect
 from pathlib import Path
 
 import pytest
@@ -5,7 +6,8 @@ import pytest
 import tuner
 from tests.helpers import blobs, tune
 from tuner.evaluation.training import Learner
-from tuner.job.config.reading import read_job
+from tuner.job.config.reading import DATA_KEYS, read_job
+from tuner.job.config.schema import Job
 from tuner.job.config.space import family_space
 from tuner.models.family import get_family
 from tuner.search.parameters import Range
@@ -98,3 +100,9 @@ def test_mistakes_in_a_space_are_refused_before_any_work(space, cause):
     with pytest.raises(tuner.InputError, match=cause):
         tune(*blobs(), space=space, kernel=None, out="out")
     assert not Path("out").exists()
+
+
+def test_run_spells_out_every_key_of_a_job():
+    keywords = set(inspect.signature(tuner.run).parameters) - {"job", "example", "kernel"}
+    assert keywords == {*Job.model_fields, *DATA_KEYS}
+    assert set(inspect.signature(tuner.tune).parameters) >= set(Job.model_fields) - {"data"}

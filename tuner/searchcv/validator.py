@@ -5,7 +5,6 @@ import logging
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils.metadata_routing import process_routing
 
 from tuner._common.arrays import Floats
+from tuner.data.copies import USUAL_COPIES
 from tuner.data.leaks import trained_too
 from tuner.evaluation.crossvalidation import CrossValidation
 from tuner.models.svm.training import prepare_engine
@@ -96,16 +96,21 @@ class Validator:
 
     def note_leaks(self) -> None:
         """The folds are the user's, so copies that cross them can only be pointed out."""
-        if is_classifier(self._search.estimator):
-            with suppress(TypeError, ValueError, IndexError):  # X may be anything but a table
-                x, (train, test) = np.asarray(self._X, float), self.splits[0]
-                if x.ndim == 2 and np.isfinite(x).all():
-                    copies = trained_too(x[train], np.ravel(self._y)[train], x[test])
-                    if copies.any():
-                        logger.warning(
-                            f"{copies.mean():.0%} of the first fold's test samples train too, "
-                            "which flatters the scores. Give `groups` and a cv that keeps them."
-                        )
+        try:
+            x, (train, test) = np.asarray(self._X, float), self.splits[0]
+        except (TypeError, ValueError):  # X may be anything but a table
+            return
+        if x.ndim != 2 or not is_classifier(self._search.estimator) or not np.isfinite(x).all():
+            return
+        # The check would add a tenth to a small search, so rows must at least share their sums.
+        if np.isin(x[test].sum(axis=1), x[train].sum(axis=1)).mean() <= USUAL_COPIES:
+            return
+        # The labels may have several columns, or be wrong, so all count as one class.
+        if (copies := trained_too(x[train], np.zeros(len(train)), x[test])).any():
+            logger.warning(
+                f"{copies.mean():.0%} of the first fold's test samples train too, which flatters "
+                "the scores. Give `groups`, and a cv that keeps them whole."
+            )
 
     def evaluate(self, settings: Sequence[Setting], workers: Workers) -> list[Row]:
         candidates = {
