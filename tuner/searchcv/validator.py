@@ -100,7 +100,8 @@ class Validator:
             x, (train, test) = np.asarray(self._X, float), self.splits[0]
         except (TypeError, ValueError):  # X may be anything but a table
             return
-        if x.ndim != 2 or not is_classifier(self._search.estimator) or not np.isfinite(x).all():
+        is_table = x.ndim == 2 and x.size > 0 and np.isfinite(x).all()
+        if not (is_table and is_classifier(self._search.estimator)):
             return
         # The check would add a tenth to a small search, so rows must at least share their sums.
         if np.isin(x[test].sum(axis=1), x[train].sum(axis=1)).mean() <= USUAL_COPIES:
