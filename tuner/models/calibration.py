@@ -98,11 +98,6 @@ class Calibration:
         # A pair that does worse than chance says nothing; it must not say the opposite.
         return cls(np.where(fitted[0] > 0, fitted, prior))
 
-    @classmethod
-    def unchanged(cls, classes: int) -> "Calibration":
-        """For decisions that are log odds already."""
-        return cls(np.repeat([[1.0], [0.0]], classes * (classes - 1) // 2, axis=1))
-
     def __call__(self, classifier: "Classifier", x: Floats, classes: int) -> Floats:
         """(sample, class) for scaled samples."""
         parts = np.array_split(x, 1 + len(x) * classes**2 // COUPLING_CELLS)

@@ -15,10 +15,9 @@ import numpy as np
 
 from tuner._common.arrays import Floats, Ints, Mask
 from tuner.models.family import PathModels
-from tuner.models.pairwise import Pair, Pairs
-from tuner.models.svm import space
+from tuner.models.pairwise import Pair, Pairs, kernel_matrix, prepare_gram
 from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
-from tuner.models.svm.gram import kernel_matrix, prepare_gram
+from tuner.models.svm.family import kernel_branches
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.machine import Machine
 from tuner.parallel.workers import FEW_ROWS, Workers, current_worker
@@ -141,7 +140,7 @@ class LssvmFamily(KernelFamily):
 
     def branches(self, given: Branch, features: int) -> list[Branch]:
         ranges = {"C": octaves(-1, 11), "gamma": octaves(-6, 4, features)}
-        return space.branches(given, features, {"rbf": ranges})
+        return kernel_branches(given, features, {"rbf": ranges})
 
     def memory(self, y: Ints) -> int:
         return 8 * MATRICES * int(np.sort(np.bincount(y))[-2:].sum()) ** 2

@@ -7,11 +7,10 @@ import numpy as np
 from tuner._common.arrays import Floats, Ints
 from tuner._common.compiled import announced_compiling
 from tuner.models.calibration import Calibration, HeldOut
-from tuner.models.pairwise import Pair, Pairs
+from tuner.models.pairwise import Pair, Pairs, kernel_matrix, prepare_gram
 from tuner.models.rvm.evidence import maximise_evidence
-from tuner.models.svm import space
 from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
-from tuner.models.svm.gram import kernel_matrix, prepare_gram
+from tuner.models.svm.family import default_ranges, kernel_branches
 from tuner.models.svm.kernels import Kernel
 from tuner.parallel.workers import Workers
 from tuner.search.parameters import Branch, Setting, octaves
@@ -51,14 +50,15 @@ class RvmFamily(KernelFamily):
     def branches(self, given: Branch, features: int) -> list[Branch]:
         ranges: dict[str, Branch] = {
             kernel: {name: values for name, values in branch.items() if name != "C"}
-            for kernel, branch in space.default_ranges(features).items()
+            for kernel, branch in default_ranges(features).items()
         }
         ranges["rbf"] = {"gamma": octaves(-5, 3, features)}
-        return space.branches({"kernel": ("rbf",), **given}, features, ranges)
+        return kernel_branches({"kernel": ("rbf",), **given}, features, ranges)
 
     def calibrate(self, held: HeldOut) -> Calibration:
-        """Its decisions are log odds already."""
-        return held.sharpened(Calibration.unchanged(held.classes))
+        """Its decisions are log odds already, so each pair has the slope 1 and the offset 0."""
+        pairs = held.classes * (held.classes - 1) // 2
+        return held.sharpened(Calibration(np.repeat([[1.0], [0.0]], pairs, axis=1)))
 
     def trainer(self, x: Floats, y: Ints, seed: int) -> RvmTrainer:
         return RvmTrainer(x, y)

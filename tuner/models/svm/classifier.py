@@ -16,12 +16,8 @@ ARRAYS = ("vectors", "sizes", "coefficients", "intercepts")
 
 
 def kernel_of(setting: Setting) -> Kernel:
-    return Kernel.named(
-        setting["kernel"],
-        setting.get("gamma", 1),
-        setting.get("degree", 1),
-        setting.get("coef0", 0),
-    )
+    full = {"gamma": 1, "degree": 1, "coef0": 0} | setting
+    return Kernel.named(full["kernel"], full["gamma"], full["degree"], full["coef0"])
 
 
 @dataclass(frozen=True)

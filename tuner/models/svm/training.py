@@ -1,4 +1,4 @@
-"""Training data laid out for the solver, and the models of a path of C values."""
+"""Training data and memory laid out for the solver, and the models of a path of C values."""
 
 from functools import cache, cached_property
 from itertools import combinations
@@ -8,16 +8,79 @@ import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner._common.compiled import announced_compiling
-from tuner.models.svm import solver
-from tuner.models.svm.kernels import RBF, Kernel, to_panels
+from tuner.models.svm import block, rows, solver
+from tuner.models.svm.kernels import RBF, Kernel, aligned, to_panels
 from tuner.models.svm.machine import Machine
 from tuner.models.svm.nearest import nearest_distances
-from tuner.models.svm.simd import padded
-from tuner.models.svm.workspace import make_workspace
-from tuner.parallel.workers import Workers, current_worker
+from tuner.models.svm.simd import LANES, padded
+from tuner.models.svm.working_set import Selection, Variables
+from tuner.parallel.workers import Worker, Workers, current_worker
 
+FEWEST_FEATURES_TO_REMEMBER = 16  # with fewer, a sum is computed faster than it is read back
 TOLERANCE = 1e-3  # libsvm's
 LARGEST_SINGLE_C = 2.0**12
+
+
+def _points(
+    worker: Worker, x: Array, panels: Array, widths: Ints, remember: bool
+) -> tuple[rows.Points, rows.Memo]:
+    n, passing = len(x), rows.BATCH * int(widths.max())
+    wanted = passing + (n * n if remember and x.shape[1] >= FEWEST_FEATURES_TO_REMEMBER else 0)
+
+    def empty_memo() -> rows.Memo:
+        return rows.Memo(np.full((len(widths), n), rows.MISSING), np.array([passing]))
+
+    sums, memo = worker.lasting(x, passing * x.itemsize, wanted * x.itemsize, empty_memo)
+    return rows.Points(x, panels, sums.view(x.dtype)), memo
+
+
+def _workspace(
+    worker: Worker, kernel: Kernel, x: Array, panels: Array, starts: Ints, remember: bool
+) -> solver.Workspace:
+    """The solver's memory, sized for a problem and for the worker's share.
+
+    `remember` keeps sums for the worker's next kernel on the same `x`.
+    """
+    n, widths = len(x), np.diff(starts)
+    second, widest = np.sort(widths)[-2:].tolist()
+    side = min(block.LARGEST, widest + second)
+    least = side**2 + rows.BATCH * widest
+    everything = least + int((widths**2).sum()) + 2 * widest * second
+    memory = worker.scratch(4 * least, 4 * everything).view(np.float32)
+    values = memory[side**2 :]
+
+    points, memo = _points(worker, x, panels, widths, remember)
+    single = x.dtype == np.float32
+    unused = rows.Points(*(np.empty((0,) * n, "f8" if single else "f4") for n in (2, 3, 1)))
+    wanted, unknown, found = np.empty((3, rows.BATCH), np.int64)
+    cache = rows.Store(
+        kernel=kernel,
+        single=points if single else unused,
+        double=unused if single else points,
+        memo=memo,
+        starts=starts,
+        values=values,
+        columns=values.view(np.int32),
+        where=np.full((2, n), rows.MISSING),
+        kept=np.empty((2, n), np.int64),
+        ends=np.array([0, len(values)]),
+        wanted=wanted,
+        unknown=unknown,
+        found=found,
+        near=np.empty(widest + LANES, np.int32),
+    )
+    dense = block.Block(
+        np.zeros(3, np.int64),
+        np.empty(side, np.int64),
+        np.empty((2, side, 2), np.int64),
+        np.full(n, -1, np.int32),
+        memory[: side**2],
+        *aligned((4, side), np.float32),
+        *np.empty((3, side)),
+    )
+    chosen = Selection(np.empty(side, np.int64), aligned((2, n), np.float32))
+    variables = Variables(*aligned((4, n), np.float64))
+    return solver.Workspace(cache, variables, chosen, dense, np.empty(side))
 
 
 def step_cap(samples: int) -> int:
@@ -136,7 +199,7 @@ class Problem:
         # Dot products cancel in float32. So do RBF values near 1, once a large C multiplies them.
         delicate = path[-1] > LARGEST_SINGLE_C and kernel.gamma * self._variance < 1
         points = self._single if kernel.kind == RBF and not delicate else self._double
-        workspace = make_workspace(worker, kernel, *points, self.classes.starts, not persist)
+        workspace = _workspace(worker, kernel, *points, self.classes.starts, not persist)
         rules = solver.Rules(float(tolerance), step_cap(len(self.x)), persist, worker.stop)
         solver.solve_pairs(self.classes, pairs, path, rules, workspace, out)
         worker.check()

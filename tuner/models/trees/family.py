@@ -1,8 +1,10 @@
-"""scikit-learn's decision tree and random forest as model families."""
+"""scikit-learn's decision tree and random forest as model families, grown on our threads."""
 
 import math
 from collections.abc import Mapping
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,36 +12,63 @@ import numpy as np
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.compiled import announced_compiling
 from tuner._common.errors import unknown
-from tuner.models.family import Family
+from tuner.models.family import Family, Trainer
 from tuner.models.trees.forest import Forest, Nodes
-from tuner.models.trees.growing import TreeTrainer
-from tuner.models.weights import class_weight
+from tuner.models.weights import class_weight, class_weights
+from tuner.parallel.workers import Workers, current_worker
 from tuner.search import parameters
 from tuner.search.parameters import Branch, Range, Setting, Values
 
+LARGEST_SEED = 2**31 - 1
+OF_THE_FOREST = ("n_estimators", "class_weight")
 SHARED = ("max_features", "min_samples_leaf", "max_depth", "criterion", "ccp_alpha", "class_weight")
 LIMITS = {"n_estimators": 10_000, "min_samples_leaf": 10**6, "max_depth": 1000}
 CRITERIA = ("gini", "entropy")
 
 
-def _value(name: str, value: Any, features: int) -> Any:
-    word = str(value).casefold()
-    if name == "class_weight":
-        return class_weight(value)
-    if name == "criterion":
-        if word not in CRITERIA:
-            raise unknown(name, value, CRITERIA)
-        return word
-    if name == "ccp_alpha":
-        return 0.0 if value == 0 else parameters.positive(name, value)
-    if name == "max_features":
-        named = {"sqrt": math.sqrt(features), "log2": math.log2(features), "none": features}
-        return (
-            max(1, int(named[word])) if word in named else parameters.whole(name, value, features)
-        )
-    if name == "max_depth" and word == "none":
-        return None
-    return parameters.whole(name, value, LIMITS[name])
+@dataclass(frozen=True)
+class TreeTrainer(Trainer):
+    x: Array  # float32, by column
+    codes: Ints
+    seed: int
+
+    def _grow(self, setting: Setting, weights: Floats | None, random: Any) -> Any:
+        from sklearn import config_context
+        from sklearn.tree import DecisionTreeClassifier
+
+        current_worker().check()
+        options = {name: setting[name] for name in setting if name not in OF_THE_FOREST}
+        width = self.x.shape[1]  # some features may be switched off
+        options["max_features"] = min(setting.get("max_features") or width, width)
+        tree = DecisionTreeClassifier(**options, random_state=random)
+        # Checking the same input for every tree would take as long as growing it.
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            return tree.fit(self.x, self.codes, weights, check_input=False).tree_
+
+    def _bagged(self, setting: Setting, weights: Floats | None, seeds: Ints) -> list[Any]:
+        random, count, trees = np.random.RandomState(0), len(self.codes), []
+        chances = None if weights is None else weights / weights.sum()
+        for seed in seeds:  # seeding a generator is far quicker than making one
+            random.seed(seed)
+            copies = np.bincount(random.choice(count, count, p=chances), minlength=count)
+            random.seed(seed)
+            trees.append(self._grow(setting, copies.astype(np.float64), random))
+        return trees
+
+    def fit(self, setting: Setting, workers: Workers | None) -> tuple[Forest, bool]:
+        """A forest if the setting has `n_estimators`, and else one tree on all the samples."""
+        random, weighting = np.random.RandomState(self.seed), setting.get("class_weight")
+        weights = class_weights(weighting, self.codes)[self.codes] if weighting else None
+        if "n_estimators" in setting:
+            seeds = random.randint(LARGEST_SEED, size=int(setting["n_estimators"]))
+            grow = partial(self._bagged, setting, weights)
+            if workers:
+                trees = list(chain(*workers.map(grow, np.array_split(seeds, workers.count))))
+            else:
+                trees = grow(seeds)
+        else:
+            trees = [self._grow(setting, weights, random)]
+        return Forest.of(trees, int(self.codes.max()) + 1), True
 
 
 def _counted(values: Values, features: int) -> Values:
@@ -66,7 +95,23 @@ class _TreeFamily(Family):
         _prepare()
 
     def check(self, name: str, value: Any, features: int) -> Any:
-        return _value(name, value, features)
+        word = str(value).casefold()
+        if name == "class_weight":
+            return class_weight(value)
+        if name == "criterion":
+            if word not in CRITERIA:
+                raise unknown(name, value, CRITERIA)
+            return word
+        if name == "ccp_alpha":
+            return 0.0 if value == 0 else parameters.positive(name, value)
+        if name == "max_features":
+            named = {"sqrt": math.sqrt(features), "log2": math.log2(features), "none": features}
+            if word in named:
+                return max(1, int(named[word]))
+            return parameters.whole(name, value, features)
+        if name == "max_depth" and word == "none":
+            return None
+        return parameters.whole(name, value, LIMITS[name])
 
     def branches(self, given: Branch, features: int) -> list[Branch]:
         if "max_features" in given:
