@@ -25,9 +25,8 @@ from tuner.search.registry import make_strategy
 from tuner.search.strategies.grid import check_budget
 from tuner.search.trial import Trial
 from tuner.searchcv.refit import Refit, refit
-from tuner.searchcv.results import tabulate
 from tuner.searchcv.space import has_distribution, to_space, unboxed
-from tuner.searchcv.validator import Row, Validator
+from tuner.searchcv.validator import Row, Validator, tabulate
 from tuner.tracking.location import callers_uri, without_autologging
 from tuner.tracking.tracker import Tracker
 

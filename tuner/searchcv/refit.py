@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from tuner.models.svm.estimator import SVC
 from tuner.models.svm.sklearn_svc import equivalent
-from tuner.searchcv.candidates import (
+from tuner.searchcv.engine import (
     configured,
     last_step,
     with_earlier_steps_fitted,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn
+from scipy.stats import rankdata
 from sklearn.base import is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring, get_scorer
@@ -22,8 +23,7 @@ from tuner.evaluation.crossvalidation import CrossValidation
 from tuner.models.svm.training import prepare_engine
 from tuner.parallel.workers import Workers
 from tuner.search.parameters import Setting
-from tuner.searchcv.candidates import step_prefix, to_candidate
-from tuner.searchcv.engine import EngineFolds, FoldScores, Scoring
+from tuner.searchcv.engine import EngineFolds, FoldScores, step_prefix, to_candidate
 
 SCORERS_GET_WEIGHTS = not sklearn.__version__.startswith("1.6.")  # without metadata routing
 PASSED_ON = ("scoring", "n_jobs", "verbose", "pre_dispatch", "error_score", "return_train_score")
@@ -83,7 +83,8 @@ class Validator:
             raise ValueError("No fits were performed. Was the CV iterator empty?")
         self.weights = self.fit_params.get(step_prefix(search.estimator) + "sample_weight")
         self._covered = y is not None and len(self.fit_params) == (self.weights is not None)
-        scoring = Scoring(
+        self._folds = EngineFolds(
+            [{"train": train, "test": test} for train, test in self.splits],
             y,
             None if self.weights is None else np.asarray(self.weights),
             scorer,
@@ -92,7 +93,7 @@ class Validator:
             standard=_is_standard(search.scoring),
             plain_accuracy=search.scoring in (None, "accuracy") and not for_score,
         )
-        self._folds, self.plain_fits, self._warned = EngineFolds(scoring, self.splits), 0, False
+        self.plain_fits, self._warned = 0, False
 
     def note_leaks(self) -> None:
         """The folds are the user's, so copies that cross them can only be pointed out."""
@@ -175,3 +176,42 @@ class Validator:
             )
             for row in range(len(settings))
         ]
+
+
+def _parameter_column(settings: list[Setting], name: str) -> Any:
+    """Masked where a candidate lacks the parameter. It is numeric only if all its values are."""
+    values = {row: setting[name] for row, setting in enumerate(settings) if name in setting}
+    numeric = all(
+        isinstance(value, int | float | np.number | np.bool_) for value in values.values()
+    )
+    kind = np.array([*values.values()]).dtype if numeric else object
+    column = np.ma.MaskedArray(np.empty(len(settings), kind), mask=True)
+    for row, value in values.items():
+        column[row] = value
+    return column
+
+
+def tabulate(settings: list[Setting], rows: list[Row], error_score: Any) -> dict[str, Any]:
+    """The rows in the layout that scikit-learn documents for `cv_results_`."""
+    if not rows:
+        raise ValueError("No fits were performed. Were there no candidates?")
+    sound = next((row for row in rows if not row.error), rows[0])
+    if sound.error:
+        raise sound.error
+    table: dict[str, Any] = {
+        name: np.array([row.times.get(name, 0.0) for row in rows]) for name in sound.times
+    }
+    for name in dict.fromkeys(name for setting in settings for name in setting):
+        table[f"param_{name}"] = _parameter_column(settings, name)
+    table["params"] = settings
+    for metric in (name.removeprefix("test_") for name in sound.scores if name.startswith("test_")):
+        for name in filter(sound.scores.__contains__, (f"test_{metric}", f"train_{metric}")):
+            failed = [error_score] * len(sound.scores[name])
+            scores = np.array([row.scores.get(name, failed) for row in rows], float)
+            table |= {f"split{fold}_{name}": column for fold, column in enumerate(scores.T)}
+            means = scores.mean(axis=1)
+            table |= {f"mean_{name}": means, f"std_{name}": scores.std(axis=1)}
+            if name.startswith("test_"):
+                order = np.where(np.isnan(means), np.inf, -means)
+                table[f"rank_{name}"] = rankdata(order, "min").astype(np.int32)
+    return table

@@ -16,7 +16,7 @@ ARRAYS = ("vectors", "sizes", "coefficients", "intercepts")
 
 
 def kernel_of(setting: Setting) -> Kernel:
-    full = {"gamma": 1, "degree": 1, "coef0": 0} | setting
+    full: Setting = {"gamma": 1, "degree": 1, "coef0": 0} | setting
     return Kernel.named(full["kernel"], full["gamma"], full["degree"], full["coef0"])
 
 
