@@ -5,36 +5,80 @@ import re
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from mlflow import MlflowException
-from mlflow.entities import (
-    Dataset,
-    DatasetInput,
-    InputTag,
-    LoggedModelOutput,
-)
+from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput
 
 from tuner._common.addresses import without_passwords
-from tuner.records.files import CONTENT, MODELS
+from tuner.records.files import CONTENT, MODELS, REPORT
 from tuner.records.job import Entry, Finalist, JobRecord, Tracked
 from tuner.records.resume import ResumeInfo
-from tuner.tracking.description import describe_result
-from tuner.tracking.location import Destination
+from tuner.search.parameters import Setting
+from tuner.tracking.location import TRAINING_VIEW, Destination
 from tuner.tracking.pyfunc import save_pyfunc
-from tuner.tracking.store import open_store
 from tuner.tracking.writer import Points, RunWriter, tags_of
 
+MOST_SEARCHES, MOST_TRIALS = 30, 80
+LONGEST_TAG, LENGTH_OF_ID = 5000, 39  # that an MLflow 2 server takes; of a run's id in a link
+Figures = dict[str, float | None]
 MODEL, OUTER_TRIALS = "model", "outer_trials.json"
 SECONDS_BETWEEN_CURVES = 2
 LONE_ESTIMATES = (
     "cv_score is the mean over the folds that chose this setting, so it flatters the score on new "
     "samples. Score the model on samples that the search has not seen."
 )
+
+
+def _link(text: str, page: str, **query: str | list[str]) -> str:
+    lists = {k: json.dumps(v).replace(" ", "") for k, v in query.items() if isinstance(v, list)}
+    plain = query | lists
+    return f"[{text}](#/{page}?{urlencode(plain | TRAINING_VIEW, quote_via=quote, safe=',')})"
+
+
+def _description(
+    result: JobRecord, job: Tracked, finalists: list[str], trials: Sequence[tuple[Entry, str]]
+) -> str:
+    """Markdown for the job's page: the verdict, and links to the runs that are worth comparing."""
+    experiments, experiment = [job.experiment_id], f"experiments/{job.experiment_id}/runs"
+    kind = result.best.family, result.best.params.get("kernel")
+    alike = sorted(
+        (-entry.score, run)
+        for entry, run in trials
+        if entry.score is not None and (entry.family, entry.params.get("kernel")) == kind
+    )[:MOST_TRIALS]
+    report = _link("Report", f"{experiment}/{job.run_id}/artifacts/{REPORT}")
+    curves = _link(
+        "Curves",
+        "metric",
+        runs=finalists,
+        experiments=experiments,
+        metric='"best_cv_score"',
+        plot_metric_keys=["best_cv_score"],
+        x_axis="step",
+    )
+    table = _link("Side by side", "compare-runs", runs=finalists, experiments=experiments)
+    every = _link(
+        "All trials",
+        experiment,
+        searchFilter=f"tags.tuner.job = '{job.run_id}' and tags.tuner.kind = 'trial'",
+        orderByKey="metrics.`cv_score`",
+        orderByAsc="false",
+    )
+
+    def text(count: int) -> str:
+        runs = [run for _, run in alike[:count]]
+        best = _link("Parallel coordinates", "compare-runs", runs=runs, experiments=experiments)
+        # On one line and first, since the page folds a tall description.
+        links = " · ".join([report, curves, table, best, every])
+        return f"{links}\n\n{result.verdict} {result.estimates}"
+
+    return text(max(1, (LONGEST_TAG - len(text(0))) // LENGTH_OF_ID))[:LONGEST_TAG]
 
 
 @dataclass
@@ -47,7 +91,7 @@ class _Search:
     steps: Counter[int] = field(default_factory=Counter)  # by outer fold
 
 
-def _figures(model: Finalist) -> dict[str, float | None]:
+def _figures(model: Finalist) -> Figures:
     test = model.test
     by_class = {
         # MLflow refuses most punctuation in a key; the number keeps alike names apart.
@@ -79,11 +123,8 @@ class JobRuns:
     """For one thread at a time."""
 
     def __init__(self, uri: str, destination: Destination, name: str, info: ResumeInfo) -> None:
-        self._client = open_store(uri)
-        self._writer = writer = RunWriter(
-            self._client, destination, info.key if info.used else None
-        )
-        self._log, self._data = writer.log, info.data
+        self._writer = writer = RunWriter(uri, destination, info.key if info.used else None)
+        self._client, self._log, self._data = writer.client, writer.log, info.data
         self._searches: dict[str, _Search] = {}
         self._trials: list[tuple[Entry, str]] = []
         tags = tags_of("job", name, destination.parent, key=info.key)
@@ -152,18 +193,19 @@ class JobRuns:
                 self._log(self._job, points=best)
         self._drawn = time.monotonic()
 
-    def add_best(self, name: str, params: Mapping[str, Any], score: float) -> None:
-        """The outcome of a lone search, which has no comparison and no result folder."""
+    def _log_best(self, run_id: str, params: Setting, figures: Figures, **tags: str) -> None:
         best = {f"best_{key}": value for key, value in params.items()}
+        self._log(run_id, best, [(*item, 0) for item in figures.items()], **tags)
+
+    def add_best(self, name: str, params: Setting, score: float) -> None:
+        """The outcome of a lone search, which has no comparison and no result folder."""
         for run_id in self._searches[name].run_id, self._job:
-            self._log(run_id, best, [("cv_score", score, 0)], estimates=LONE_ESTIMATES)
+            self._log_best(run_id, params, {"cv_score": score}, estimates=LONE_ESTIMATES)
 
     def add_result(self, result: JobRecord, folder: Path) -> None:
         for name, model in result.models.items():
-            params = {f"best_{key}": value for key, value in model.params.items()}
-            figures = _figures(model)
-            points: Points = [(*item, 0) for item in figures.items()]
-            self._log(self._searches[name].run_id, params, points, estimates=result.estimates)
+            run_id = self._searches[name].run_id
+            self._log_best(run_id, model.params, _figures(model), estimates=result.estimates)
         for search in self._searches.values():
             if search.outer:
                 self._add_table(search.run_id, search.outer)
@@ -175,12 +217,10 @@ class JobRuns:
         for pair in result.comparisons:
             figures[f"mcnemar_p/{pair.a}_vs_{pair.b}"] = pair.p_value
             figures[f"mcnemar_p_holm/{pair.a}_vs_{pair.b}"] = pair.p_holm
-        params = {f"best_{key}": value for key, value in result.best.params.items()}
-        points = [(*item, 0) for item in figures.items()]
         said = {"verdict": result.verdict, "estimates": result.estimates}
-        self._log(self._job, params, points, best=result.best_name, **said)
-        searches = {name: search.run_id for name, search in self._searches.items()}
-        description = describe_result(result, self.tracked, searches, self._trials)
+        self._log_best(self._job, result.best.params, figures, best=result.best_name, **said)
+        finalists = [self._searches[name].run_id for name in result.models][:MOST_SEARCHES]
+        description = _description(result, self.tracked, finalists, self._trials)
         self._client.set_tag(self._job, "mlflow.note.content", description)
         for name in CONTENT:
             if (folder / name).exists():

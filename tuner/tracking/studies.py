@@ -8,7 +8,6 @@ from tuner._common.errors import Outage
 from tuner.tracking.failure import describe_failure
 from tuner.tracking.liveness import while_alive
 from tuner.tracking.location import destination_in, resolve_uri
-from tuner.tracking.store import open_store
 from tuner.tracking.writer import RunWriter, tags_of
 
 
@@ -25,12 +24,12 @@ def log_study(
     destination, addresses = destination_in(uri, experiment), [uri]
 
     def log() -> str:
-        writer = RunWriter(client := open_store(uri), destination)
+        writer = RunWriter(uri, destination)
         run_id = writer.create(name, tags_of("study", name))
-        addresses.append(client.get_run(run_id).info.artifact_uri)
+        addresses.append(writer.client.get_run(run_id).info.artifact_uri)
         writer.log(run_id, params, [(key, float(value), 0) for key, value in metrics.items()])
         for file in files:
-            client.log_artifact(run_id, str(file))
+            writer.client.log_artifact(run_id, str(file))
         writer.end(run_id)
         return run_id
 

@@ -148,10 +148,5 @@ class Tracker:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.close(
-            "KILLED"
-            if kind and not issubclass(kind, Exception)
-            else "FAILED"
-            if kind
-            else "FINISHED"
-        )
+        ending = "FAILED" if kind else "FINISHED"
+        self.close("KILLED" if kind and not issubclass(kind, Exception) else ending)

@@ -1,20 +1,74 @@
-"""Creates runs and logs to them, leaving out what an earlier process did for the same job."""
+"""Opens a store, creates runs and logs to them, without touching MLflow's global state.
+
+It is safe beside other jobs, and leaves out what an earlier process did for the same job.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from functools import cache, partial
+from itertools import batched, count
 from typing import Any
 
-from mlflow import MlflowClient
+from filelock import FileLock
+from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from tuner._common.environment import environment
-from tuner.tracking.location import Destination
-from tuner.tracking.store import experiment_in
+from tuner.tracking.database import (
+    BESIDE,
+    artifacts_of,
+    check_schema,
+    create_store,
+    follow_move,
+    quietly,
+)
+from tuner.tracking.location import Destination, database_of, is_database
 
+KIND = {"mlflow.experimentKind": "custom_model_development"}  # so that it opens on its runs
 Points = list[tuple[str, float | None, int]]  # key, value, step
 MOST_EXPERIMENTS = 100  # in one search for runs
 NO_LINKS = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
+
+
+def _experiment(client: MlflowClient, destination: Destination) -> str:
+    """The id of the experiment to log in, which is created if need be."""
+    if destination.experiment_id:
+        return destination.experiment_id
+    name, database = destination.experiment, database_of(client.tracking_uri)
+    # A deleted experiment keeps its name, and restoring it would bring its runs back.
+    for attempt in count(1):
+        numbered = name if attempt == 1 else f"{name}-{attempt}"
+        found = client.get_experiment_by_name(numbered)
+        if found is None:
+            try:
+                location = artifacts_of(database).as_uri() if database else None
+                tags = KIND | {BESIDE: str(bool(database))}
+                return client.create_experiment(numbered, location, tags)
+            except MlflowException:  # another job may have just made it
+                if (found := client.get_experiment_by_name(numbered)) is None:
+                    raise
+        if found.lifecycle_stage == "active":
+            break
+    assert found is not None
+    return str(found.experiment_id)
+
+
+def open_store(uri: str) -> MlflowClient:
+    """A store is created if there is none, and migrated only if tuner made it."""
+    database = database_of(uri)
+    if is_database(uri) and (database is None or database.exists()):
+        check_schema(uri)
+    if database is None:
+        with quietly() if is_database(uri) else nullcontext():
+            return MlflowClient(uri)
+    database.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{database}.lock"), quietly():
+        if not database.exists():
+            create_store(database)
+        client = MlflowClient(uri)
+        follow_move(database)
+    return client
 
 
 def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
@@ -25,8 +79,7 @@ def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
 
 
 def _all_runs(client: MlflowClient, experiments: list[str], query: str) -> Iterator[Run]:
-    for start in range(0, len(experiments), MOST_EXPERIMENTS):
-        some = experiments[start : start + MOST_EXPERIMENTS]
+    for some in map(list, batched(experiments, MOST_EXPERIMENTS, strict=False)):
         yield from _all_pages(partial(client.search_runs, some, query, order_by=["start_time"]))
 
 
@@ -36,32 +89,30 @@ def tags_of(kind: str, name: str, parent: str | None = None, **more: str) -> dic
 
 
 class RunWriter:
-    def __init__(
-        self, client: MlflowClient, destination: Destination, key: str | None = None
-    ) -> None:
+    def __init__(self, uri: str, destination: Destination, key: str | None = None) -> None:
         """With the `key` of a job that has runs already, they are taken up wherever they are."""
-        self._client = client
+        self.client = client = open_store(uri)
         self._named: dict[tuple[str, str], Run] = {}  # by kind, and the name that we gave it
         self.earlier: dict[str, Run] = {}
         self._steps = cache(self._read_steps)
         job = self._find(key) if key else None
-        self.experiment: str = job.info.experiment_id if job else experiment_in(client, destination)
+        self.experiment: str = job.info.experiment_id if job else _experiment(client, destination)
         if job:
             self._adopt(job)
 
     def _find(self, key: str) -> Run | None:
-        ids = [found.experiment_id for found in _all_pages(self._client.search_experiments)]
-        return next(_all_runs(self._client, ids, f"tags.tuner.key = '{key}'"), None)
+        ids = [found.experiment_id for found in _all_pages(self.client.search_experiments)]
+        return next(_all_runs(self.client, ids, f"tags.tuner.key = '{key}'"), None)
 
     def _adopt(self, job: Run) -> None:
         below = f"tags.tuner.job = '{job.info.run_id}' and tags.tuner.kind != 'job'"
         finished = job.info.status == "FINISHED"
-        for run in job, *(() if finished else _all_runs(self._client, [self.experiment], below)):
+        for run in job, *(() if finished else _all_runs(self.client, [self.experiment], below)):
             identity = run.data.tags["tuner.kind"], run.data.tags["tuner.name"]
             if self._named.setdefault(identity, run) is run:
                 self.earlier[run.info.run_id] = run
             else:  # a request that was sent again after its answer was lost
-                self._client.delete_run(run.info.run_id)
+                self.client.delete_run(run.info.run_id)
 
     def status(self, run_id: str) -> str | None:
         """As an earlier process left it."""
@@ -70,16 +121,16 @@ class RunWriter:
     def create(self, name: str, tags: Mapping[str, str]) -> str:
         if run := self._named.get((tags["tuner.kind"], name)):
             return str(run.info.run_id)
-        run = self._client.create_run(self.experiment, tags=dict(tags), run_name=name)
+        run = self.client.create_run(self.experiment, tags=dict(tags), run_name=name)
         return str(run.info.run_id)
 
     def end(self, run_id: str, status: str = "FINISHED") -> None:
         # MLflow prints two links for each run that ends on a server. The caller's own keep theirs.
         with environment(NO_LINKS, "true"):
-            self._client.set_terminated(run_id, status)
+            self.client.set_terminated(run_id, status)
 
     def _read_steps(self, run_id: str, key: str) -> set[int]:
-        return {point.step for point in self._client.get_metric_history(run_id, key)}
+        return {point.step for point in self.client.get_metric_history(run_id, key)}
 
     def _has(self, run_id: str, key: str, step: int) -> bool:
         if run_id not in self.earlier or key not in self.earlier[run_id].data.metrics:
@@ -99,7 +150,7 @@ class RunWriter:
             for key, value, step in points or ()
             if value is not None and not self._has(run_id, key, step)
         ]
-        self._client.log_batch(
+        self.client.log_batch(
             run_id,
             metrics,
             [Param(key, str(value)) for key, value in (params or {}).items()],
