@@ -10,9 +10,9 @@ from .geo.maps.sampling import sample_map as sample_map
 from .job.api import read_labelled as read_labelled
 from .job.api import run as run
 from .job.api import tune as tune
+from .job.execution import resume as resume
 from .job.grids import cross_validate as cross_validate
 from .job.grids import fit_grid as fit_grid
-from .job.resuming import resume as resume
 from .models.family import Classifier as Classifier
 from .models.family import Family as Family
 from .models.family import register_model as register_model
@@ -21,7 +21,7 @@ from .preprocessing.step import Step as Step
 from .preprocessing.step import Transform as Transform
 from .preprocessing.step import register_step as register_step
 from .result.folder import load as load
-from .result.folder import load_model as load_model
+from .result.model import load_model as load_model
 from .result.result import Result as Result
 from .search.parameters import Range as Range
 from .search.registry import register_strategy as register_strategy

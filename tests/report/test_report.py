@@ -16,7 +16,7 @@ from shapely import Point, Polygon
 import tuner
 from tests.helpers import blobs, cli, frame, run, save, tune
 from tests.scenes import bands, raster, read, train, truth
-from tuner.job import quicklook
+from tuner.job import scenes
 from tuner.report import charts
 from tuner.report.charts import Axis
 
@@ -118,7 +118,7 @@ def test_a_scene_shows_its_map():
 
 
 def test_a_large_scene_shows_an_excerpt_until_it_is_mapped(monkeypatch):
-    monkeypatch.setattr(quicklook, "MOST_PIXELS", 30**2)
+    monkeypatch.setattr(scenes, "MOST_PIXELS", 30**2)
     tuner.predict_map(train(bands(side=90, noise=900)), None, "map.tif")
     assert "an excerpt of 30 × 30 of its 90 × 90 pixels" in Path("out/report.html").read_text()
     assert np.array_equal(shown()[::30, ::30], read("map.tif", 1)[12:42, 12:42])

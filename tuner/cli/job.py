@@ -130,14 +130,14 @@ def resume(
         raise InputError("--out is for a job on a --server, and no other option is.")
 
     from tuner.cli.outcome import present, resumable
-    from tuner.job import resuming
+    from tuner.job import execution
 
     if server:
         from tuner.cli.remote import resume_remotely
 
         return present(resume_remotely(server, str(result), out), json, on_server=True)
     with resumable(result), watching() as watch:
-        found = resuming.resume(result, watch=watch, **overrides)
+        found = execution.resume(result, watch=watch, **overrides)
     return present(found, json)
 
 

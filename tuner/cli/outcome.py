@@ -14,7 +14,7 @@ from rich.console import Console
 from tuner._common.addresses import same_place, without_passwords
 from tuner._common.errors import Outage
 from tuner.cli import options
-from tuner.job.resuming import best_so_far
+from tuner.job.execution import best_so_far
 from tuner.records.files import JOB, REPORT
 from tuner.report.console import print_result
 from tuner.result.folder import is_unfinished

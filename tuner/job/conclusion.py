@@ -1,7 +1,10 @@
 """The last stage: the winner, and the words that go with the figures."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from importlib.metadata import version
+
+import numpy as np
 
 from tuner._common.errors import listed
 from tuner.job.assessing import Assessed
@@ -11,19 +14,160 @@ from tuner.job.methods import methods
 from tuner.job.plan import Plan
 from tuner.job.searches import Search, best_of
 from tuner.job.splits import Splits
-from tuner.job.verdict import (
-    ON_TRAINING,
-    caveats,
-    estimates,
-    family_verdicts,
-    search_notes,
-    verdict,
-)
-from tuner.records.job import WEIGHT, Entry
+from tuner.records.job import BASELINE, WEIGHT, Entry
 from tuner.result.model import Model
 from tuner.result.result import Result
+from tuner.search.space import Space
+from tuner.stats.accuracy import METRIC_TITLES
+from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, p_text
+from tuner.tasks.splits import ALWAYS_TRAINS, DOMINANT, fold_numbers
 
+CLEAR_LEAD, CLEAR_SAMPLES = 0.001, 3  # a lead is clear if it exceeds both
+ON_TRAINING = (
+    "Every test sample trains too, so they cannot tell whether tuning helped on new samples. "
+    "This holds for them alone:"
+)
+OF_THE_MAP = (
+    "It holds for pixels like the labelled ones, and is not the map's accuracy: labels that were "
+    "chosen by hand are usually easier than the rest of the ground. For the map's, draw points "
+    "with `tuner sample`, label them, and give them to `tuner compare`."
+)
+OF_A_MAP = (
+    "It holds for samples like these; a map's accuracy needs `tuner sample` and `tuner compare`."
+)
 PACKAGES = ("svm-tuner", "numba", "numpy", "scikit-learn", "deap", "pyswarms", "optuna", "mlflow")
+
+
+def _default_stays(assessed: Assessed, metric: str, scope: str) -> str:
+    scores = {name: model.test.score(metric) for name, model in assessed.finalists.items()}
+    figure = f"(the default's {METRIC_TITLES[metric]} is {scores[BASELINE]:.4f}"
+    ways = defaultdict(list)
+    for pair in assessed.comparisons:
+        if pair.a == BASELINE and pair.p_holm < ALPHA:
+            rival = f"{pair.b} ({scores[pair.b]:.4f})"
+            ways["better" if pair.lead > 0 else "worse"].append(rival)
+    finding = "tuning makes no significant difference"
+    if ways:
+        found = (f"significantly {way} than {', '.join(rivals)}" for way, rivals in ways.items())
+        finding = f"it stays. On the assessed samples it is {', and '.join(found)}"
+    return f"No search beat the default in cross-validation, so {finding} {figure}{scope})."
+
+
+def _verdict(assessed: Assessed, winner: str, metric: str, scope: str) -> str:
+    """The best model against the default. `scope` follows the figures, and limits them."""
+    if winner == BASELINE:
+        return _default_stays(assessed, metric, scope)
+    best = assessed.finalists[winner]
+    ours, theirs = (assessed.finalists[name].test.score(metric) for name in (winner, BASELINE))
+    test = next(c for c in assessed.comparisons if (c.a, c.b) == (BASELINE, winner))
+    method = "McNemar" if metric == "accuracy" else "permutation"
+    figures = (
+        f"({METRIC_TITLES[metric]} {ours:.4f} against {theirs:.4f}, "
+        f"{method} {p_text(test.p_value)}{scope})"
+    )
+    if test.discordant_groups < FEWEST_GROUPS:
+        unit = "group" if best.test.grouped else "sample"
+        count = f"{test.discordant_groups} {unit}{'' if test.discordant_groups == 1 else 's'}"
+        return (
+            f"The best model, {best.name}, and the default differ on {count}: "
+            f"too few to tell which is better {figures}."
+        )
+    if test.p_value >= ALPHA:
+        return (
+            f"There is no significant difference between the best model, {best.name}, "
+            f"and the default {figures}."
+        )
+    way = "better" if test.lead < 0 else "worse"
+    return f"The best model, {best.name}, is significantly {way} than the default {figures}."
+
+
+def _family_verdicts(
+    assessed: Assessed, leaders: Mapping[str, str], winning: str, metric: str
+) -> list[str]:
+    """A sentence on the winner against the best of each other family."""
+    winner, sentences = leaders[winning], []
+    for family, name in leaders.items():
+        if family != winning and name != BASELINE:  # the verdict itself is on the default
+            test = next(c for c in assessed.comparisons if {c.a, c.b} == {name, winner})
+            ours, theirs = (assessed.finalists[one].test.score(metric) for one in (winner, name))
+            finding = f"it is significantly {'better' if ours > theirs else 'worse'}"
+            if test.discordant_groups < FEWEST_GROUPS:
+                finding = "the differences are too few to tell"
+            elif test.p_holm >= ALPHA:
+                finding = "there is no significant difference"
+            figures = f"{METRIC_TITLES[metric]} {theirs:.4f}, {p_text(test.p_holm)} after Holm"
+            sentences.append(f"Against the best {family} ({name}; {figures}), {finding}.")
+    return sentences
+
+
+def _estimates(data: Data, splits: Splits, assessed: int) -> str:
+    """What the accuracy figures are estimates of."""
+    total = len(data.samples)
+    if splits.design == "test":
+        return f"Accuracy is that of the saved models on the {assessed:,} test samples."
+    if splits.design == "holdout":
+        return (
+            f"Accuracy is that of models trained without {assessed:,} held-out samples. The saved "
+            f"models use the same settings and all {total:,}, so it is a little cautious."
+        )
+    return (
+        f"Accuracy is from nested cross-validation over {len(splits.rounds) - 1} outer folds. It "
+        "estimates how each way of tuning does on new samples like these; the saved models were "
+        f"then tuned and trained on all {total:,}."
+    )
+
+
+def _caveats(data: Data, splits: Splits) -> list[str]:
+    """What else limits the meaning of the accuracy."""
+    found = [data.survey.caveat] if data.survey and data.survey.caveat else []
+    if data.test_trains:
+        found.append("They all train too, which flatters it.")
+    if data.broad:
+        found.append(f"It is for the {len(set(data.assessed_classes))} broad classes.")
+    unheld = fold_numbers(splits.folds, len(data.samples)) == ALWAYS_TRAINS
+    shares = np.bincount(data.y, unheld) / np.bincount(data.y)
+    partly = [c for c, share in zip(data.classes, shares, strict=True) if DOMINANT < share < 1]
+    if partly and splits.design != "test":
+        found.append(
+            f"It leaves out the one group that is nearly all of {listed(partly)} and so always "
+            "trains; --blocks would assess that too."
+        )
+    if data.samples.weights is not None and splits.design != "test":
+        found.append("Each sample is weighted by the number of labels that it was drawn from.")
+    return [*found, OF_THE_MAP if data.survey else OF_A_MAP]
+
+
+def _search_notes(
+    space: Space, samples: int, searches: Mapping[str, Search], winner: Entry
+) -> list[str]:
+    """Trials that could not compete, and a clear winner on the edge of its range."""
+    notes = []
+    for name, search in searches.items():
+        if search.fault:
+            notes.append(f"{name} ended after {len(search.trials)} trials. {search.fault}")
+        causes = Counter(trial.error for trial in search.trials if trial.score is None)
+        if causes:
+            notes.append(
+                f"{name}: {causes.total()} of {len(search.trials)} trials have no score. "
+                f"{causes.most_common(1)[0][0]}"
+            )
+    if winner.strategy == BASELINE:
+        return notes
+    assert winner.score is not None
+    rivals = [
+        (trial.score, space.edges(trial.params))
+        for search in searches.values()
+        for trial in search.trials
+        if trial.score is not None and trial.family == winner.family and trial.strategy != BASELINE
+    ]
+    for name, end in space.edges(winner.params):
+        inside = [score for score, edges in rivals if (name, end) not in edges]
+        if inside and winner.score - max(inside) > max(CLEAR_LEAD, CLEAR_SAMPLES / samples):
+            notes.append(
+                f"The winner's {name} = {winner.params[name]:.4g} is on the {end} edge of its "
+                "range. A wider range may do better."
+            )
+    return notes
 
 
 def conclude(
@@ -52,8 +196,8 @@ def conclude(
         classes = len(set(data.assessed_classes))
         scope += f"; {classes - len(unassessed)} of {classes} classes assessed"
     sentences = [
-        verdict(finalists, winner.name, comparisons, job.metric, scope),
-        *family_verdicts(finalists, leaders, winner.family, comparisons, job.metric),
+        _verdict(assessed, winner.name, job.metric, scope),
+        *_family_verdicts(assessed, leaders, winner.family, job.metric),
     ]
     versions = {package: version(package) for package in PACKAGES}
     return Result(
@@ -65,7 +209,7 @@ def conclude(
         tested_metric=job.metric,
         weighted=WEIGHT in table,
         assessment=splits.design,
-        estimates=" ".join([estimates(data, splits, len(table)), *caveats(data, splits)]),
+        estimates=" ".join([_estimates(data, splits, len(table)), *_caveats(data, splits)]),
         n_train=len(splits.rounds[-1].seen.rows),
         n_test=len(table),
         classes=[str(label) for label in data.classes],
@@ -76,7 +220,7 @@ def conclude(
         repeats=repeats,
         methods=methods(job, data, plan, splits, finalists[winner.name], versions),
         left_out=lacking,
-        notes=[*search_notes(plan.spaces[winner.family], len(data.y), searches, winner), *lacking],
+        notes=[*_search_notes(plan.spaces[winner.family], len(data.y), searches, winner), *lacking],
         digest=data.digest,
         versions=versions,
         folder=job.out,

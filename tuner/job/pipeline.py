@@ -77,8 +77,7 @@ def compute(
         logger.warning(note)
     result.left_out[:0], result.notes = notes, [*notes, *remarks, *result.notes, *doubts]
     if data.survey:  # only then is GDAL loaded
-        from tuner.job.polygons import write_polygons
-        from tuner.job.quicklook import quick_look
+        from tuner.job.scenes import quick_look, write_polygons
 
         polygons = journal.path.with_name(POLYGONS)
         write_polygons(data, splits.folds, result, held_out[result.best_name], polygons)

@@ -1,15 +1,16 @@
 """The second stage: what is searched, by which strategies, and for how many trials."""
 
 import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from itertools import product
 from typing import NamedTuple
 
-from tuner._common.errors import InputError, StrategyError, listed
+from tuner._common.errors import InputError, StrategyError, listed, unknown
 from tuner._common.limits import LARGEST_BUDGET, check_limit
 from tuner.evaluation.training import Learner
-from tuner.job.config.feature_groups import switches_of
 from tuner.job.config.schema import LEAVE_ONE_OUT, Job
 from tuner.job.config.space import family_space, unused_parameters
 from tuner.job.data import Data
@@ -22,6 +23,8 @@ from tuner.search.loop import DEFAULT_BUDGET
 from tuner.search.parameters import Setting
 from tuner.search.registry import make_strategy
 from tuner.search.space import Space
+
+SWITCH = "use_"
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,28 @@ def budget_of(job: Job, space: Space) -> int:
     return int(space.size)
 
 
+def _switches(
+    groups: Mapping[str, list[str]], features: Sequence[str], kinds: Mapping[str, list[str]]
+) -> dict[str, frozenset[int]]:
+    """A member is a feature, one of the `kinds` that a scene's features have, or a pattern."""
+    places = {feature: place for place, feature in enumerate(features)}
+
+    def matching(member: str, name: str) -> list[int]:
+        if member in places:
+            return [places[member]]
+        word = member.casefold()
+        found = kinds.get(word) or [f for f in features if fnmatchcase(f.casefold(), word)]
+        if not found:
+            problem = unknown("feature", member, [*kinds, *features])
+            raise InputError(f"feature_groups.{name}: {problem}")
+        return [places[feature] for feature in found]
+
+    return {
+        SWITCH + name: frozenset(place for member in members for place in matching(member, name))
+        for name, members in groups.items()
+    }
+
+
 def learner_of(job: Job, name: str, data: Data) -> Learner:
     """Refuses a family that cannot train as the job asks."""
     family, samples = get_family(name), data.samples
@@ -81,7 +106,7 @@ def learner_of(job: Job, name: str, data: Data) -> Learner:
     steps |= {step: STEPS[step]() for step in job.preprocessing}
     if job.feature_groups:
         kinds = data.survey.profile.recipe.kinds if data.survey else {}
-        groups = switches_of(job.feature_groups, samples.model_features, kinds)
+        groups = _switches(job.feature_groups, samples.model_features, kinds)
         steps[SWITCHES] = STEPS[SWITCHES](groups)
     learner = Learner(family, steps, job.seed)
     if shared := set(family.parameters) & set(learner.step_parameters):

@@ -15,9 +15,8 @@ from filelock import FileLock
 
 from tuner._common.errors import InputError, Outage, outages, printable
 from tuner.job.data import read_data
-from tuner.job.execution import execute
+from tuner.job.execution import check_unchanged, execute, resume
 from tuner.job.pipeline import prepare
-from tuner.job.resuming import check_unchanged, resume
 from tuner.parallel.memory import affordable
 from tuner.records.files import RESULT
 from tuner.result.folder import is_unfinished

@@ -57,10 +57,8 @@ def _anchored(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             raise InputError(f"{key}: {str(value)[:200]} is not a path or a list of paths.")
         try:
             files = expand(named_files(key, value), folder.resolve())
-            if files and key in RASTER_KEYS:
-                anchored[key] = list(
-                    map(str, files)
-                )  # not resolved, since a link's name is its band's
+            if files and key in RASTER_KEYS:  # not resolved, since a link's name is its band's
+                anchored[key] = list(map(str, files))
             elif files:
                 names = list(dict.fromkeys(str(file.resolve()) for file in files))
                 anchored[key] = names if len(names) > 1 else names[0]

@@ -11,9 +11,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationIn
 from tuner._common.errors import InputError, unknown
 from tuner._common.limits import LARGEST_BUDGET
 from tuner._common.validation import split_commas, validated
+from tuner._common.yamltext import inline_list
 from tuner.data.source import TableSource
 from tuner.geo.scene.source import SceneSource
-from tuner.job.config.feature_groups import written_groups
 from tuner.job.config.space import space_parts
 from tuner.models.family import FAMILIES, get_family
 from tuner.parallel.memory import DEFAULT_MEMORY, parse_size
@@ -28,6 +28,7 @@ SECONDS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "d
 METRIC_ALIASES = {"macro_f1": "f1_macro", "f1": "f1_macro", "overall_accuracy": "accuracy"}
 # Where and how a job runs. These change no result, so job.yaml leaves them out.
 RUNTIME_KEYS = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
+MOST_GROUPS = 16
 NEWER_KEYS = ("task", "preprocessing")
 
 Whole = Annotated[int, BeforeValidator(typed_number)]
@@ -47,12 +48,41 @@ def _seconds(written: Any) -> Any:
     return float(found[1]) * units[0]
 
 
+def _items(written: Any) -> list[Any]:
+    return list(written) if isinstance(written, list | tuple) else [written]
+
+
+def _by_name(written: Any) -> dict[Any, Any]:
+    """Names, a mapping of names to details, or a list of both, as one mapping."""
+    details: dict[Any, Any] = {}
+    for item in _items(written):
+        details |= item if isinstance(item, Mapping) else {str(item): None}
+    return details
+
+
+def _feature_groups(written: Any) -> dict[str, list[str]]:
+    """Names with their members. A name alone is its own member."""
+    written = inline_list(written, "feature_groups", "ndvi, texture: [glcm, gaussian]")
+    groups = {
+        str(name): list(map(str, _items([name] if named is None else split_commas(named))))
+        for name, named in _by_name(written).items()
+    }
+    for name, members in groups.items():
+        if not name.replace("-", "").replace("_", "").isalnum() or len(name) > 100:
+            raise InputError(
+                f"feature_groups: {name!r} cannot name a group. Use a word, as in "
+                f"{{texture: {members}}}."
+            )
+        if not members:
+            raise InputError(f"feature_groups.{name} is empty. List its features.")
+    if len(groups) > MOST_GROUPS:
+        raise InputError(f"There are {len(groups)} feature_groups. Join some, to {MOST_GROUPS}.")
+    return groups
+
+
 def strategy_options(written: Any) -> dict[str, Any]:
-    """Names, a mapping of names to options, or a list of both, as one mapping."""
-    options: dict[str, Any] = {}
-    written = split_commas(written)
-    for item in written if isinstance(written, list | tuple) else [written]:
-        options |= item if isinstance(item, Mapping) else {str(item): None}
+    """Each strategy that is named, with its options."""
+    options = _by_name(split_commas(written))
     for name, given in options.items():
         if not isinstance(given, Mapping | None):
             raise InputError(f"strategies.{name}: {given!r} is not a mapping of options to values.")
@@ -68,7 +98,7 @@ class Job(BaseModel):
     model: str = "svm"  # or several, with commas
     space: list[dict[str, Any]] = Field([{}], min_length=1)
     preprocessing: Annotated[list[str], BeforeValidator(split_commas)] = [STANDARDISE]
-    feature_groups: Annotated[dict[str, list[str]], BeforeValidator(written_groups)] = {}
+    feature_groups: Annotated[dict[str, list[str]], BeforeValidator(_feature_groups)] = {}
     strategies: dict[str, dict[str, Any]] = Field(
         "grid,ga,pso,optuna", min_length=1, validate_default=True
     )
@@ -106,8 +136,7 @@ class Job(BaseModel):
     @field_validator("model", mode="before")
     @classmethod
     def _model(cls, written: Any) -> str:
-        written = split_commas(written)
-        items = written if written and isinstance(written, list | tuple) else [written]
+        items = _items(split_commas(written)) or [written]
         spelt = {_word(name): name for name in FAMILIES}
         names = dict.fromkeys(spelt.get(_word(item), str(item)) for item in items)
         for name in names:

@@ -1,0 +1,119 @@
+"""What a job on a scene shows of its result: each polygon's errors, and a quick look at the map."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from rasterio.windows import Window
+
+from tuner._common.arrays import Ints
+from tuner._common.files import replacing
+from tuner._common.progress import unwatched
+from tuner.geo.features.extraction import stream_scene
+from tuner.geo.io.gdal import bounded_cache
+from tuner.geo.io.vectors import write_layer
+from tuner.geo.labels.splitting import Part
+from tuner.geo.labels.survey import Survey
+from tuner.geo.maps.picture import Picture
+from tuner.job.data import Data
+from tuner.parallel.workers import Workers
+from tuner.result.model import Model
+from tuner.result.result import Result
+from tuner.tasks.splits import ALWAYS_TRAINS, Fold, fold_numbers
+
+# What takes about half a second: pixels, their values, and those times the model's vectors.
+MOST_PIXELS, MOST_VALUES, MOST_PRODUCTS = 640**2, 8 * 10**6, 2 * 10**10
+KERNEL_COST, FOREST_VECTORS = 16, 3000  # in features, and in vectors, that take as long
+
+
+def _commonest(pixels: pd.DataFrame, column: str) -> pd.Series:
+    counts = pixels[["unit", column]].value_counts().reset_index()
+    return counts.drop_duplicates("unit").set_index("unit")[column]
+
+
+def _write_layer(draft: Path, path: Path, name: str, part: Part, pixels: pd.DataFrame) -> None:
+    """`pixels` has each sample's `reference`, and its `predicted` and `fold` where it has them."""
+    pixels = pixels.assign(
+        unit=part.pixels.units,
+        label=part.samples.labels,
+        wrong=(pixels["predicted"] != pixels["reference"]).where(pixels["predicted"].notna()),
+    )
+    units = pixels.astype({"wrong": float}).groupby("unit")
+    mistakes = pixels[pixels["wrong"].eq(True)]
+    ids, shapes = part.labels.shapes(part.pixels)
+    table = pd.DataFrame(
+        {
+            "class": units["label"].first(),
+            "pixels": units.size(),
+            "fold": _commonest(pixels, "fold").astype("Int32"),
+            "folds": units["fold"].nunique(),
+            "error_rate": units["wrong"].mean(),
+            "mistaken_for": _commonest(mistakes, "predicted").astype("string"),
+        }
+    )
+    fields = {"source_id": ids} | {
+        key: pa.array(table[key], from_pandas=True) for key in table.columns
+    }
+    write_layer(draft, path, name, shapes, part.labels.crs, fields)
+
+
+def write_polygons(
+    data: Data, held: list[Fold], result: Result, held_out: Ints, path: Path
+) -> None:
+    """Each polygon's fold and error rate as a GeoPackage, in which bad labels stand out.
+
+    `held_out` has the codes that the best setting gives each sample when it is held out.
+    """
+    survey = data.survey
+    assert survey
+    names = np.array(list(map(str, data.assessed_classes)), object)
+    folds = fold_numbers(held, len(data.samples))
+    assessed = result.predictions.set_index("row")[["reference", result.best_name]].astype(object)
+    assessed = assessed.set_axis(["reference", "predicted"], axis=1)
+    train = pd.DataFrame({"reference": names[data.y], "predicted": names[held_out], "fold": folds})
+    train[["predicted", "fold"]] = train[["predicted", "fold"]].where(
+        train["fold"] != ALWAYS_TRAINS
+    )
+    if survey.test is None:  # the very predictions that the result counts
+        train.loc[assessed.index, "predicted"] = assessed["predicted"]
+    with replacing(path) as draft:
+        _write_layer(draft, path, "train", survey.train, train)
+        if survey.test:
+            _write_layer(draft, path, "test", survey.test, assessed.assign(fold=np.nan))
+
+
+def _excerpt(survey: Survey, model: Model) -> Window:
+    """As much of the scene as there is time for, around the middle of the labels."""
+    grid, columns = survey.scene.grid, max(len(model.features), len(model.profile.bands))
+    vectors = model.classifier.vectors or FOREST_VECTORS
+    products = vectors * (model.preprocessing.width + KERNEL_COST)
+    pixels = max(1, min(MOST_PIXELS, MOST_VALUES // columns, MOST_PRODUCTS // products))
+    width = min(grid.width, max(math.isqrt(pixels), pixels // grid.height))
+    size = np.array([min(grid.height, pixels // width), width])
+    labelled = np.column_stack(np.divmod(survey.train.pixels.positions, grid.width))
+    middle = labelled[np.abs(labelled - np.median(labelled, axis=0)).sum(axis=1).argmin()]
+    top, left = np.clip(middle - size // 2, 0, (grid.height, grid.width) - size).tolist()
+    return Window(left, top, width, int(size[0]))
+
+
+def quick_look(survey: Survey, result: Result, workers: int | None) -> Picture:
+    model, scene = result.model(), survey.scene
+    palette, part, grid = model.profile.palette, _excerpt(survey, model), scene.grid
+    places = np.empty((part.height, part.width), np.int64)
+    with bounded_cache(), Workers(workers) as pool:
+        functions = [model.block_codes]
+        for at, (found,) in stream_scene(
+            scene, model.profile.recipe, functions, 1, pool, unwatched, part
+        ):
+            top, left = at.row_off - part.row_off, at.col_off - part.col_off
+            places[top : top + at.height, left : left + at.width] = found[0]
+    codes = np.array([*(entry.code for entry in palette), np.nan])[places]
+    caption = f"{scene.name}, as {result.best_name} maps it."
+    if places.shape != (grid.height, grid.width):
+        caption += (
+            f" This is an excerpt of {part.width:,} × {part.height:,} of its {grid.width:,} × "
+            f"{grid.height:,} pixels, around the labels."
+        )
+    return Picture.of(codes, palette, grid.cut(part), caption)
