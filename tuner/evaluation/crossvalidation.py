@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from functools import partial
-from itertools import chain, islice, product
+from itertools import batched, chain, islice, product
 from typing import Any, NamedTuple, Protocol
 
 from tuner.parallel.workers import Runner, current_worker
@@ -66,8 +66,7 @@ class CrossValidation[S, T]:
 
     def batches(self, settings: Sequence[S], most_paths: int) -> list[list[S]]:
         """No path is divided, so no score depends on `most_paths`."""
-        paths = by_path(settings, self._folds.path)
-        parts = (paths[start : start + most_paths] for start in range(0, len(paths), most_paths))
+        parts = batched(by_path(settings, self._folds.path), most_paths, strict=False)
         return [[settings[number] for number in sorted(chain(*part))] for part in parts]
 
     def _start(self, batch: list[S]) -> dict[Future[list[Outcome]], tuple[int, list[int]]]:

@@ -15,8 +15,7 @@ from tuner._common.plugins import Registry
 from tuner.models.calibration import Calibration, HeldOut
 from tuner.models.svm.training import prepare_engine
 from tuner.parallel.workers import Workers
-from tuner.search.parameters import Setting
-from tuner.search.tunable import Tunable
+from tuner.search.parameters import Setting, Tunable
 
 # From samples to their class codes for each setting, or None if its fit did not converge.
 PathModels = Callable[[Floats], Sequence[Ints | None]]

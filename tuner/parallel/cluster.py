@@ -18,6 +18,7 @@ from tuner._common.errors import InputError, Outage
 from tuner.parallel.workers import adopt_thread
 
 CONNECT_SECONDS = 10
+NOISY = ("distributed", "distributed.client", "tornado.application", "asyncio")  # loggers
 # What decides a unit's answer.
 PACKAGES = ("svm-tuner", "numba", "numpy", "scipy", "scikit-learn")
 
@@ -124,10 +125,7 @@ def _quiet() -> Iterator[None]:
     """Dask logs a lost scheduler as long tracebacks, and warns of sending the samples."""
     with ExitStack() as stack, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        for noisy in map(
-            logging.getLogger,
-            ["distributed", "distributed.client", "tornado.application", "asyncio"],
-        ):
+        for noisy in map(logging.getLogger, NOISY):
             stack.callback(noisy.setLevel, noisy.level)
             noisy.setLevel(logging.CRITICAL)
         yield

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from functools import cache, cached_property, partial
-from types import TracebackType
 from typing import Any, Protocol, Self
 from weakref import WeakSet
 
@@ -196,12 +195,7 @@ class Workers(ThreadPoolExecutor):
         _open_pools[self] = self.count
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._stop[0] = kind is not None
         del _open_pools[self]
         self.shutdown(wait=kind is None, cancel_futures=True)

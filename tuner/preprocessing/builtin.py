@@ -17,8 +17,13 @@ PCA, STANDARDISE, SWITCHES = "pca", "standardise", "switches"
 NO_VARIANCE = 1e-12  # of the first component's
 
 
+class _OfArrays(Transform):
+    def arrays(self) -> Mapping[str, Array]:
+        return vars(self)
+
+
 @dataclass(frozen=True)
-class Projection(Transform):
+class Projection(_OfArrays):
     kept: Mask  # the columns that stay, before the components
     inputs: Ints
     centre: Floats
@@ -38,9 +43,6 @@ class Projection(Transform):
 
     def __call__(self, x: Floats) -> Floats:
         return np.hstack([x[:, self.kept], (x[:, self.inputs] - self.centre) @ self.axes])
-
-    def arrays(self) -> Mapping[str, Array]:
-        return vars(self)
 
     def needs(self, wanted: Mask) -> Mask:
         needed = self.kept.copy()
@@ -63,7 +65,7 @@ class PrincipalComponents(Step):
 
 
 @dataclass(frozen=True)
-class Scaling(Transform):
+class Scaling(_OfArrays):
     mean: Floats
     scale: Floats
 
@@ -71,9 +73,6 @@ class Scaling(Transform):
         scaled = np.subtract(x, self.mean, order="C")
         scaled /= self.scale
         return scaled
-
-    def arrays(self) -> Mapping[str, Array]:
-        return vars(self)
 
     def needs(self, wanted: Mask) -> Mask:
         return wanted
@@ -91,14 +90,11 @@ class Standardise(Step):
 
 
 @dataclass(frozen=True)
-class Selection(Transform):
+class Selection(_OfArrays):
     kept: Mask
 
     def __call__(self, x: Floats) -> Floats:
         return x if self.kept.all() else x[:, self.kept]
-
-    def arrays(self) -> Mapping[str, Array]:
-        return vars(self)
 
     def needs(self, wanted: Mask) -> Mask:
         needed = self.kept.copy()

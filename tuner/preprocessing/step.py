@@ -9,8 +9,7 @@ import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner._common.plugins import Registry
-from tuner.search.parameters import Setting
-from tuner.search.tunable import Tunable
+from tuner.search.parameters import Setting, Tunable
 
 
 class Transform:

@@ -31,7 +31,7 @@ from tuner.records.files import (
 from tuner.records.job import FORMAT, WEIGHT
 from tuner.records.resume import RESUME, ResumeInfo
 from tuner.result.journal import read_entries
-from tuner.result.model import Model, read_versioned
+from tuner.result.model import Model, load_model, read_versioned
 from tuner.result.result import Result
 
 logger = logging.getLogger(__name__)
@@ -208,8 +208,3 @@ def load(path: str | Path) -> Result:
         raise InputError(
             f"The result in {folder} is damaged ({cause}). Run the job again."
         ) from error
-
-
-def load_model(path: str | Path) -> Model:
-    """Open one model's folder, such as a result's models/grid."""
-    return Model.load(Path(path))

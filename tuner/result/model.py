@@ -182,43 +182,44 @@ class Model:
         (folder / "model.json").write_text(json.dumps(description, indent=1), "utf-8")
         np.savez_compressed(folder / "arrays.npz", **arrays)  # type: ignore[arg-type]
 
-    @classmethod
-    def _restore(cls, saved: dict[str, Any], arrays: dict[str, Array]) -> "Model":
-        features, classes, params = saved["features"], saved["classes"], saved["params"]
-        scene = Profile.model_validate(saved["scene"]) if "scene" in saved else None
-        if saved["format"] == 1:
-            _upgrade(saved, arrays, scene.recipe.components if scene else None)
-        preprocessing = Preprocessing.restore(saved["steps"], params, arrays, len(features))
-        width, k, calibration = preprocessing.width, len(classes), None
-        if "power" in saved:
-            sigmoids = arrays["calibration.sigmoids"].reshape(2, k * (k - 1) // 2)
-            calibration = Calibration(sigmoids, saved["power"])
-        references = arrays["novelty.references"].astype(float).reshape(-1, width)
-        for_family = {name: values for name, values in arrays.items() if "." not in name}
-        return cls(
-            *(saved["family"], params, features, saved["named"], classes, preprocessing),
-            get_family(saved["family"]).restore(params, for_family, width, k),
-            calibration,
-            Novelty(references, arrays["novelty.unit"].item()),
-            scene,
-            saved["typical"],
-        )
 
-    @classmethod
-    def load(cls, folder: Path) -> "Model":
-        """An error that has a cause concerns this model alone."""
-        try:
-            with outages():
-                saved = read_versioned(folder / "model.json", FORMAT)
-                for name in {saved["family"], *saved.get("steps", ())} - {*FAMILIES, *STEPS}:
-                    raise InputError(
-                        f"The model in {folder} needs the plug-in {name!r}. Install it."
-                    ) from LookupError(name)
-                with np.load(folder / "arrays.npz", allow_pickle=False) as archive:
-                    return cls._restore(saved, dict(archive))
-        except (InputError, Outage):
-            raise
-        except Exception as error:  # a changed byte can raise nearly anything in zipfile and numpy
-            raise InputError(
-                f"The model in {folder} is damaged ({error}). Restore it, or run the job again."
-            ) from error
+def _restore(saved: dict[str, Any], arrays: dict[str, Array]) -> Model:
+    features, classes, params = saved["features"], saved["classes"], saved["params"]
+    scene = Profile.model_validate(saved["scene"]) if "scene" in saved else None
+    if saved["format"] == 1:
+        _upgrade(saved, arrays, scene.recipe.components if scene else None)
+    preprocessing = Preprocessing.restore(saved["steps"], params, arrays, len(features))
+    width, k, calibration = preprocessing.width, len(classes), None
+    if "power" in saved:
+        sigmoids = arrays["calibration.sigmoids"].reshape(2, k * (k - 1) // 2)
+        calibration = Calibration(sigmoids, saved["power"])
+    references = arrays["novelty.references"].astype(float).reshape(-1, width)
+    for_family = {name: values for name, values in arrays.items() if "." not in name}
+    return Model(
+        *(saved["family"], params, features, saved["named"], classes, preprocessing),
+        get_family(saved["family"]).restore(params, for_family, width, k),
+        calibration,
+        Novelty(references, arrays["novelty.unit"].item()),
+        scene,
+        saved["typical"],
+    )
+
+
+def load_model(path: str | Path) -> Model:
+    """Open one model's folder, such as a result's models/grid."""
+    folder = Path(path)
+    try:  # an error that has a cause concerns this model alone
+        with outages():
+            saved = read_versioned(folder / "model.json", FORMAT)
+            for name in {saved["family"], *saved.get("steps", ())} - {*FAMILIES, *STEPS}:
+                raise InputError(
+                    f"The model in {folder} needs the plug-in {name!r}. Install it."
+                ) from LookupError(name)
+            with np.load(folder / "arrays.npz", allow_pickle=False) as archive:
+                return _restore(saved, dict(archive))
+    except (InputError, Outage):
+        raise
+    except Exception as error:  # a changed byte can raise nearly anything in zipfile and numpy
+        raise InputError(
+            f"The model in {folder} is damaged ({error}). Restore it, or run the job again."
+        ) from error

@@ -32,10 +32,7 @@ def _ask(strategy: Strategy, space: Space) -> list[tuple[Hashable, Setting | Tri
 
 
 def search(
-    strategy: Strategy,
-    space: Space,
-    budget: int,
-    evaluate: Evaluate,
+    strategy: Strategy, space: Space, budget: int, evaluate: Evaluate
 ) -> Iterator[list[Trial]]:
     """Yield each batch's new trials, until `budget` distinct settings have been tried.
 

@@ -1,9 +1,10 @@
-"""The values that a hyperparameter may take: a tuple of choices, or a range."""
+"""The values that a hyperparameter may take, choices or a range, and the checks on a user's own."""
 
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tuner._common.errors import InputError
@@ -12,6 +13,7 @@ Setting = dict[str, Any]
 DIGITS = 12  # kept of a decoded number, so that 2^-3 comes out as 0.125
 LARGEST = 1e300
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+LARGEST_WHOLE = 2**31
 
 
 def typed_number(value: Any) -> Any:
@@ -114,3 +116,35 @@ def checked(values: Sequence[Any] | Range, check: Callable[[Any], Any]) -> Value
     if low == high:
         return (low,)
     return (WholeRange if isinstance(low, int) else Range)(low, high, values.log)
+
+
+class Tunable:
+    """What model families and preprocessing steps share: parameters for a search to choose."""
+
+    def space(self, features: int) -> Mapping[str, Sequence[Any] | Range]:
+        """Each parameter's default values, for samples of so many features."""
+        return {}
+
+    def baseline(self, features: int) -> Setting:
+        """What a user gets without tuning."""
+        return {}
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """Those that a job's space may name."""
+        return tuple(self.space(1))
+
+    def check(self, name: str, value: Any, features: int) -> Any:
+        """A value as it is used, or an InputError. By default it is of the baseline's type."""
+        untuned, usual = self.baseline(features).get(name), self.space(features)[name]
+        ends = (usual.low, usual.high) if isinstance(usual, Range) else usual
+        kinds = set(map(type, [untuned, *ends]))
+        if kinds == {int}:
+            return whole(name, value, LARGEST_WHOLE, min(0, *ends))
+        return finite(name, value) if kinds <= {int, float} else value
+
+    def branches(self, given: Branch, features: int) -> list[Branch]:
+        """The user's values, checked, and completed with the default ones."""
+        values = {**self.space(features), **given}
+        checks = {name: partial(self.check, name, features=features) for name in values}
+        return [{name: checked(values[name], checks[name]) for name in values}]

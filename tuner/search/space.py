@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,10 +65,7 @@ class Space:
                 if _varies(values):
                     varying.setdefault(name, []).append(values)
         first = [Dimension(branch_name, len(self.branches), False)] * (len(self.branches) > 1)
-        self.dimensions = (
-            *first,
-            *(_dimension(name, options) for name, options in varying.items()),
-        )
+        self.dimensions = (*first, *starmap(_dimension, varying.items()))
         self._axes = {name: axis for axis, name in enumerate(varying, len(first))}
 
     @property

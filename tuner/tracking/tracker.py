@@ -82,14 +82,10 @@ class Tracker:
         if self._thread.is_alive():
             self._tasks.put(task)
 
-    @property
-    def _stopping(self) -> bool:
-        return self._status in ("KILLED", None)
-
     def _write(self) -> None:
         assert self._runs
         try:
-            while (task := self._tasks.get()) and not self._stopping:
+            while (task := self._tasks.get()) and self._status not in ("KILLED", None):
                 getattr(self._runs, task[0])(*task[1:])
                 self._steps += 1
         except Exception as error:

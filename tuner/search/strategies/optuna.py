@@ -76,10 +76,8 @@ class Optuna:
         # Every axis is always suggested: a conditional one would drop out of the joint model.
         self._axes = {f"{axis}": _distribution(d) for axis, d in enumerate(space.dimensions)}
         self._asked: list[optuna.Trial] = []
-        self._sampler, self._forgets = (
-            _sampler(sampler, startup, seed),
-            sampler != "cmaes" and startup < LATEST,
-        )
+        self._sampler = _sampler(sampler, startup, seed)
+        self._forgets = sampler != "cmaes" and startup < LATEST
         self._start([])
 
     def _start(self, trials: Sequence[optuna.trial.FrozenTrial]) -> None:
