@@ -17,11 +17,10 @@ from tuner._common.arrays import Floats, Ints, Mask
 from tuner.models.family import PathModels
 from tuner.models.pairwise import Pair, Pairs, kernel_matrix, prepare_gram
 from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
-from tuner.models.svm.family import kernel_branches
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.machine import Machine
 from tuner.parallel.workers import FEW_ROWS, Workers, current_worker
-from tuner.search.parameters import Branch, Setting, octaves
+from tuner.search.parameters import Branch, Setting
 
 LONG_PATH = 12  # Cholesky factors that cost as much as one eigendecomposition
 MATRICES = 5  # of a pair's size, that LAPACK holds during an eigendecomposition
@@ -138,9 +137,8 @@ class LssvmFamily(KernelFamily):
         super().load()
         prepare_gram()
 
-    def branches(self, given: Branch, features: int) -> list[Branch]:
-        ranges = {"C": octaves(-1, 11), "gamma": octaves(-6, 4, features)}
-        return kernel_branches(given, features, {"rbf": ranges})
+    def ranges(self, d: int) -> dict[str, Branch]:
+        return {"rbf": super().ranges(d)["rbf"]}
 
     def memory(self, y: Ints) -> int:
         return 8 * MATRICES * int(np.sort(np.bincount(y))[-2:].sum()) ** 2

@@ -1,17 +1,23 @@
-"""What every one-vs-one kernel model shares: the engine predicts, and stores it as an SVM."""
+"""What the one-vs-one kernel families share: a space, the engine's predictor, a stored form."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.errors import unknown
 from tuner.models.family import Classifier, Family
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.machine import Machine
-from tuner.search.parameters import Setting
+from tuner.models.weights import class_weight
+from tuner.search import parameters
+from tuner.search.parameters import Branch, Range, Setting, Values, octaves
 
+KERNELS = ("linear", "rbf", "poly", "sigmoid")
+LARGEST_DEGREE = 20
 ARRAYS = ("vectors", "sizes", "coefficients", "intercepts")
 
 
@@ -39,11 +45,62 @@ class KernelClassifier(Classifier):
         return {name: getattr(self.machine, name) for name in ARRAYS}
 
 
+def _value(name: str, value: Any, features: int) -> Any:
+    if name == "kernel":
+        kernel = str(value).casefold()
+        if kernel not in KERNELS:
+            raise unknown("kernel", value, KERNELS)
+        return kernel
+    if name == "class_weight":
+        return class_weight(value)
+    if name == "gamma" and value in ("scale", "auto"):
+        return 1 / features  # the same on standardised data
+    if name == "degree":
+        return parameters.whole(name, value, LARGEST_DEGREE)
+    return (parameters.finite if name == "coef0" else parameters.positive)(name, value)
+
+
+def _values(name: str, given: Values, features: int) -> Values:
+    values = parameters.checked(given, partial(_value, name, features=features))
+    if name == "degree" and isinstance(values, Range):
+        return tuple(range(int(values.low), int(values.high) + 1))
+    return values
+
+
 class KernelFamily(Family):
     signed: ClassVar[bool] = False  # as `Machine.signed`
 
     def baseline(self, features: int) -> Setting:
         return {"kernel": "rbf", "C": 1.0, "gamma": 1 / features}
+
+    def ranges(self, d: int) -> dict[str, Branch]:
+        """Each kernel's, for d standardised features. They held the best setting on real tables."""
+        return {
+            "linear": {"C": octaves(-7, 3)},
+            "rbf": {"C": octaves(-1, 11), "gamma": octaves(-6, 4, d)},
+            "poly": {
+                "C": octaves(-3, 7),
+                "gamma": octaves(-4, 0, d),
+                "degree": (2, 3),
+                "coef0": (1.0,),
+            },
+            "sigmoid": {"C": octaves(1, 11), "gamma": octaves(-6, -2, d), "coef0": (-1.0,)},
+        }
+
+    def branches(self, given: Branch, features: int) -> list[Branch]:
+        """A branch for each kernel of `ranges`, with only the parameters that the kernel has."""
+        checked = {name: _values(name, values, features) for name, values in given.items()}
+        defaults = self.ranges(features)
+        kernels = checked.pop("kernel", tuple(defaults))
+        assert not isinstance(kernels, Range)
+        weights = {"class_weight": checked["class_weight"]} if "class_weight" in checked else {}
+        return [
+            {"kernel": (kernel,)}
+            | {name: checked.get(name, values) for name, values in defaults[kernel].items()}
+            | weights
+            for kernel in kernels
+            if kernel in defaults
+        ]
 
     def complexity(self, setting: Setting) -> tuple[float, ...]:
         return setting.get("C", 0.0), setting.get("gamma", 0.0)
