@@ -149,3 +149,11 @@ def test_a_grid_that_must_be_thinned_still_tries_each_switch_both_ways():
 def test_max_features_is_read_as_scikit_learn_reads_it(written, counts):
     (branch,) = get_family("cart").branches({"max_features": tuple(written)}, 9)
     assert set(branch["max_features"]) == counts
+
+
+def test_batches_keep_the_order_that_stored_journals_have():
+    """With every feature first. In another order, a job of format 1 could not be resumed."""
+    space = {"min_samples_leaf": list(range(1, 13)), "ccp_alpha": 0, "criterion": "gini"}
+    options = {"model": "cart", "feature_groups": "red", "space": space, "budget": 24}
+    result = run(save(frame()), test=save(frame(seed=1), "test.csv"), **options)
+    assert [trial.params["use_red"] for trial in result.trials[1:]] == [True] * 12 + [False] * 12

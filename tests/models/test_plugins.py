@@ -48,6 +48,10 @@ def test_an_installed_family_is_tuned_compared_saved_loaded_and_mapped(call, cap
     assert result["models"]["bayes.ga"]["trials"] == 6
     assert ("bayes.ga", "svm.ga") in {(pair["a"], pair["b"]) for pair in result["comparisons"]}
     assert "MLflow cannot" not in done.stderr
+    alone = call(*TUNER, "run", "job.json", "--model", "bayes", "--budget", "2")
+    assert alone.returncode == 0
+    needs = [file.read_text() for file in Path("mlruns").rglob("requirements.txt")]
+    assert any("tuner-bayes==1.0" in text for text in needs)
     assert call(*TUNER, "predict", "out", "--use", "bayes", "--out", "map.tif").returncode == 0
     assert np.mean(scenes.read("map.tif", 1) == scenes.truth() + 1) > 0.97
 
@@ -74,6 +78,16 @@ def test_a_family_may_keep_its_own_probabilities(defined):
     scaled = StandardScaler().fit_transform(x)
     expected = GaussianNB(var_smoothing=1e-4).fit(scaled, y).predict_proba(scaled)
     assert tuner.load("out").predict_proba(x, "default") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("space", "said"),
+    [({"priors": "equl"}, "Did you mean 'equal'"), ({"smoothing": [(1, 2)]}, "must be a number")],
+)
+def test_a_plug_ins_values_are_checked_before_the_search(defined, space, said):
+    tuner.register_model("bayes")(defined["Bayes"])
+    with pytest.raises(tuner.InputError, match=said):
+        tune(*blobs(), model="bayes", kernel=None, space=space)
 
 
 def test_a_step_is_searched_fitted_inside_the_folds_and_saved(defined):

@@ -145,6 +145,29 @@ def test_scikit_learns_svc_is_fitted_only_when_asked_for_and_on_the_samples_as_t
     assert np.array_equal(found.best_estimator_.dual_coef_, expected.dual_coef_)
 
 
+def test_the_search_follows_a_best_estimator_that_is_fitted_again_or_replaced():
+    found = TunerSearchCV(scaled(), PIPED).fit(X, Y)
+    found.best_estimator_.fit(X, 2 - Y)
+    assert np.array_equal(found.predict(X), found.best_estimator_.predict(X))
+    found.best_estimator_ = tree = DecisionTreeClassifier().fit(X, Y)
+    assert np.array_equal(found.predict(X), tree.predict(X))
+
+
+def test_a_second_fit_keeps_nothing_of_the_first():
+    found = TunerSearchCV(exact(), GRID).fit(X, Y)
+    found.set_params(param_grid={"C": [1]}, scoring=["accuracy", "f1_macro"], refit=False).fit(X, Y)
+    assert not any(hasattr(found, name) for name in ("best_params_", "best_estimator_", "predict"))
+
+
+def test_a_scorers_error_is_not_blamed_on_the_engine():
+    def picky(estimator, x, y):
+        return estimator.score(x, y) + 0 / (estimator.C != 4)
+
+    with pytest.warns(UserWarning, match="Scoring failed|non-finite") as caught:
+        TunerSearchCV(exact(), GRID, scoring=picky).fit(X, Y)
+    assert not any("engine" in str(warning.message) for warning in caught)
+
+
 def test_a_pickle_predicts_and_holds_no_samples_but_the_support_vectors():
     found = TunerSearchCV(exact(), {"C": [1]}).fit(X, Y)
     saved = pickle.dumps(found)

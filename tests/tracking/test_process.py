@@ -10,7 +10,16 @@ import pytest
 from mlflow import MlflowClient
 
 import tuner
-from tests.helpers import TUNER, background, check_mirrored, frame, python, save, wait_until
+from tests.helpers import (
+    TUNER,
+    background,
+    check_mirrored,
+    frame,
+    lines_in,
+    python,
+    save,
+    wait_until,
+)
 from tuner.tracking.location import resolve_uri
 
 JOB = """
@@ -26,7 +35,10 @@ def test_only_a_second_job_loads_mlflow_into_the_program():
     save(frame())
     Path("mlflow.py").touch()  # a user's file, which the program itself does not see
     code = "job('a'); assert 'mlflow' not in sys.modules; job('b'); assert 'mlflow' in sys.modules"
-    assert python("import sys; del sys.path[0]" + JOB + code).stdout == ""
+    assert (
+        python("import pathlib, sys; sys.path[0] = pathlib.Path('ignored')" + JOB + code).stdout
+        == ""
+    )
     for folder in "ab":
         check_mirrored(tuner.load(folder))
 
@@ -66,6 +78,13 @@ def test_it_ends_with_the_job(number):
         job.wait()
         wait_until(lambda: has_ended(writer), 10)
     assert ("KILLED" if number == signal.SIGINT else "RUNNING") in statuses()
+
+
+def test_a_job_that_is_killed_at_once_goes_on_in_its_own_store():
+    save(frame())
+    with background([*COMMAND, "48", "--tracking-uri", "new"], stderr=subprocess.DEVNULL):
+        wait_until(lambda: lines_in("out") > 0)
+    assert tuner.resume("out").mlflow.tracking_uri == resolve_uri("new")
 
 
 @on_linux

@@ -32,8 +32,8 @@ class Learner:
         return {name: value for name, value in setting.items() if name not in others}
 
     def for_steps(self, setting: Setting) -> tuple[Hashable, ...]:
-        """Each step's values. Settings with the same ones train on the same numbers."""
-        return tuple(tuple(map(setting.get, step.parameters)) for step in self.steps.values())
+        """Each step's path. Settings with the same ones train on the same numbers."""
+        return tuple(step.path(setting) for step in self.steps.values())
 
     def path(self, setting: Setting) -> Hashable:
         return self.for_steps(setting), self.family.path(self.for_family(setting))

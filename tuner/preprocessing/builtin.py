@@ -129,11 +129,13 @@ class Switches(Step):
         """The switches of which one must be on, since their groups are all the features."""
         return list(self.groups) * (len(set[int]().union(*self.groups.values())) == features)
 
-    def fit(self, setting: Setting, x: Floats, y: Ints) -> Selection:
-        """A feature is left out if it is in a group, but in none that is on."""
+    def path(self, setting: Setting) -> tuple[int, ...]:
+        """The features that are left out: those in a group, but in none that is on."""
         on = (features for name, features in self.groups.items() if setting[name])
-        off = set[int]().union(*self.groups.values()).difference(*on)
-        return Selection(~np.isin(np.arange(x.shape[1]), list(off)))
+        return tuple(sorted(set[int]().union(*self.groups.values()).difference(*on)))
+
+    def fit(self, setting: Setting, x: Floats, y: Ints) -> Selection:
+        return Selection(~np.isin(np.arange(x.shape[1]), self.path(setting)))
 
     def restore(self, setting: Setting, arrays: Mapping[str, Array], features: int) -> Selection:
         return Selection(arrays["kept"].reshape(features).astype(bool))

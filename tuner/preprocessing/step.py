@@ -1,6 +1,6 @@
 """A step is fitted on training samples alone, and gives a transform that a model keeps."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
@@ -33,6 +33,10 @@ class Step(Tunable):
 
     def fit(self, setting: Setting, x: Floats, y: Ints) -> Transform:
         raise NotImplementedError
+
+    def path(self, setting: Setting) -> Hashable:
+        """Settings with the same path share one fit. Paths also order a search's batches."""
+        return tuple(map(setting.get, self.parameters))
 
     def restore(self, setting: Setting, arrays: Mapping[str, Array], features: int) -> Transform:
         """Rebuild a saved transform. Raises ValueError if the arrays do not fit together."""

@@ -7,13 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tuner._common.errors import InputError
+import numpy as np
+
+from tuner._common.errors import InputError, unknown
 
 Setting = dict[str, Any]
 DIGITS = 12  # kept of a decoded number, so that 2^-3 comes out as 0.125
 LARGEST = 1e300
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 LARGEST_WHOLE = 2**31
+
+
+def plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def typed_number(value: Any) -> Any:
@@ -135,12 +141,17 @@ class Tunable:
         return tuple(self.space(1))
 
     def check(self, name: str, value: Any, features: int) -> Any:
-        """A value as it is used, or an InputError. By default it is of the baseline's type."""
+        """A value as it is used, or an InputError. By default it must be like the usual ones."""
         untuned, usual = self.baseline(features).get(name), self.space(features)[name]
         ends = (usual.low, usual.high) if isinstance(usual, Range) else usual
-        kinds = set(map(type, [untuned, *ends]))
-        if kinds == {int}:
-            return whole(name, value, LARGEST_WHOLE, min(0, *ends))
+        known: list[Any] = [plain(one) for one in (untuned, *ends)]
+        value = plain(value)
+        if not isinstance(value, str | int | float | None):  # which the journal can hold
+            raise InputError(f"space.{name}: {value!r} must be a number, a word or None.")
+        if (kinds := set(map(type, known))) == {int}:
+            return whole(name, value, LARGEST_WHOLE, min(0, *known))
+        if kinds == {str} and value not in known:
+            raise unknown(name, value, known)
         return finite(name, value) if kinds <= {int, float} else value
 
     def branches(self, given: Branch, features: int) -> list[Branch]:

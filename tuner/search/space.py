@@ -5,10 +5,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tuner._common.errors import InputError
-from tuner.search.parameters import Branch, Range, Setting, Values, WholeRange
+from tuner.search.parameters import Branch, Range, Setting, Values, WholeRange, plain
 
 
 class Dimension(NamedTuple):
@@ -90,7 +88,7 @@ class Space:
 
     def normalise(self, setting: Setting) -> Setting:
         """The setting with exactly the parameters of its branch: a linear kernel has no gamma."""
-        given = {n: v.item() if isinstance(v, np.generic) else v for n, v in setting.items()}
+        given = {n: plain(v) for n, v in setting.items()}
         for branch in sorted(self.branches, key=lambda branch: branch.keys() != given.keys()):
             filled = {
                 name: given.get(name, None if isinstance(values, Range) else values[0])

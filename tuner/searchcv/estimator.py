@@ -102,6 +102,8 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, and refit the best setting. `params` go to the estimator, but for `groups`."""
         validated(_Options, vars(self))
+        for name in "_best", "best_index_", "best_params_", "best_score_":  # of an earlier fit
+            self.__dict__.pop(name, None)
         X, y = indexable(X, y)
         validator = Validator(self, X, y, params)
         self._set_scorer()
@@ -205,6 +207,8 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
             self._check_refit(metrics)
         if callable(self.refit):
             self.best_index_ = self.refit(table)
+            if self.best_index_ not in range(len(table["params"])):
+                raise IndexError(f"refit gave {self.best_index_!r}, which is no candidate's index.")
         elif self.refit or not self.multimetric_:
             metric = self.refit if self.multimetric_ else "score"
             self.best_index_ = table[f"rank_test_{metric}"].argmin()
@@ -215,7 +219,16 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
     @property
     def best_estimator_(self) -> Any:
         """Of the class that was given. scikit-learn's SVC is fitted when this is first read."""
-        return self._best.estimator()
+        return self._refitted().estimator()
+
+    @best_estimator_.setter
+    def best_estimator_(self, estimator: Any) -> None:
+        self._best = Refit(estimator)
+
+    def _refitted(self) -> Refit:
+        if not hasattr(self, "_best"):
+            raise AttributeError("The search has no best estimator before a fit with `refit`.")
+        return self._best
 
     def _on_engine(self) -> Self:
         """This search with the engine's model, if it has one, as its best estimator."""
@@ -226,11 +239,11 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Any:
-        return self._best.model.classes_
+        return self._refitted().model.classes_
 
     @property
     def n_features_in_(self) -> Any:
-        return self._best.model.n_features_in_
+        return self._refitted().model.n_features_in_
 
     @available_if(_has("predict"))  # type: ignore[untyped-decorator]
     def predict(self, X: Any) -> Any:

@@ -6,6 +6,7 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from tuner.models.svm.estimator import SVC
@@ -30,14 +31,23 @@ class Refit:
     """
 
     def __init__(self, model: Any, fit_last_step: Callable[[], Any] | None = None) -> None:
-        self.model, self._estimator, self._pending = model, model, fit_last_step
+        self._model, self._estimator, self._pending = model, model, fit_last_step
+        self._solution: Any = None
+
+    @property
+    def model(self) -> Any:
+        """The engine's, unless the user has fitted the estimator again since."""
+        if self._solution is None:
+            return self._model
+        solution = getattr(last_step(self._estimator), "dual_coef_", ())
+        return self._model if np.array_equal(solution, self._solution) else self._estimator
 
     def estimator(self) -> Any:
         with _fitting:
             if self._pending:
                 with without_autologging():
-                    self._estimator = with_last_step(self.model, self._pending())
-                self._pending = None
+                    self._estimator = with_last_step(self._model, svc := self._pending())
+                self._solution, self._pending = svc.dual_coef_, None
         return self._estimator
 
     def __getstate__(self) -> dict[str, Any]:

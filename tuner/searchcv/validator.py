@@ -4,6 +4,7 @@ import inspect
 import logging
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from tuner.search.parameters import Setting
 from tuner.searchcv.engine import EngineFolds, FoldScores, step_prefix, to_candidate
 
 SCORERS_GET_WEIGHTS = not sklearn.__version__.startswith("1.6.")  # without metadata routing
+FEWEST_COPIES = 5  # that are worth a note
 PASSED_ON = ("scoring", "n_jobs", "verbose", "pre_dispatch", "error_score", "return_train_score")
 
 logger = logging.getLogger(__name__)
@@ -108,7 +110,7 @@ class Validator:
         if np.isin(x[test].sum(axis=1), x[train].sum(axis=1)).mean() <= USUAL_COPIES:
             return
         # The labels may have several columns, or be wrong, so all count as one class.
-        if (copies := trained_too(x[train], np.zeros(len(train)), x[test])).any():
+        if (copies := trained_too(x[train], np.zeros(len(train)), x[test])).sum() >= FEWEST_COPIES:
             logger.warning(
                 f"{copies.mean():.0%} of the first fold's test samples train too, which flatters "
                 "the scores. Give `groups`, and a cv that keeps them whole."
@@ -120,7 +122,7 @@ class Validator:
             for number, setting in enumerate(settings if self._covered else ())
             if (candidate := to_candidate(self._search.estimator, setting))
         }
-        rows, faults = {}, {}
+        rows, faults = {}, defaultdict(list)
         if candidates:
             prepare_engine()
             validation = CrossValidation(self._folds, self._X, workers)
@@ -130,12 +132,14 @@ class Validator:
                     rows[number] = _engine_row(folds)
                 for fold in folds:
                     if not isinstance(fold, dict | NotImplementedError | None):
-                        faults[number] = fold
+                        faults[fold].append(number)
         # What the engine refused or failed at gets the estimator's own answer, or its own error.
         if rest := [number for number in range(len(settings)) if number not in rows]:
             rows |= zip(rest, self._plain([settings[number] for number in rest]), strict=True)
-        for number, error in faults.items():
-            if not rows[number].error and np.isfinite([*rows[number].scores.values()]).all():
+        for error, numbers in faults.items():  # one candidate's error fails its whole path
+            if all(
+                rows[n].scores and np.isfinite([*rows[n].scores.values()]).all() for n in numbers
+            ):
                 self._report(error)
         return [rows[number] for number in range(len(settings))]
 

@@ -72,8 +72,6 @@ def reach(uri: str) -> None:
 
 def while_alive[T](uri: str, work: Callable[[], T]) -> T:
     """Do the work, but wait for it only as long as the store answers."""
-    if database_of(uri):
-        return work()
     reach(uri)
     future = _started(work)
     while not wait([future], SECONDS_OF_PATIENCE).done:

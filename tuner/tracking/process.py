@@ -15,6 +15,7 @@ from queue import SimpleQueue
 from typing import IO, Any
 
 from tuner.records.job import Tracked
+from tuner.tracking.location import database_of, resolve_uri
 from tuner.tracking.tracker import Tracker, logger
 
 # Looking for garbage among the libraries' modules would take a quarter of its time.
@@ -31,15 +32,17 @@ def start_process() -> None:
     A program that has it loaded already, or runs job after job, is better off with a thread.
     """
     if "mlflow" not in sys.modules and Path(sys.executable).name.startswith("python"):  # not QGIS
-        settings = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-c", SERVE],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | settings,
-            start_new_session=True,  # Ctrl-C reaches it through `close`
-        )
-        _waiting.append(child)
+        path = os.pathsep.join(folder for folder in sys.path if isinstance(folder, str))
+        settings = {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
+        with suppress(OSError):  # then a thread does it
+            child = subprocess.Popen(
+                [sys.executable, "-P", "-c", SERVE],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | settings,
+                start_new_session=True,  # Ctrl-C reaches it through `close`
+            )
+            _waiting.append(child)
 
 
 def tracker_for(folder: Path | None) -> Tracker:
@@ -66,9 +69,13 @@ class _Apart(Tracker):
         super().__init__(folder)
         self._child, self._sender, self._opened = child, ThreadPoolExecutor(1), threading.Event()
 
-    def open(self, *arguments: Any) -> None:
+    def open(self, uri: str | None, *arguments: Any) -> None:
+        # A job that is stopped before the store is made must not take it for one that has moved.
+        if database := database_of(uri := resolve_uri(uri)):
+            with suppress(OSError):  # which the process reports
+                database.parent.mkdir(parents=True, exist_ok=True)
         self._thread.start()
-        self._submit(self.folder, *arguments)
+        self._submit(self.folder, uri, *arguments)
 
     def _submit(self, *message: Any) -> None:
         assert self._child.stdin

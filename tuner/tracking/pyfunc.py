@@ -1,7 +1,8 @@
 """A saved model as an MLflow pyfunc. MLflow imports this module by name to load one."""
 
 import inspect
-from importlib.metadata import version
+import json
+from importlib.metadata import entry_points, version
 from pathlib import Path
 from platform import python_version
 from typing import Any
@@ -11,7 +12,11 @@ import mlflow.pyfunc
 
 def save_pyfunc(model_folder: Path, path: Path) -> None:
     # Named requirements spare MLflow seven seconds of inferring them.
-    requirements = {"pip": [f"svm-tuner=={version('svm-tuner')}"]}
+    saved = json.loads((model_folder / "model.json").read_bytes())
+    parts = {("tuner.steps", step) for step in saved.get("steps", ())}
+    parts.add(("tuner.models", saved["family"]))
+    plugins = (p.dist.name for p in entry_points() if p.dist and (p.group, p.name) in parts)
+    requirements = {"pip": [f"{name}=={version(name)}" for name in sorted({"svm-tuner", *plugins})]}
     # Else newer versions would upload the pyproject.toml and uv.lock of the user's working folder.
     knows_uv = "uv_project_path" in inspect.signature(mlflow.pyfunc.save_model).parameters
     project: dict[str, Any] = {"uv_project_path": model_folder} if knows_uv else {}

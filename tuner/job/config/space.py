@@ -14,7 +14,7 @@ from tuner._common.validation import split_commas, validated
 from tuner.evaluation.training import Learner
 from tuner.models.family import FAMILIES, get_family
 from tuner.preprocessing.builtin import SWITCHES, Switches
-from tuner.search.parameters import Branch, Range, Values, typed_number
+from tuner.search.parameters import Branch, Range, Values, plain, typed_number
 from tuner.search.space import Space
 
 MODEL = "model"  # in a part of a space, the families that it is for
@@ -44,7 +44,7 @@ def _values(name: str, written: Any) -> Values:
     if len(items) == 0:
         raise InputError(f"space.{name} is empty. Give it a value, or leave it out.")
     check_limit(len(items), MOST_VALUES, f"space.{name} lists {{}} values", "Give it as a range.")
-    return tuple(typed_number(v.item() if isinstance(v, np.generic) else v) for v in items)
+    return tuple(typed_number(plain(v)) for v in items)
 
 
 def space_parts(written: Mapping[str, Any]) -> list[Any]:
