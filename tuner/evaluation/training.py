@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from tuner._common.arrays import Floats, Ints
@@ -19,7 +20,7 @@ class Learner:
     steps: Mapping[str, Step]  # in their order
     seed: int = 0
 
-    @property
+    @cached_property
     def step_parameters(self) -> list[str]:
         return [name for step in self.steps.values() for name in step.parameters]
 
