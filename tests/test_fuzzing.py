@@ -122,7 +122,7 @@ def test_tables(data, reds, blocks):
     assert samples.x.tolist() == [[red + 0.25, 1200.5 + 10 * n] for n, red in enumerate(reds)]
     assert samples.labels.tolist() == list("aaaaaabbbb")
     assert samples.group_codes().tolist() == [n // 2 for n in range(10)]
-    points = read_vectors(saved(sound), "class", None, None).shapes
+    points = read_vectors(saved(sound), "class", None).shapes
     assert [(point.x, point.y) for point in points] == [(float(f"9.{n}"), 51.5) for n in range(10)]
 
     content = data.draw(damaged(sound) | st.binary(max_size=40))
@@ -130,7 +130,7 @@ def test_tables(data, reds, blocks):
         samples = read_samples(TableSource(train=saved(content), blocks=blocks))[0]
         assert np.isfinite(samples.x).all() and len(samples.x) == len(samples.labels) > 0
     with suppress(InputError):
-        vectors = read_vectors(saved(content), "class", None, None)
+        vectors = read_vectors(saved(content), "class", None)
         assert len(vectors.shapes) == len(vectors.table.lines)
 
 

@@ -4,6 +4,7 @@ import logging
 import socket
 import sqlite3
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,7 +21,7 @@ from sqlalchemy.exc import OperationalError
 
 import tuner
 from tests.helpers import blobs, check_mirrored, cli, frame, run, runs_of, save
-from tuner.tracking.database import migrations
+from tuner.tracking.database import migrations, quietly
 from tuner.tracking.failure import describe_failure
 from tuner.tracking.location import resolve_uri
 
@@ -47,7 +48,10 @@ def execute(database, script):
 
 
 def contents():
-    return {file.name: file.read_bytes() for file in Path("mlruns").glob("mlflow*")}
+    # MLflow 3.1 makes an empty file store in the working folder whenever it saves a model.
+    mlflows = {".trash", "0"} if version("mlflow").startswith("3.1.") else set()
+    files = (file for file in Path("mlruns").iterdir() if file.name not in mlflows)
+    return {file.name: file.read_bytes() for file in files}
 
 
 def experiments(uri):
@@ -71,7 +75,8 @@ def test_a_store_of_another_schema_is_left_as_it_is(change, said, caplog):
     tuner.resume("out", tracking_uri="sqlite+pysqlite:///mlruns/mlflow.db?timeout=5")
     tuner.resume("out", tracking_uri="sqlite:///file:mlruns/mlflow.db?uri=true")
     tuner.TunerSearchCV(SVC(), {"C": [1]}, tracking=True).fit(*blobs())
-    assert [said in note for note in caplog.messages if "MLflow cannot" in note] == [True] * 4
+    notes = [text for name, _, text in caplog.record_tuples if name.startswith("tuner")]
+    assert [said in note for note in notes if "MLflow" in note] == [True] * 4
     with pytest.raises(tuner.Outage, match=said):
         tuner.log_study("study", {}, {})
     refused = cli("ui")
@@ -102,6 +107,13 @@ def test_making_a_store_leaves_the_programs_logging_alone():
     before = [*logging.getLogger().handlers]
     assert run(save(frame()), tracking=True).mlflow
     assert logging.getLogger().handlers == before
+
+
+def test_stores_that_open_at_once_leave_the_programs_logging_on():
+    first, second = quietly(), quietly()
+    first.__enter__(), second.__enter__()
+    first.__exit__(None, None, None), second.__exit__(None, None, None)
+    assert logging.getLogger().manager.disable == logging.NOTSET
 
 
 def test_a_store_may_have_spaces_and_signs_in_its_path():

@@ -13,7 +13,7 @@ from tuner._common.errors import InputError, unknown
 # A strategy's name heads a column of predictions.csv, and a family's is a key of the space.
 RESERVED = ("default", "row", "group", "reference", "sample_weight", "model", "kernel")
 
-_installed = cache(entry_points)  # which reads every package's metadata
+installed = cache(entry_points)  # which reads every package's metadata
 
 
 def _may_name(name: object) -> bool:
@@ -34,7 +34,7 @@ class Registry[T]:
     @cached_property
     def _advertised(self) -> dict[str, EntryPoint]:
         """No plug-in takes the place of a built-in class."""
-        points = sorted(_installed().select(group=self._group), key=_is_ours)
+        points = sorted(installed().select(group=self._group), key=_is_ours)
         return {point.name: point for point in points if _may_name(point.name)}
 
     @property

@@ -23,7 +23,7 @@ BLOCKS = 25  # to the whole table, when a field is cut
 TEST = "test "  # before the names that are made up for a test set's groups
 
 
-def _components(count: int, pairs: Array) -> Ints:
+def components(count: int, pairs: Array) -> Ints:
     """The same number for all of `count` items that the (2, pair) `pairs` connect."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -131,12 +131,12 @@ def _find_fields(places: Floats, classes: Ints, x: Floats) -> Fields | None:
     pairs = np.array([np.nonzero(within)[0], nearest[within]])
     agree = points.classes[pairs[0]] == points.classes[pairs[1]]
     bordering, pairs = pairs[0, ~agree], pairs[:, agree]
-    fields = _components(len(rows), pairs)
+    fields = components(len(rows), pairs)
     if (cut := _too_large(points, fields, bordering)).any():
         # Near copies stay in one block where they can: they are likely a parcel of the field.
         inner = pairs[:, cut[pairs[0]]]
         differences = points.differences(*inner)
-        parcels = _components(len(rows), inner[:, differences <= 2 * np.median(differences)])
+        parcels = components(len(rows), inner[:, differences <= 2 * np.median(differences)])
         by_field = pd.DataFrame(points.places[cut]).groupby(fields[cut])
         corner, far = (by_field.transform(end).to_numpy() for end in ("min", "max"))
         across = max(4, np.sqrt(len(rows) / BLOCKS))
@@ -163,7 +163,7 @@ def class_codes(labels: Array) -> Ints:
 def _joined(samples: Samples, pairs: Array, word: str) -> Samples:
     """With the groups that the (2, pair) rows connect as one, named `word` and a number."""
     codes = samples.group_codes()
-    unions = _components(int(codes.max()) + 1, codes[pairs])
+    unions = components(int(codes.max()) + 1, codes[pairs])
     grown = (np.bincount(unions) > 1)[unions][codes]
     groups = np.full(len(samples), None, object)
     if samples.groups is not None:

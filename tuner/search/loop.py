@@ -5,15 +5,13 @@ from dataclasses import replace
 from itertools import chain
 
 from tuner._common.errors import InputError
-from tuner.search.parameters import Setting
+from tuner.search.parameters import PLAIN, Setting
 from tuner.search.registry import STRATEGIES, Strategy
 from tuner.search.space import Space, setting_key
 from tuner.search.trial import Trial
 
 DEFAULT_BUDGET = 48
 MOST_STALE_BATCHES = 20
-PLAIN = (str, int, float, type(None))  # what the journal can hold
-
 Evaluate = Callable[[Sequence[Setting]], Iterable[list[Trial]]]
 
 
@@ -26,8 +24,8 @@ def _ask(strategy: Strategy, space: Space) -> list[tuple[Hashable, Setting | Tri
         try:
             asked.append((setting_key(allowed := space.normalise(setting)), allowed))
         except InputError as error:
-            plain = {str(n): v if isinstance(v, PLAIN) else str(v) for n, v in setting.items()}
-            asked.append((setting_key(plain), Trial(plain, state="failed", error=str(error))))
+            written = {str(n): v if isinstance(v, PLAIN) else str(v) for n, v in setting.items()}
+            asked.append((setting_key(written), Trial(written, state="failed", error=str(error))))
     return asked
 
 

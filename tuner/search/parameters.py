@@ -7,19 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
+from tuner._common.arrays import plain
 from tuner._common.errors import InputError, unknown
 
 Setting = dict[str, Any]
 DIGITS = 12  # kept of a decoded number, so that 2^-3 comes out as 0.125
 LARGEST = 1e300
+PLAIN = (str, int, float, type(None))  # what the journal can hold
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 LARGEST_WHOLE = 2**31
-
-
-def plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def typed_number(value: Any) -> Any:
@@ -146,7 +142,7 @@ class Tunable:
         ends = (usual.low, usual.high) if isinstance(usual, Range) else usual
         known: list[Any] = [plain(one) for one in (untuned, *ends)]
         value = plain(value)
-        if not isinstance(value, str | int | float | None):  # which the journal can hold
+        if not isinstance(value, PLAIN):
             raise InputError(f"space.{name}: {value!r} must be a number, a word or None.")
         if (kinds := set(map(type, known))) == {int}:
             return whole(name, value, LARGEST_WHOLE, min(0, *known))

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
+from tuner._common.arrays import plain
 from tuner._common.errors import InputError
-from tuner.search.parameters import Branch, Range, Setting, Values, WholeRange, plain
+from tuner.search.parameters import Branch, Range, Setting, Values, WholeRange
 
 
 class Dimension(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterSampler
 
+from tuner._common.arrays import plain
 from tuner.search.parameters import Range, Setting, Values
 from tuner.search.space import Space
 
@@ -42,7 +43,7 @@ class _Boxed:
 
 
 def _box(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
+    value = plain(value)
     return value if isinstance(value, str | int | float | None) else _Boxed(value)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tuner._common.arrays import Floats, Ints
+from tuner._common.arrays import Floats, Ints, plain
 from tuner._common.errors import InputError, listed
 
 
@@ -19,7 +19,7 @@ def encode(**columns: Any) -> tuple[list[Any], list[Ints]]:
         coded[name], table = pd.factorize(values)
         if coded[name].min() < 0:
             raise InputError(f"{name} has no value at position {coded[name].argmin()}.")
-        tables.append([v.item() if isinstance(v, np.generic) else v for v in table.tolist()])
+        tables.append([plain(v) for v in table.tolist()])
     if len(set(map(len, coded.values()))) > 1:
         lengths = ", ".join(f"{name} {len(codes)}" for name, codes in coded.items())
         raise InputError(f"The lengths differ: {lengths}. Give one value a sample in each.")

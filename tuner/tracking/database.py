@@ -9,8 +9,9 @@ import logging
 import sqlite3
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from importlib.resources import files
@@ -37,6 +38,10 @@ PLACES = {
     "model_versions": ["source", "storage_location"],
     "experiments": ["artifact_location"],
 }
+
+_changing_logging = threading.Lock()
+# What each open `quietly` found. Several threads may overlap, and the first has the program's own.
+_logging_before: list[tuple[list[logging.Handler], int, int]] = []
 
 
 @cache
@@ -121,12 +126,16 @@ def follow_move(database: Path) -> None:
 def quietly() -> Iterator[None]:
     """For opening a store, at which an older MLflow replaces the program's logging set-up."""
     root = logging.getLogger()
-    with ExitStack() as undo:
-        undo.callback(setattr, root, "handlers", [*root.handlers])
-        undo.callback(root.setLevel, root.level)
-        undo.callback(logging.disable, root.manager.disable)
+    with _changing_logging:
+        _logging_before.append(([*root.handlers], root.level, root.manager.disable))
         logging.disable(max(logging.INFO, root.manager.disable))  # a line for each migration
+    try:
         yield
+    finally:
+        with _changing_logging:
+            root.handlers, level, disabled = _logging_before.pop()
+            root.setLevel(level)
+            logging.disable(disabled)
 
 
 def create_store(database: Path) -> None:

@@ -260,15 +260,12 @@ def _read_layers(path: Path, label: str) -> Vectors:
     return vectors
 
 
-def read_vectors(path: Path, label: str, crs: str | None, decimal: str | None) -> Vectors:
-    """`crs` replaces the file's own."""
+def read_vectors(path: Path, label: str, decimal: str | None) -> Vectors:
     if named_as_table(path):
         table = read_table(path, [label])
         shapes, declared = _placed_shapes(table, decimal)
-        vectors = Vectors(table, shapes, declared if is_located(declared) else AS_THE_SCENE)
-    else:
-        vectors = _read_layers(path, label)
-    return vectors if crs is None else vectors.in_crs(crs)
+        return Vectors(table, shapes, declared if is_located(declared) else AS_THE_SCENE)
+    return _read_layers(path, label)
 
 
 def write_vectors(

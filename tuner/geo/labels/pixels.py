@@ -6,12 +6,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from rasterio.windows import Window
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import InputError, listed
 from tuner._common.progress import Watch, watched
+from tuner.data.groups import components
 from tuner.geo.io.grid import Grid
 from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
 
@@ -58,9 +57,7 @@ class Labels(Protocol):
 
 def linked(count: int, links: Sequence[Ints]) -> Ints:
     """For each of `count` units, the first of those that the (2, pair) `links` join it to."""
-    a, b = np.hstack([np.zeros((2, 0), np.int64), *links])
-    graph = coo_array((np.ones(len(a), bool), (a, b)), (count, count))
-    parts = connected_components(graph, directed=False)[1]
+    parts = components(count, np.hstack([np.zeros((2, 0), np.int64), *links]))
     first: Ints = np.unique(parts, return_index=True)[1][parts]
     return first
 

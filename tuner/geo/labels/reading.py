@@ -115,11 +115,11 @@ def _label_files(paths: Paths) -> list[Path]:
 
 def any_lacks_crs(paths: Paths, label: str, decimal: str | None) -> bool:
     files = filter(holds_vectors, _label_files(paths))
-    return any(read_vectors(file, label, None, decimal).lacks_crs for file in files)
+    return any(read_vectors(file, label, decimal).lacks_crs for file in files)
 
 
 def _read_vectors(files: Sequence[Path], grid: Grid, reading: Reading) -> Vectors:
-    members = [read_vectors(file, reading.label, None, reading.decimal) for file in files]
+    members = [read_vectors(file, reading.label, reading.decimal) for file in files]
     keep = reading.crs_only_if_lacking or any(member.lacks_crs for member in members)
     for place, member in enumerate(members):
         member.table.require(reading.label, "Name the labels' field with --label.")

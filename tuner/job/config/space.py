@@ -8,13 +8,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FiniteFloat
 
+from tuner._common.arrays import plain
 from tuner._common.errors import InputError, listed, unknown
 from tuner._common.limits import MOST_VALUES, check_limit
 from tuner._common.validation import split_commas, validated
 from tuner.evaluation.training import Learner
 from tuner.models.family import FAMILIES, get_family
 from tuner.preprocessing.builtin import SWITCHES, Switches
-from tuner.search.parameters import Branch, Range, Values, plain, typed_number
+from tuner.search.parameters import Branch, Range, Values, typed_number
 from tuner.search.space import Space
 
 MODEL = "model"  # in a part of a space, the families that it is for
