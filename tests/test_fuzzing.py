@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import blobs
 from tuner._common.errors import InputError
+from tuner.data.fills import FILLS
 from tuner.data.legend import read_legend
 from tuner.data.places import AREAS, LENGTHS, measure
 from tuner.data.samples import from_arrays
@@ -134,9 +135,15 @@ def test_tables(data, reds, blocks):
         assert len(vectors.shapes) == len(vectors.table.lines)
 
 
+# A row with a nodata value such as −999 is left out, which tests/data covers.
+MEASURED = st.floats(-1e9, 1e9, allow_subnormal=False).filter(
+    lambda number: np.float32(f"{number:.4f}") not in FILLS
+)
+
+
 @fuzzed
 @given(
-    st.lists(st.floats(-1e9, 1e9, allow_subnormal=False), min_size=4, max_size=4),
+    st.lists(MEASURED, min_size=4, max_size=4),
     st.sampled_from([(",", "."), (";", ","), ("\t", ","), ("\t", "."), ("|", "."), (",", ",")]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     st.sampled_from(["forêt", 'the "Big" wood', "wet, rough; 50%", "NA", "two\nlines"]),

@@ -51,6 +51,15 @@ def test_its_failure_reaches_the_programs_logger_without_the_password():
     assert "Xyzzy" not in said
 
 
+def test_jobs_outlive_an_mlflow_that_cannot_be_loaded():
+    save(frame())
+    Path("mlflow.py").write_text("raise ImportError('no pool', name='sqlalchemy.pool')")
+    code = "sys.path.insert(0, '.'); assert job('a').mlflow is job('b').mlflow is None"
+    said = python(JOB + code).stderr
+    assert said.count("install 'sqlalchemy<2.1'") == 2
+    assert "Traceback" not in said
+
+
 def writer_of(job):
     listing = subprocess.run(["pgrep", "-P", str(job.pid)], capture_output=True, check=True)
     return int(listing.stdout)

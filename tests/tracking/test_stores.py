@@ -14,6 +14,7 @@ from alembic import command
 from alembic.config import Config
 from mlflow import MlflowClient
 from mlflow.store.tracking.dbmodels.initial_models import Base
+from packaging.version import Version
 from sklearn.svm import SVC
 from sqlalchemy.dialects import registry
 from sqlalchemy.engine.default import DefaultDialect
@@ -48,8 +49,8 @@ def execute(database, script):
 
 
 def contents():
-    # MLflow 3.1 makes an empty file store in the working folder whenever it saves a model.
-    mlflows = {".trash", "0"} if version("mlflow").startswith("3.1.") else set()
+    # An older MLflow makes an empty file store in the working folder whenever it saves a model.
+    mlflows = {".trash", "0"} if Version(version("mlflow")) < Version("3.19") else set()
     files = (file for file in Path("mlruns").iterdir() if file.name not in mlflows)
     return {file.name: file.read_bytes() for file in files}
 

@@ -20,6 +20,8 @@ def describe_failure(error: Exception, uri: str, *artifact_uris: str) -> str:
         cause = next((line for line in lines if "no_autoflush" not in line), lines[0])
     if getattr(error, "error_code", None) == "PERMISSION_DENIED":
         cause += "; --experiment can name an experiment of your own"
+    if isinstance(error, ImportError) and error.name == "sqlalchemy.pool":
+        cause = "this MLflow is too old for SQLAlchemy 2.1: upgrade it, or install 'sqlalchemy<2.1'"
     return f"{without_passwords(uri)} ({cause})"
 
 

@@ -133,7 +133,8 @@ def serve() -> None:
         os._exit(1)  # the job was killed, and may soon be resumed with these runs
 
     threading.Thread(target=listen, daemon=True).start()
-    import tuner.tracking.runs  # noqa: F401  while the job reads its data
+    with suppress(ImportError):  # which opening reports
+        import tuner.tracking.runs  # noqa: F401  while the job reads its data
 
     tracker.folder, *arguments = waiting.get()
     opening.set()

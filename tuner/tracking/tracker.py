@@ -43,11 +43,11 @@ class Tracker:
         info: ResumeInfo | None = None,
     ) -> None:
         self._uri = resolve_uri(uri)
-        from tuner.tracking.liveness import while_alive
-        from tuner.tracking.runs import JobRuns
-
         destination = destination_in(self._uri, experiment)
         try:
+            from tuner.tracking.liveness import while_alive
+            from tuner.tracking.runs import JobRuns
+
             begin = partial(JobRuns, self._uri, destination, name, info or ResumeInfo())
             self._runs = while_alive(self._uri, begin)
         except Exception as error:
