@@ -1,4 +1,4 @@
-"""The least-squares SVM of Suykens and Vandewalle (1999), with an RBF kernel.
+"""The least-squares SVM of Suykens and Vandewalle (1999), with a radial kernel.
 
 For a pair of classes with signs y, f = K α + b solves (K + I/C) α + b = y with Σ α = 0. With
 G = (K + I/C)⁻¹, g = G 1 and H = G − g gᵀ / Σg, that is α = H y and b = gᵀ y / Σg. Once
@@ -129,7 +129,7 @@ def _crowds(groups: Ints, rows: Ints, outside: Mask) -> Iterator[tuple[Ints, Int
 
 
 class LssvmFamily(KernelFamily):
-    title = "least-squares support vector machine (RBF kernel, one-vs-one)"
+    title = "least-squares support vector machine (one-vs-one)"
     parameters = ("kernel", "C", "gamma")
     leaves_out = True
 
@@ -138,7 +138,8 @@ class LssvmFamily(KernelFamily):
         prepare_gram()
 
     def ranges(self, d: int) -> dict[str, Branch]:
-        return {"rbf": super().ranges(d)["rbf"]}
+        ranges = super().ranges(d)
+        return {kernel: ranges[kernel] for kernel in ("rbf", "exponential", "laplacian")}
 
     def memory(self, y: Ints) -> int:
         return 8 * MATRICES * int(np.sort(np.bincount(y))[-2:].sum()) ** 2

@@ -88,7 +88,7 @@ def setting_text(setting: Setting) -> str:
     )
 
 
-def octaves(low: int, high: int, per: int = 1) -> Range:
+def octaves(low: int, high: int, per: float = 1) -> Range:
     return Range(2.0**low / per, 2.0**high / per, log=True)
 
 

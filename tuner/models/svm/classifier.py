@@ -10,13 +10,13 @@ import numpy as np
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import unknown
 from tuner.models.family import Classifier, Family
-from tuner.models.svm.kernels import Kernel
+from tuner.models.svm.kernels import NAMES, Kernel
 from tuner.models.svm.machine import Machine
 from tuner.models.weights import class_weight
 from tuner.search import parameters
 from tuner.search.parameters import Branch, Range, Setting, Values, octaves
 
-KERNELS = ("linear", "rbf", "poly", "sigmoid")
+CLASSIC = ("linear", "rbf", "poly", "sigmoid")  # libsvm's, for a space that names no kernel
 LARGEST_DEGREE = 20
 ARRAYS = ("vectors", "sizes", "coefficients", "intercepts")
 
@@ -48,8 +48,8 @@ class KernelClassifier(Classifier):
 def _value(name: str, value: Any, features: int) -> Any:
     if name == "kernel":
         kernel = str(value).casefold()
-        if kernel not in KERNELS:
-            raise unknown("kernel", value, KERNELS)
+        if kernel not in NAMES:
+            raise unknown("kernel", value, NAMES)
         return kernel
     if name == "class_weight":
         return class_weight(value)
@@ -85,13 +85,15 @@ class KernelFamily(Family):
                 "coef0": (1.0,),
             },
             "sigmoid": {"C": octaves(1, 11), "gamma": octaves(-6, -2, d), "coef0": (-1.0,)},
+            "exponential": {"C": octaves(1, 9), "gamma": octaves(-3, 2, d**0.5)},
+            "laplacian": {"C": octaves(0, 8), "gamma": octaves(-2, 3, d)},
         }
 
     def branches(self, given: Branch, features: int) -> list[Branch]:
         """A branch for each kernel of `ranges`, with only the parameters that the kernel has."""
         checked = {name: _values(name, values, features) for name, values in given.items()}
         defaults = self.ranges(features)
-        kernels = checked.pop("kernel", tuple(defaults))
+        kernels = checked.pop("kernel", CLASSIC)
         assert not isinstance(kernels, Range)
         weights = {"class_weight": checked["class_weight"]} if "class_weight" in checked else {}
         return [

@@ -58,6 +58,7 @@ def _is_ready(x: Any) -> bool:
 class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """C-support vector classification, with the parameters and answers of scikit-learn's SVC.
 
+    It also has the kernels "exponential" and "laplacian", of Euclidean and of L1 distances.
     `memory` bounds the kernel values that a fit keeps, in bytes or as text such as "500MB".
     `n_jobs` is the number of threads, by default all cores. Neither changes the result.
     A sample weight counts as that many copies of the sample, for gamma="scale" too.
@@ -144,6 +145,10 @@ class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         gamma = self.gamma
         if isinstance(gamma, str):
             spread = self.n_features_in_ * (self._variance if gamma == "scale" else 1)
+            if gamma == "scale" and self.kernel in ("exponential", "laplacian"):  # not squared
+                spread = np.sqrt(
+                    spread * (self.n_features_in_ if self.kernel == "laplacian" else 1)
+                )
             gamma = 1 / spread if spread else 1.0
         return Kernel.named(self.kernel, gamma, self.degree, self.coef0)
 

@@ -1,9 +1,11 @@
 """Kernel values, computed in tiles that stay in the processor's registers.
 
-    linear   x·y                  poly     (gamma x·y + coef0)^degree
-    rbf      exp(−gamma |x−y|²)   sigmoid  tanh(gamma x·y + coef0)
+    linear   x·y                          rbf          exp(−gamma |x−y|²)
+    poly     (gamma x·y + coef0)^degree   exponential  exp(−gamma |x−y|)
+    sigmoid  tanh(gamma x·y + coef0)      laplacian    exp(−gamma Σ |x_f − y_f|)
 
-A value is a function of a "sum": x·y, or |x−y|² for RBF. Sums do not depend on gamma.
+A value is a function of a "sum" over the features: of products, of squared differences, or of
+absolute ones. Sums do not depend on gamma.
 
 One side of a tile is plain rows. The other is a panel: as many samples as a vector has lanes,
 stored feature by feature. A value depends on its two samples alone, never on its place in a tile.
@@ -19,13 +21,15 @@ from tuner._common.compiled import inlined, internal
 from tuner.models.svm import simd
 from tuner.models.svm.simd import exp2, fma, item, load, splat, store
 
-NAMES = ("linear", "poly", "rbf", "sigmoid")
-LINEAR, POLY, RBF, SIGMOID = range(len(NAMES))
+NAMES = ("linear", "poly", "rbf", "sigmoid", "exponential", "laplacian")
+LINEAR, POLY, RBF, SIGMOID, EXPONENTIAL, LAPLACIAN = range(len(NAMES))
+PRODUCTS, SQUARES, ABSOLUTES = range(3)
+SUMS = (PRODUCTS, PRODUCTS, SQUARES, PRODUCTS, SQUARES, ABSOLUTES)  # of each kernel
 TILE = 6  # rows; with two registers a vector, more would not fit in AVX2's sixteen
 LARGEST_KERNEL = 1e30  # leaves float32 room for sums
 LOG2_E = math.log2(math.e)
 UNSCALE = 2.0**-simd.HEADROOM
-# RBF values under 2^floor count as zero. The first floor keeps products clear of slow denormal
+# Radial values under 2^floor count as zero. The first floor keeps products clear of slow denormal
 # numbers. The others are where numbers end, for when nothing larger is there to decide.
 FAST_FLOOR, SINGLE_FLOOR, DOUBLE_FLOOR = -60.0, -151.0, -1076.0
 
@@ -39,6 +43,11 @@ class Kernel(NamedTuple):
     @classmethod
     def named(cls, name: str, gamma: float, degree: int, coef0: float) -> "Kernel":
         return cls(NAMES.index(name), float(gamma), int(degree), float(coef0))
+
+    @property
+    def is_radial(self) -> bool:
+        """Whether it falls with a distance, from 1 towards 0."""
+        return SUMS[self.kind] != PRODUCTS
 
     def check(self, longest: float) -> None:
         """Refuse values that would overflow, if no sample's x·x exceeds `longest`."""
@@ -65,14 +74,16 @@ def to_panels(rows: Array) -> Array:
 
 
 @inlined
-def _term(distance: bool, x: Any, y: Any, total: Any) -> Any:
+def _term(sums: int, x: Any, y: Any, total: Any) -> Any:
+    if sums == ABSOLUTES:
+        return total + simd.absolute(x - y)
     # Differences cost a tenth more than |x|² + |y|² − 2x·y, and do not cancel in float32.
-    return fma(x - y, x - y, total) if distance else fma(x, y, total)
+    return fma(x - y, x - y, total) if sums == SQUARES else fma(x, y, total)
 
 
 @inlined
-def tile(distance: bool, rows: Array, at: Any, panels: Array, start: int, depth: int) -> Any:
-    """Dot products, or squared distances, of TILE rows with one panel, as TILE vectors.
+def tile(sums: int, rows: Array, at: Any, panels: Array, start: int, depth: int) -> Any:
+    """One kind of `sums` of TILE rows with one panel, as TILE vectors.
 
     The rows begin at the offsets `at` and the panel at `start`. Both are `depth` long.
     """
@@ -80,12 +91,12 @@ def tile(distance: bool, rows: Array, at: Any, panels: Array, start: int, depth:
     s0 = s1 = s2 = s3 = s4 = s5 = splat(0, rows)
     for k in range(depth):
         x = load(panels, start + k * lanes, rows)
-        s0 = _term(distance, x, item(rows, at[0] + k), s0)
-        s1 = _term(distance, x, item(rows, at[1] + k), s1)
-        s2 = _term(distance, x, item(rows, at[2] + k), s2)
-        s3 = _term(distance, x, item(rows, at[3] + k), s3)
-        s4 = _term(distance, x, item(rows, at[4] + k), s4)
-        s5 = _term(distance, x, item(rows, at[5] + k), s5)
+        s0 = _term(sums, x, item(rows, at[0] + k), s0)
+        s1 = _term(sums, x, item(rows, at[1] + k), s1)
+        s2 = _term(sums, x, item(rows, at[2] + k), s2)
+        s3 = _term(sums, x, item(rows, at[3] + k), s3)
+        s4 = _term(sums, x, item(rows, at[4] + k), s4)
+        s5 = _term(sums, x, item(rows, at[5] + k), s5)
     return s0, s1, s2, s3, s4, s5
 
 
@@ -123,10 +134,13 @@ def fill_sums(
         at = tile_offsets(chosen, first, count, depth)
         for column in range(0, width, lanes):
             start, here = (span[0] + column) * depth, to + first * width + column
-            if kernel.kind == RBF:
-                sums = tile(True, rows, at, panels, start, depth)
+            # A constant in each call keeps the choice out of the innermost loop.
+            if SUMS[kernel.kind] == SQUARES:
+                sums = tile(SQUARES, rows, at, panels, start, depth)
+            elif SUMS[kernel.kind] == ABSOLUTES:
+                sums = tile(ABSOLUTES, rows, at, panels, start, depth)
             else:
-                sums = tile(False, rows, at, panels, start, depth)
+                sums = tile(PRODUCTS, rows, at, panels, start, depth)
             store(out, here, sums[0])
             store(out, here + width, sums[1])
             store(out, here + 2 * width, sums[2])
@@ -141,9 +155,12 @@ def finish(
 ) -> None:
     """Turn `count` sums, rounded up to whole vectors, into kernel values. May work in place."""
     lanes = simd.lanes_of(sums)
-    if kernel.kind == RBF:
+    if SUMS[kernel.kind] != PRODUCTS:
         for t in range(0, count, lanes):
-            exponent = load(sums, start + t, sums) * (-kernel.gamma * LOG2_E)
+            distance = load(sums, start + t, sums)
+            if kernel.kind == EXPONENTIAL:
+                distance = simd.sqrt(distance)
+            exponent = distance * (-kernel.gamma * LOG2_E)
             store(out, to + t, simd.where_above(exponent, floor, exp2(exponent), 0) * UNSCALE)
         return
     for t in range(0, count, lanes):

@@ -13,10 +13,10 @@ import numpy as np
 from tuner._common.arrays import Floats, Ints
 from tuner.models.svm import simd
 from tuner.models.svm.expansion import NO_TERMS, Expansion, Terms
-from tuner.models.svm.kernels import FAST_FLOOR, LINEAR, RBF, Kernel
+from tuner.models.svm.kernels import FAST_FLOOR, LINEAR, POLY, RBF, SIGMOID, Kernel
 from tuner.models.svm.predictor import UNSURE, Tables, vote
 
-# The relative error of a float32 sum of RBF values, measured at under 2^-21, with room to spare.
+# The relative error of a float32 sum of radial values, measured at under 2^-21, with room to spare.
 SINGLE_ERROR = 2.0**-19
 MANY_SAMPLES = 4096  # fewer would not repay the making of a polynomial
 
@@ -85,11 +85,15 @@ class Machine:
 
     @cached_property
     def _single(self) -> Tables | None:
-        if self.kernel.kind != RBF or not self.signed:
+        if not (self.kernel.is_radial and self.signed):
             return None
         centre = self.vectors.mean(axis=0)
         # Rounding a coordinate to float32 moves the exponent too.
-        reach = np.sqrt(self.kernel.gamma) * np.abs(self.vectors - centre).max()
+        gamma, offsets = self.kernel.gamma, np.abs(self.vectors - centre)
+        if self.kernel.kind == RBF:
+            reach = np.sqrt(gamma) * offsets.max()
+        else:
+            reach = gamma * offsets.sum(axis=1).max()
         slack = 2.0**FAST_FLOOR * np.abs(self.coefficients).sum(), 0.0
         error = SINGLE_ERROR * (1 + reach / 4)
         return self._tables(np.float32, self.coefficients, centre, error, slack)
@@ -97,7 +101,7 @@ class Machine:
     @cached_property
     def _polynomial(self) -> Tables | None:
         """None unless it takes under half the products of a sum over the support vectors."""
-        if self.kernel.kind == LINEAR:
+        if self.kernel.kind not in (POLY, RBF, SIGMOID):
             return None
         expansion, (count, depth) = Expansion(self.kernel, self.vectors), self.vectors.shape
         direct = count * depth + self.coefficients.size

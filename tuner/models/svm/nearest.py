@@ -5,7 +5,7 @@ import numpy as np
 from tuner._common.arrays import Floats, Ints, Singles
 from tuner._common.compiled import compiled
 from tuner.models.svm import simd
-from tuner.models.svm.kernels import TILE, aligned, tile, tile_offsets, to_panels
+from tuner.models.svm.kernels import SQUARES, TILE, aligned, tile, tile_offsets, to_panels
 
 FARTHEST = 1e15  # its square, summed over features, stays within float32
 
@@ -17,7 +17,7 @@ def _squares(references: Singles, counting: Ints, panels: Singles, out: Singles)
         best = simd.splat(np.inf, out)
         for first in range(0, count, TILE):
             at = tile_offsets(counting, first, count, depth)
-            sums = tile(True, references, at, panels, panel * depth * simd.LANES, depth)
+            sums = tile(SQUARES, references, at, panels, panel * depth * simd.LANES, depth)
             for row in range(TILE):
                 best = simd.minimum(best, sums[row])
         simd.store(out, panel * simd.LANES, best)

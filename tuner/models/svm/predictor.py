@@ -17,6 +17,7 @@ from tuner.models.svm.kernels import (
     DOUBLE_FLOOR,
     FAST_FLOOR,
     LINEAR,
+    PRODUCTS,
     TILE,
     Kernel,
     aligned,
@@ -67,7 +68,7 @@ def _accumulate(
         at = (
             at[0] + first, at[1] + first, at[2] + first, at[3] + first, at[4] + first, at[5] + first
         )  # fmt: skip
-        totals = tile(False, coefficients, at, values, ZERO, depth)
+        totals = tile(PRODUCTS, coefficients, at, values, ZERO, depth)
         for r in range(TILE):
             here = to + (row + r) * lanes
             store(sums, here, load(sums, here, sums) + totals[r])
@@ -122,7 +123,7 @@ def _vote(tables: Tables, buffers: Buffers, model: int, decisions: Floats, row: 
             value = ours + theirs + intercept
             if len(decisions):
                 store(decisions, pair * decisions.shape[1] + row, value)
-            # In an RBF model `ours` is positive and `theirs` negative.
+            # In a radial model `ours` is positive and `theirs` negative.
             at = 2 * (model * pairs + pair)
             slack = fma(growth, item(tables.slack, at + 1), splat(item(tables.slack, at), sums))
             margin = fma(ours - theirs + abs(intercept), tables.error, slack)

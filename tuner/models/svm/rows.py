@@ -18,6 +18,7 @@ from tuner._common.arrays import Array, Floats, Ints, Singles
 from tuner._common.compiled import ZERO, inlined, internal, merged
 from tuner.models.svm import simd
 from tuner.models.svm.kernels import (
+    EXPONENTIAL,
     FAST_FLOOR,
     LOG2_E,
     SINGLE_FLOOR,
@@ -50,7 +51,7 @@ class Memo(NamedTuple):
 
 class Store(NamedTuple):
     kernel: Kernel
-    single: Points  # RBF only; one of the two is empty
+    single: Points  # radial kernels only; one of the two is empty
     double: Points
     memo: Memo
     starts: Ints  # of the classes
@@ -93,7 +94,9 @@ def _reserve(cache: Store, sample: int, slot: int, kept: int, size: int) -> int:
 
 @inlined
 def _keep_sparse(cache: Store, sample: int, slot: int, start: int, width: int) -> bool:
-    """Store an RBF segment from its distances, if few of its values matter."""
+    """Store a radial segment from its distances, if few of its values matter."""
+    if cache.kernel.kind == EXPONENTIAL:  # its exponent is not in proportion to its sums
+        return False
     sums, near, most = cache.single.sums, cache.near, width // SPARSE
     per_halving = 1 / (cache.kernel.gamma * LOG2_E)
     # The limit is at least this, which rules out most dense segments within a few vectors.

@@ -194,6 +194,20 @@ maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
+def _each_lane(name: str) -> Callable[..., Any]:
+    @intrinsic
+    def apply(_: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            return _call(builder, name, arguments[0].type, arguments[0])
+
+        return vector(vector), build
+
+    return apply
+
+
+absolute, sqrt = _each_lane("fabs"), _each_lane("sqrt")
+
+
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a × b + c, for a vector c."""

@@ -9,7 +9,7 @@ import numpy as np
 from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner._common.compiled import announced_compiling
 from tuner.models.svm import block, rows, solver
-from tuner.models.svm.kernels import RBF, Kernel, aligned, to_panels
+from tuner.models.svm.kernels import RBF, SUMS, Kernel, aligned, to_panels
 from tuner.models.svm.machine import Machine
 from tuner.models.svm.nearest import nearest_distances
 from tuner.models.svm.simd import LANES, padded
@@ -22,16 +22,16 @@ LARGEST_SINGLE_C = 2.0**12
 
 
 def _points(
-    worker: Worker, x: Array, panels: Array, widths: Ints, remember: bool
+    worker: Worker, kernel: Kernel, x: Array, panels: Array, widths: Ints, remember: bool
 ) -> tuple[rows.Points, rows.Memo]:
     n, passing = len(x), rows.BATCH * int(widths.max())
     wanted = passing + (n * n if remember and x.shape[1] >= FEWEST_FEATURES_TO_REMEMBER else 0)
 
-    def empty_memo() -> rows.Memo:
-        return rows.Memo(np.full((len(widths), n), rows.MISSING), np.array([passing]))
-
-    sums, memo = worker.lasting(x, passing * x.itemsize, wanted * x.itemsize, empty_memo)
-    return rows.Points(x, panels, sums.view(x.dtype)), memo
+    sums, memos = worker.lasting(x, passing * x.itemsize, wanted * x.itemsize, dict[int, rows.Memo])
+    if (kind := SUMS[kernel.kind]) not in memos:  # another kind of sum takes the memory over
+        memos.clear()
+        memos[kind] = rows.Memo(np.full((len(widths), n), rows.MISSING), np.array([passing]))
+    return rows.Points(x, panels, sums.view(x.dtype)), memos[kind]
 
 
 def _workspace(
@@ -49,7 +49,7 @@ def _workspace(
     memory = worker.scratch(4 * least, 4 * everything).view(np.float32)
     values = memory[side**2 :]
 
-    points, memo = _points(worker, x, panels, widths, remember)
+    points, memo = _points(worker, kernel, x, panels, widths, remember)
     single = x.dtype == np.float32
     unused = rows.Points(*(np.empty((0,) * n, "f8" if single else "f4") for n in (2, 3, 1)))
     wanted, unknown, found = np.empty((3, rows.BATCH), np.int64)
@@ -196,9 +196,10 @@ class Problem:
         persist: bool,
     ) -> None:
         worker = current_worker()
-        # Dot products cancel in float32. So do RBF values near 1, once a large C multiplies them.
-        delicate = path[-1] > LARGEST_SINGLE_C and kernel.gamma * self._variance < 1
-        points = self._single if kernel.kind == RBF and not delicate else self._double
+        # Dot products cancel in float32. So do radial values near 1, once a large C multiplies them.
+        spread = self._variance if kernel.kind == RBF else self._variance**0.5
+        delicate = path[-1] > LARGEST_SINGLE_C and kernel.gamma * spread < 1
+        points = self._single if kernel.is_radial and not delicate else self._double
         workspace = _workspace(worker, kernel, *points, self.classes.starts, not persist)
         rules = solver.Rules(float(tolerance), step_cap(len(self.x)), persist, worker.stop)
         solver.solve_pairs(self.classes, pairs, path, rules, workspace, out)
