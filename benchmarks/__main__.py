@@ -6,11 +6,13 @@ A table is only rewritten by a run over all workloads and peers. Use a quiet mac
 import argparse
 
 from benchmarks import (
+    accuracy,
     cluster,
     commands,
     families,
     imagery,
     interfaces,
+    maps,
     models,
     page,
     reports,
@@ -21,7 +23,18 @@ from benchmarks import (
 from benchmarks.workloads import TITLES
 from tuner.models.svm.training import prepare_engine
 
+ACCURACY = {
+    "tables": accuracy.tables,
+    "whole_tables": accuracy.whole_tables,
+    "blocks": maps.blocks,
+    "polygons": maps.polygons,
+    "points": maps.points,
+    "few_groups": accuracy.few_groups,
+    "no_gain": accuracy.no_gain,
+    "map_time": maps.map_time,
+}
 PARTS = {
+    **ACCURACY,
     "grid": searches.grid,
     "others": searches.others,
     "sweep": searches.sweep,
@@ -44,7 +57,7 @@ PEERS = ["precomputed", "intelex", "liquidSVM"]
 
 def main():
     parser = argparse.ArgumentParser("benchmarks", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--parts", nargs="+", choices=["accuracy", *PARTS], default=list(PARTS))
     parser.add_argument("--workloads", nargs="+", choices=TITLES, default=list(TITLES))
     parser.add_argument(
         "--peers", nargs="*", choices=PEERS, default=PEERS, help="beside scikit-learn"
@@ -55,7 +68,7 @@ def main():
     parser.add_argument("--cases", nargs="+", help="words in the titles of `interfaces` to keep")
     options = parser.parse_args()
     prepare_engine()
-    for part in options.parts:
+    for part in (p for name in options.parts for p in (ACCURACY if name == "accuracy" else [name])):
         rows = []
         for row in PARTS[part](options):
             print(part, *(f"{title}: {cell}" for title, cell in row.items()), sep=" | ", flush=True)

@@ -60,7 +60,7 @@ def markdown(rows):
 def write_table(part, rows):
     """Replace what stands between the part's two markers, on whichever page has them."""
     start, end = f"<!-- {part} -->\n", f"<!-- /{part} -->"
-    for path in PAGE.parent.glob("*.md"):
+    for path in *PAGE.parent.glob("*.md"), PAGE.parent.with_name("README.md"):
         if start in (text := path.read_text()):
             table = start + markdown(rows) + end
             path.write_text(re.sub(f"{start}.*?{end}", lambda _, new=table: new, text, flags=re.S))

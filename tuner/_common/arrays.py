@@ -15,3 +15,12 @@ Mask = NDArray[np.bool_]
 def plain(value: Any) -> Any:
     """A NumPy scalar as Python's own. Anything else is returned as it is."""
     return value.item() if isinstance(value, np.generic) else value
+
+
+def in_turns(codes: Ints, seed: int) -> Ints:
+    """The places in a random order in which the classes take turns, so any start has them all."""
+    order = np.random.default_rng(seed).permutation(len(codes))
+    by_class, turn = np.argsort(codes[order], kind="stable"), np.empty_like(order)
+    ranked = codes[order][by_class]
+    turn[by_class] = np.arange(len(order)) - np.searchsorted(ranked, ranked)
+    return order[np.argsort(turn, kind="stable")]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from tuner.apply.scenes import open_scene
 from tuner.data.labels import LabelCase
 from tuner.data.samples import usable
 from tuner.data.source import Decimal
+from tuner.geo.features.context import Around
 from tuner.geo.features.extraction import stream_scene
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.io.gdal import bounded_cache
@@ -128,7 +130,7 @@ def write_features(
             model = result.model()
             scene = open_scene(result, model.profile, **options)[0]
             recipe = model.profile.recipe.for_layers(scene.layers, scene.name)
-            projection = model.preprocessing.transforms.get(PCA)
+            projection = model.steps.transforms.get(PCA)
             inputs = list(job_files(result))
         else:
             source = _read(job, options)[1]
@@ -141,11 +143,12 @@ def write_features(
         for note in scene.notes:
             logger.warning(note)
 
-        def computed(x: Floats) -> Array:
+        def columns(x: Floats) -> Array:
             values = projection(x) if projection else x
             return np.where(usable(x).all(axis=1, keepdims=True), values, np.nan).astype(np.float32)
 
+        functions = [partial(Around.each, function=columns)]
         with writing(scene.grid, outputs) as (draft,):
-            for window, (values,) in stream_scene(scene, recipe, [computed], 0, pool, watch):
+            for window, (values,) in stream_scene(scene, recipe, functions, 0, pool, watch):
                 draft.write(values, window)
     return names

@@ -111,13 +111,13 @@ def predict_map(
     by_code = np.argsort([entry.code for entry in profile.palette])
     names = [str(model.classes[place]) for place in by_code]
     outputs = [Output(Path(out), ["class"], profile.palette)]
-    functions: list[PixelFunction] = [model.block_codes]
+    functions: list[PixelFunction] = [model.map_codes]
     if probabilities:
         outputs.append(Output(Path(probabilities), names))
-        functions.append(lambda x: model.block_probabilities(x)[:, by_code])
+        functions.append(lambda around: model.map_probabilities(around)[:, by_code])
     if novelty:
         outputs.append(Output(Path(novelty), ["novelty"]))
-        functions.append(model.block_novelty)
+        functions.append(lambda around: around.each(model.block_novelty))
 
     gaps = {"mask_values": mask_values, "mask_bits": mask_bits, "nodata": nodata}
     with (
@@ -135,9 +135,11 @@ def predict_map(
         get_family(model.family).load()
         check_scene(model, recipe, scene, refuse=not (same or force))
 
-        depth = sum(len(output.bands) for output in outputs)
+        depth = sum(len(output.bands) for output in outputs) + len(names) * bool(model.margin)
         with writing(scene.grid, outputs) as (draft, *others):
-            found = stream_scene(scene, recipe, functions, depth, pool, watch, cluster=cluster)
+            found = stream_scene(
+                scene, recipe, functions, depth, pool, watch, cluster=cluster, margin=model.margin
+            )
             parts = _numbers(found, others)
             if smallest > 1:
                 parts = _sieved(parts, scene.grid, smallest, draft)

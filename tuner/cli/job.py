@@ -59,7 +59,11 @@ def run(
     strategy: Annotated[Text, Option(metavar="A,B", help="[default: grid,ga,pso,optuna]")] = None,
     budget: Annotated[int | None, Option(help="Settings per strategy.  [default: 48]")] = None,
     kernel: Annotated[
-        Text, Option(metavar="A,B", help="[default: linear,rbf,poly,sigmoid]")
+        Text, Option(metavar="A,B", help="linear, rbf, poly, sigmoid, exponential, laplacian.")
+    ] = None,
+    plain: Annotated[
+        bool | None,
+        Option("--plain", help="Search only kernel, C and gamma: no weights, context or vote."),
     ] = None,
     model: Annotated[
         Text, Option(metavar="A,B", help="svm (the default), lssvm, rvm, random_forest or cart.")

@@ -15,6 +15,7 @@ from tuner.data.fills import LARGEST_VALUE, marked_fills
 from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
 from tuner.stats.labels import group_codes
 
+SIDES = 1, 3, 11  # of the windows in which a scene's samples may have their features
 FEWEST_ROWS = 3  # of a class under a cap: one to assess, one to validate and one to train
 
 
@@ -42,10 +43,12 @@ class Samples:
     notes: tuple[str, ...] = ()
     components: Components | None = None
     weights: Floats | None = None  # how many each stands for, if a cap favoured some classes
+    windows: int = 1  # of SIDES; each has a run of the columns
 
     @property
     def model_features(self) -> list[str]:
-        return self.components.names(self.features) if self.components else self.features
+        names = self.features[: len(self.features) // self.windows]
+        return self.components.names(names) if self.components else names
 
     def __len__(self) -> int:
         return len(self.labels)

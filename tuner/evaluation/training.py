@@ -77,6 +77,6 @@ class Training:
             self._latest = latest = _Prepared(values, stages, preprocessing, trainer)
         return latest.preprocessing, latest.trainer
 
-    def fit(self, setting: Setting, workers: Workers) -> Fit:
+    def fit(self, setting: Setting, workers: Workers | None) -> Fit:
         preprocessing, trainer = self.prepared(setting)
         return Fit(preprocessing, *trainer.fit(self.learner.for_family(setting), workers))

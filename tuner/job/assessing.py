@@ -1,6 +1,6 @@
 """The seventh stage: the finalists' figures on samples that no search saw, and their tests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +58,9 @@ def assess_finalists(
     design: Design,
     searches: Mapping[str, Search],
     models: Mapping[str, Model],
-    predictions: Sequence[pd.DataFrame],
+    table: pd.DataFrame,
 ) -> Assessed:
-    task, table = TASKS[job.task](), pd.concat(predictions).sort_values("row", ignore_index=True)
+    task = TASKS[job.task]()
     reference, groups, weights = table["reference"], table["group"], table.get(WEIGHT)
     labels = {name: table[name] for name in models}
     tests = {name: task.assess(reference, labels[name], groups, weights, design) for name in models}

@@ -34,7 +34,7 @@ def _novelty(job: Job, data: Data, folds: list[Fold], model: Model) -> Novelty:
         polygons = group_codes(data.survey.train.natural, len(data.y))
         with suppress(InputError):  # there may be too few to hold one out
             folds = TASKS[job.task]().folds(data.y, polygons, job.fold_count, job.seed)
-    return Novelty.fit(model.preprocessing(data.samples.x), data.y, folds, job.seed)
+    return Novelty.fit(model.steps(data.samples.x), data.y, folds, job.seed)
 
 
 def _rescaling(fit: Fit, saved: Model, x: Floats) -> tuple[Floats, Floats]:
@@ -54,13 +54,13 @@ def calibrate(
     data: Data,
     plan: Plan,
     folds: list[Fold],
+    choices: Mapping[str, Choice],
     models: Mapping[str, Model],
     workers: Workers,
 ) -> tuple[dict[str, Model], dict[str, Ints]]:
     """The models as they are saved, and the codes that their settings give held-out samples."""
     x, y, k = data.samples.x, data.y, len(data.classes)
-    choices = {name: Choice(model.family, model.params) for name, model in models.items()}
-    distinct = {choices[name].key: model for name, model in models.items()}
+    distinct = {choice.key: models[name] for name, choice in choices.items()}
     # Samples that are never held out have to make do with a model that saw them.
     assessed = fold_numbers(folds, len(x)) != ALWAYS_TRAINS
     unheld, weights = np.flatnonzero(~assessed), checked_weights(data.samples.weights, len(x))
@@ -77,7 +77,8 @@ def calibrate(
         count = max(workers.count, len(rows) * k**2 // DECISIONS_AT_ONCE)
         parts = np.array_split(rows, min(count, len(rows)))
         probes = x[fold.train[:: 1 + len(fold.train) // PROBES]]
-        for key, fit in distinct_fits(plan, choices, x[fold.train], y[fold.train], workers):
+        fits = distinct_fits(plan, choices.values(), x[fold.train], y[fold.train], workers)
+        for key, fit in fits:
             rescaling = _rescaling(fit, distinct[key], probes)
             list(workers.map(partial(record, key, fit, *rescaling), parts))
 

@@ -14,7 +14,7 @@ from tuner.job.methods import methods
 from tuner.job.plan import Plan
 from tuner.job.searches import Search, best_of
 from tuner.job.splits import Splits
-from tuner.records.job import BASELINE, WEIGHT, Entry
+from tuner.records.job import BASELINE, VOTE, WEIGHT, Entry
 from tuner.result.model import Model
 from tuner.result.result import Result
 from tuner.search.space import Space
@@ -151,7 +151,7 @@ def _search_notes(
                 f"{name}: {causes.total()} of {len(search.trials)} trials have no score. "
                 f"{causes.most_common(1)[0][0]}"
             )
-    if winner.strategy == BASELINE:
+    if winner.strategy in (BASELINE, VOTE):
         return notes
     assert winner.score is not None
     rivals = [
@@ -182,6 +182,9 @@ def conclude(
 ) -> Result:
     finalists, comparisons, repeats, table, unassessed = assessed
     bests = [best for name in finalists if (best := searches[name].best)]
+    if votes := [best for best in bests if best.strategy == VOTE]:
+        # Its members' scores are the luckiest of many, so it need not beat them to stand for them.
+        bests = votes + [best for best in bests if best.family != votes[0].family]
     winner = best_of(bests)
     assert winner is not None
     leaders = {
@@ -218,7 +221,7 @@ def conclude(
         models=finalists,
         comparisons=comparisons,
         repeats=repeats,
-        methods=methods(job, data, plan, splits, finalists[winner.name], versions),
+        methods=methods(job, data, plan, splits, finalists[winner.name], models, versions),
         left_out=lacking,
         notes=[*_search_notes(plan.spaces[winner.family], len(data.y), searches, winner), *lacking],
         digest=data.digest,

@@ -15,7 +15,7 @@ from tuner.data.leaks import check_groups, without_copies
 from tuner.data.legend import read_legend
 from tuner.data.samples import Samples
 from tuner.data.source import Files, TableSource, read_samples
-from tuner.job.config.schema import Job
+from tuner.job.config.schema import MEANS, SMOOTHING, Job
 from tuner.stats.labels import encode
 from tuner.tasks.task import TASKS
 
@@ -108,5 +108,6 @@ def read_data(job: Job, watch: Watch = unwatched) -> Data:
         return checked_data(job, *read_samples(source, job.seed))
     from tuner.geo.labels.survey import survey  # which loads GDAL
 
-    found = survey(source, job.seed, job.workers, watch)
+    context = {"means": MEANS in job.context, "smoothing": SMOOTHING in job.context}
+    found = survey(source, job.seed, job.workers, watch, **context)
     return checked_data(job, found.train.samples, found.test.samples if found.test else None, found)

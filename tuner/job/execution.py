@@ -20,7 +20,7 @@ from tuner.job.config.reading import read_job
 from tuner.job.config.schema import RUNTIME_KEYS, Job
 from tuner.job.data import read_data
 from tuner.job.pipeline import Prepared, compute, prepare
-from tuner.job.plan import search_specs
+from tuner.job.plan import search_specs, vote_spec
 from tuner.job.searches import best_of
 from tuner.parallel.cluster import connected
 from tuner.parallel.workers import Runner
@@ -72,7 +72,7 @@ def _open_tracker(tracker: Tracker, job: Job, design: str, info: ResumeInfo) -> 
     params = job.model_dump(include={"model", "budget", "metric", "folds", "seed", "repeats"})
     params |= {"strategies": ",".join(job.strategies), "assessment": design}
     tracker.open(job.tracking_uri, job.experiment, job.name, params, info)
-    for spec in search_specs(job):
+    for spec in *search_specs(job), *[vote_spec(job)] * bool(job.vote):
         what = {"strategy": spec.strategy, "model": spec.family, "seed": job.seed + spec.repeat}
         tracker.start_search(spec.key, job.strategies.get(spec.strategy, {}) | what)
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping
 from platform import python_version
 
+from tuner.evaluation.vote import Vote
 from tuner.job.config.schema import LEAVE_ONE_OUT, Job
 from tuner.job.data import Data
 from tuner.job.plan import Plan
 from tuner.job.searches import search_seconds
 from tuner.job.splits import Splits
-from tuner.records.job import BASELINE, Finalist
+from tuner.records.job import BASELINE, VOTE, Finalist
+from tuner.result.model import Model
 from tuner.search.parameters import Branch, Range, setting_text, value_text
 from tuner.stats.accuracy import METRIC_TITLES
 from tuner.tasks.splits import NESTED_DESIGN_EFFECT
@@ -100,6 +102,23 @@ def _search(job: Job, plan: Plan, splits: Splits, versions: Mapping[str, str]) -
     return sentences
 
 
+def _vote(model: Model) -> list[str]:
+    if not isinstance(vote := model.classifier, Vote):
+        return []
+    sentences = [
+        f"The {len(vote.members)} best distinct settings of the SVM formed a vote, in which each "
+        "was asked in turn while a sample was in doubt. How far it leaned towards small classes "
+        "was chosen on the same folds."
+    ]
+    if model.margin:
+        kind = "an edge-keeping" if model.smoothing == "edges" else "a Gaussian"
+        sentences.append(
+            f"Its class scores were smoothed by {kind} mean within {model.margin} pixels, in the "
+            "assessment as in the map."
+        )
+    return sentences
+
+
 def _assessment(job: Job, data: Data, splits: Splits, best: Finalist) -> list[str]:
     where = {
         "test": f"on a separate test set of {best.test.n:,} samples",
@@ -118,8 +137,11 @@ def _assessment(job: Job, data: Data, splits: Splits, best: Finalist) -> list[st
     if splits.design == "nested":
         intervals += f" (with a design effect of {NESTED_DESIGN_EFFECT:g} for the shared training)"
     verdict = "" if best.name == BASELINE else "the chosen one with the untuned one, and "
+    chosen = f"The model with the highest score ({best.name}: {setting_text(best.params)})"
+    if splits.reach:
+        where += f", beyond a buffer of {splits.reach.pixels} pixels from those that trained"
     return [
-        f"The model with the highest score ({best.name}: {setting_text(best.params)}) was chosen.",
+        f"{'The vote' if best.strategy == VOTE else chosen} was chosen.",
         f"Accuracy was assessed {where}, with {intervals}. It is that of the labelled samples, "
         "not of a map.",
         f"Models were compared by {test} (two-sided, at the 5% level): {verdict}all pairs with "
@@ -128,7 +150,13 @@ def _assessment(job: Job, data: Data, splits: Splits, best: Finalist) -> list[st
 
 
 def methods(
-    job: Job, data: Data, plan: Plan, splits: Splits, best: Finalist, versions: Mapping[str, str]
+    job: Job,
+    data: Data,
+    plan: Plan,
+    splits: Splits,
+    best: Finalist,
+    models: Mapping[str, Model],
+    versions: Mapping[str, str],
 ) -> str:
     software = (
         f"The work used tuner {versions['svm-tuner']} with Python {python_version()}, NumPy "
@@ -136,4 +164,5 @@ def methods(
         f"{versions['scikit-learn']}, and the seed {job.seed}."
     )
     search, assessment = _search(job, plan, splits, versions), _assessment(job, data, splits, best)
-    return " ".join([_data(job, data, plan), *search, *assessment, software])
+    votes = (sentence for model in models.values() for sentence in _vote(model))
+    return " ".join([_data(job, data, plan), *search, *votes, *assessment, software])

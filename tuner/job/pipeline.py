@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from tuner._common.progress import Watch
 from tuner.data.source import TableSource
 from tuner.job.assessing import assess_finalists
@@ -13,12 +15,14 @@ from tuner.job.config.schema import Job
 from tuner.job.config.space import write_spaces
 from tuner.job.data import Data
 from tuner.job.finalists import best_settings, fit_models, predict
+from tuner.job.importance import feature_weights, gains, steps_up
 from tuner.job.plan import Plan, plan_searches
 from tuner.job.searches import Searcher
 from tuner.job.splits import Splits, split
+from tuner.job.voting import make_voter
 from tuner.parallel.workers import Runner, Workers
 from tuner.records.files import POLYGONS
-from tuner.records.job import Entry
+from tuner.records.job import Entry, Voted
 from tuner.result.journal import Journal
 from tuner.result.result import Result
 
@@ -37,9 +41,10 @@ class Prepared(NamedTuple):
 
 
 def prepare(job: Job, data: Data) -> Prepared:
-    plan = plan_searches(job, data)
     splits = split(job, data)
+    plan = plan_searches(job, data, means=bool(splits.reach and splits.reach.means))
     filled: dict[str, Any] = {"budget": plan.budget, "space": write_spaces(plan.spaces)}
+    filled["plain"] = False  # the space says so now
     if isinstance(job.data, TableSource):
         filled["data"] = job.data.model_copy(update={"features": data.samples.features})
     remarks = [*plan.remarks, *splits.remarks]
@@ -57,25 +62,36 @@ def compute(
     job, data, plan, splits, notes, remarks = prepared
     with Workers(job.workers, job.memory) as workers:
         searcher = Searcher(job, plan, splits, data, cluster or workers, journal, on_batch, watch)
-        predictions = []
+        voter = make_voter(job, plan, data, splits, workers)
+        predictions, steps = [], {}
         for part in splits.rounds:
             searches = searcher.run(part)
             choices = best_settings(plan, searches, fill=part.outer_fold is not None)
-            models, doubts = fit_models(plan, choices, data, part.seen.rows, workers)
+            if voter:
+                vote, search = voter(part.seen, searches)
+                choices[search.spec.key], searches[search.spec.key] = vote, search
+                steps = steps_up(searches, vote)
             if part.test is not None:
-                predictions.append(predict(models, data, part.test, job.workers))
+                assessed = choices | {step.column: step.choice for step in steps.values()}
+                models, doubts = fit_models(plan, assessed, data, part.seen.rows, workers)
+                predictions.append(predict(models, data, part.test, workers))
 
         choices = {key: choices[key] for key in choices if not searches[key].spec.repeat}
-        if splits.design == "holdout":
+        if splits.design != "test":
             models, doubts = fit_models(plan, choices, data, slice(None), workers)
-        finalists = {name: models[name] for name in choices}
-        saved, held_out = calibrate(job, data, plan, splits.folds, finalists, workers)
+        saved, held_out = calibrate(job, data, plan, splits.folds, choices, models, workers)
 
-    assessed = assess_finalists(job, data, splits.design, searches, saved, predictions)
-    result = conclude(job, data, plan, splits, searches, assessed, saved, searcher.trials)
-    for note in (*result.notes, *doubts):
+    table = pd.concat(predictions).sort_values("row", ignore_index=True)
+    found = assess_finalists(job, data, splits.design, searches, saved, table)
+    result = conclude(job, data, plan, splits, searches, found, saved, searcher.trials)
+    result.weights = feature_weights(plan, data, result.model())
+    if voter:
+        result.vote = Voted(members=vote.members, lean=vote.lean, smoothing=vote.smoothing)
+        result.gains = gains(job, plan, splits, table, steps)
+    result.notes += [doubts[name] for name in saved if name in doubts]
+    for note in result.notes:
         logger.warning(note)
-    result.left_out[:0], result.notes = notes, [*notes, *remarks, *result.notes, *doubts]
+    result.left_out[:0], result.notes = notes, [*notes, *remarks, *result.notes]
     if data.survey:  # only then is GDAL loaded
         from tuner.job.scenes import quick_look, write_polygons
 

@@ -11,14 +11,15 @@ from typing import NamedTuple
 from tuner._common.errors import InputError, StrategyError, listed, unknown
 from tuner._common.limits import LARGEST_BUDGET, check_limit
 from tuner.evaluation.training import Learner
-from tuner.job.config.schema import LEAVE_ONE_OUT, Job
+from tuner.job.config.schema import LEAVE_ONE_OUT, MEANS, VOTING_FAMILY, Job
 from tuner.job.config.space import family_space, unused_parameters
 from tuner.job.data import Data
 from tuner.models.family import get_family
 from tuner.parallel.workers import thread_count
-from tuner.preprocessing.builtin import PCA, SWITCHES
+from tuner.preprocessing.builtin import PCA, SWITCHES, WINDOW
 from tuner.preprocessing.step import STEPS
-from tuner.records.job import BASELINE, search_key
+from tuner.preprocessing.weights import WEIGHTS
+from tuner.records.job import BASELINE, VOTE, search_key
 from tuner.search.loop import DEFAULT_BUDGET
 from tuner.search.parameters import Setting
 from tuner.search.registry import make_strategy
@@ -61,6 +62,12 @@ def search_specs(job: Job) -> list[SearchSpec]:
     return specs
 
 
+def vote_spec(job: Job) -> SearchSpec:
+    """It is a finalist like a search's, though it tries no settings of its own."""
+    prefix = f"{VOTING_FAMILY}." if len(job.families) > 1 else ""
+    return SearchSpec(prefix + VOTE, VOTING_FAMILY, VOTE)
+
+
 def budget_of(job: Job, space: Space) -> int:
     if job.budget is not None:
         return job.budget
@@ -92,8 +99,8 @@ def _switches(
     }
 
 
-def learner_of(job: Job, name: str, data: Data) -> Learner:
-    """Refuses a family that cannot train as the job asks."""
+def learner_of(job: Job, name: str, data: Data, means: bool = False) -> Learner:
+    """Refuses a family that cannot train as the job asks. `means` allows the wider windows."""
     family, samples = get_family(name), data.samples
     if job.folds == LEAVE_ONE_OUT and not family.leaves_out:
         raise InputError(f"folds: only lssvm has leave-one-out. Give {name} a number of folds.")
@@ -103,20 +110,26 @@ def learner_of(job: Job, name: str, data: Data) -> Learner:
             "lower --workers, or train on fewer samples."
         )
     steps = {PCA: STEPS[PCA](samples.components)} if samples.components else {}
-    steps |= {step: STEPS[step]() for step in job.preprocessing}
+    if MEANS in job.context:
+        steps[WINDOW] = STEPS[WINDOW](samples.windows, samples.windows if means else 1)
+    steps |= {step: STEPS[step]() for step in job.preprocessing if step != WEIGHTS}
     if job.feature_groups:
         kinds = data.survey.profile.recipe.kinds if data.survey else {}
         groups = _switches(job.feature_groups, samples.model_features, kinds)
         steps[SWITCHES] = STEPS[SWITCHES](groups)
+    if WEIGHTS in job.preprocessing and family.by_distance:  # last, since whitening mixes columns
+        if job.folds == LEAVE_ONE_OUT:
+            raise InputError("weights would learn from the sample that loo leaves out. Give folds.")
+        steps[WEIGHTS] = STEPS[WEIGHTS]()
     learner = Learner(family, steps, job.seed)
     if shared := set(family.parameters) & set(learner.step_parameters):
         raise InputError(f"{name} and a step both have {listed(shared)}. Leave one of them out.")
     return learner
 
 
-def plan_searches(job: Job, data: Data) -> Plan:
+def plan_searches(job: Job, data: Data, means: bool) -> Plan:
     width = len(data.samples.model_features)
-    learners = {name: learner_of(job, name, data) for name in job.families}
+    learners = {name: learner_of(job, name, data, means) for name in job.families}
     remarks = unused_parameters(job.space, learners)
     spaces = {name: family_space(name, learners, job.space, width) for name in learners}
     budget = max(budget_of(job, space) for space in spaces.values())

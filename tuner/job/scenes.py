@@ -11,6 +11,7 @@ from rasterio.windows import Window
 from tuner._common.arrays import Ints
 from tuner._common.files import replacing
 from tuner._common.progress import unwatched
+from tuner.evaluation.vote import Vote
 from tuner.geo.features.extraction import stream_scene
 from tuner.geo.io.gdal import bounded_cache
 from tuner.geo.io.vectors import write_layer
@@ -88,7 +89,9 @@ def _excerpt(survey: Survey, model: Model) -> Window:
     """As much of the scene as there is time for, around the middle of the labels."""
     grid, columns = survey.scene.grid, max(len(model.features), len(model.profile.bands))
     vectors = model.classifier.vectors or FOREST_VECTORS
-    products = vectors * (model.preprocessing.width + KERNEL_COST)
+    if isinstance(model.classifier, Vote):  # which takes about as long as two of its members
+        vectors = 2 * vectors // len(model.classifier.members)
+    products = vectors * (model.steps.width + KERNEL_COST)
     pixels = max(1, min(MOST_PIXELS, MOST_VALUES // columns, MOST_PRODUCTS // products))
     width = min(grid.width, max(math.isqrt(pixels), pixels // grid.height))
     size = np.array([min(grid.height, pixels // width), width])
@@ -103,9 +106,9 @@ def quick_look(survey: Survey, result: Result, workers: int | None) -> Picture:
     palette, part, grid = model.profile.palette, _excerpt(survey, model), scene.grid
     places = np.empty((part.height, part.width), np.int64)
     with bounded_cache(), Workers(workers) as pool:
-        functions = [model.block_codes]
+        functions = [model.map_codes]
         for at, (found,) in stream_scene(
-            scene, model.profile.recipe, functions, 1, pool, unwatched, part
+            scene, model.profile.recipe, functions, 1, pool, unwatched, part, margin=model.margin
         ):
             top, left = at.row_off - part.row_off, at.col_off - part.col_off
             places[top : top + at.height, left : left + at.width] = found[0]

@@ -39,14 +39,16 @@ class Search:
     spec: SearchSpec
     trials: list[Entry]
     fault: str | None  # what ended the search early
+    chosen: Entry | None = None  # a vote's, which has no trials
 
     @property
     def best(self) -> Entry | None:
-        return best_of(self.trials)
+        return self.chosen or best_of(self.trials)
 
     @property
     def seconds(self) -> float:
-        return self.trials[-1].elapsed if self.trials else 0.0
+        last = self.trials[-1] if self.trials else self.chosen
+        return last.elapsed if last else 0.0
 
 
 def best_of(trials: Iterable[Entry]) -> Entry | None:
@@ -59,6 +61,18 @@ def best_of(trials: Iterable[Entry]) -> Entry | None:
         (trial for trial in tied if trial.family == tied[0].family),
         key=lambda trial: get_family(trial.family).complexity(trial.params),
         default=None,
+    )
+
+
+def ranked(trials: Iterable[Entry]) -> list[Entry]:
+    """One family's trials that have a score, in the order of `best_of`."""
+    return sorted(
+        (trial for trial in trials if trial.score is not None),
+        key=lambda trial: (
+            -(trial.score or 0.0),
+            trial.strategy != BASELINE,
+            get_family(trial.family).complexity(trial.params),
+        ),
     )
 
 

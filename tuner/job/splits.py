@@ -1,16 +1,29 @@
 """The third stage: which samples each round of searches sees, and which assess its finalists."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tuner._common.arrays import Ints
+from tuner._common.arrays import Array, Ints
+from tuner._common.errors import InputError
+from tuner.data.places import block_names
 from tuner.data.samples import Samples
 from tuner.evaluation.folds import Subset
 from tuner.job.config.schema import LEAVE_ONE_OUT, Job
 from tuner.job.data import Data
-from tuner.tasks.splits import Design, Fold
+from tuner.stats.labels import group_codes
+from tuner.tasks.splits import Design, Fold, buffered, kept_share
 from tuner.tasks.task import TASKS
+
+if TYPE_CHECKING:
+    from tuner.geo.labels.reach import Reach
+
+ENOUGH = 0.5  # of the samples, that a buffer must leave
+SCATTERED = 2  # samples in a group, at most
+BUFFERS_ACROSS, FEWEST_BLOCKS = 4, 8
 
 
 class Round(NamedTuple):
@@ -24,6 +37,7 @@ class Splits(NamedTuple):
     rounds: list[Round]  # the last one chooses the saved models' settings
     folds: list[Fold]  # of all the samples, each held out once
     remarks: list[str]
+    reach: "Reach | None"  # the spatial context that they keep a buffer for
 
     @property
     def fold_count(self) -> int:
@@ -31,27 +45,89 @@ class Splits(NamedTuple):
         return len(self.rounds[-1].seen.folds)
 
 
-def subset(job: Job, data: Data, rows: Ints | None = None) -> Subset:
-    """These rows, or all of them, in the job's folds."""
+def subset(job: Job, data: Data, rows: Ints | None = None, margin: int = 0) -> Subset:
+    """These rows, or all of them, in the job's folds. `margin` is that of the widest window."""
     rows = np.arange(len(data.y)) if rows is None else rows
     y, groups, weights = data.y[rows], data.samples.group_codes()[rows], data.samples.weights
     folds = TASKS[job.task]().folds(y, groups, job.fold_count, job.seed)
+    # Scattered points are as near to each other as the map's pixels are to them, and need none.
+    if margin and data.survey and len(rows) > SCATTERED * len(np.unique(groups)):
+        apart = buffered(folds, y, data.survey.train.places[rows], margin)
+        folds = apart if kept_share(folds, apart) >= ENOUGH else folds
     return Subset(rows, y, None if weights is None else weights[rows], groups, folds)
 
 
+class _Outer(NamedTuple):
+    design: Design
+    folds: list[Fold]
+    reach: "Reach | None"
+    blocks: Array | None = None  # that were held out, in place of the samples' own groups
+    remarks: Sequence[str] = ()
+
+
+def _with_buffer(job: Job, data: Data, usual: _Outer, reach: "Reach") -> _Outer | None:
+    """None if the buffer would leave too little, even around large blocks."""
+    assert data.survey
+    task, y, places, pixels = TASKS[job.task](), data.y, data.survey.train.places, reach.pixels
+    remark = f"Assessed models trained on nothing within {pixels} pixels of a held-out pixel"
+
+    def tried(folds: list[Fold], least: float, blocks: Array | None, how: str) -> _Outer | None:
+        apart = buffered(folds, y, places, pixels)
+        if (share := kept_share(folds, apart)) < least:
+            return None
+        cost = f", which took {1 - share:.0%} of their samples." if share < 0.995 else "."
+        return _Outer(usual.design, apart, reach, blocks, [remark + how + cost])
+
+    if job.source.blocks:  # the user's, which stay as they are
+        return tried(usual.folds, ENOUGH / 2, None, "")
+    if found := tried(usual.folds, ENOUGH, None, ""):
+        return found
+    side = BUFFERS_ACROSS * pixels
+    blocks = block_names(places / side, data.samples.group_codes(), whole=True)
+    if len(set(blocks)) < FEWEST_BLOCKS:
+        return None
+    count = 4 if usual.design == "holdout" else len(usual.folds)
+    with suppress(InputError):  # no block can be held out
+        folds = task.folds(y, group_codes(blocks, len(y)), count, job.seed)[: len(usual.folds)]
+        return tried(folds, ENOUGH, blocks, f", in blocks of {side}px")
+    return None
+
+
+def _outer(job: Job, data: Data) -> _Outer:
+    """With as much spatial context as there is room to keep a buffer for."""
+    wanted = data.survey.reach if data.survey else None
+    if data.test is not None:
+        return _Outer("test", [], wanted)
+    usual = _Outer(
+        *TASKS[job.task]().outer_folds(data.y, data.samples.group_codes(), job.seed), None
+    )
+    if wanted is None:
+        return usual
+    for reach in wanted.narrowing():
+        if found := _with_buffer(job, data, usual, reach) if reach else usual._replace(reach=reach):
+            break
+    assert found
+    lost = reach.note(wanted, "would leave too few samples to train on")
+    return found._replace(remarks=[*found.remarks, *lost])
+
+
 def split(job: Job, data: Data) -> Splits:
-    design: Design = "test"
-    rounds = [Round(whole := subset(job, data), data.test)]
-    folds = whole.folds
-    if data.test is None:
-        design, folds = TASKS[job.task]().outer_folds(data.y, whole.groups, job.seed)
-        outer = [Round(subset(job, data, train), data.held_out(test)) for train, test in folds]
-        if design == "holdout":
-            rounds, rows = outer, outer[0].seen.rows
-            folds[:0] = [Fold(rows[train], rows[test]) for train, test in outer[0].seen.folds]
-        else:
-            rounds[:0] = [one._replace(outer_fold=number) for number, one in enumerate(outer)]
+    design, folds, reach, blocks, remarks = _outer(job, data)
+    margin = replace(reach, smoothing=False).pixels if reach else 0
+
+    def held_out(rows: Ints) -> Samples:
+        held = data.held_out(rows)
+        return held if blocks is None else replace(held, groups=blocks[rows])
+
+    rounds = [Round(subset(job, data, train, margin), held_out(test)) for train, test in folds]
+    if design == "holdout":
+        rows = rounds[0].seen.rows
+        folds[:0] = [Fold(rows[train], rows[test]) for train, test in rounds[0].seen.folds]
+    else:
+        rounds = [one._replace(outer_fold=number) for number, one in enumerate(rounds)]
+        rounds.append(Round(whole := subset(job, data, None, margin), data.test))
+        folds = folds or whole.folds
     count = len(rounds[-1].seen.folds)
     too_few = count < job.fold_count and job.folds != LEAVE_ONE_OUT
     remark = f"There are samples or groups for only {count} folds."
-    return Splits(design, rounds, folds, [remark] * too_few)
+    return Splits(design, rounds, folds, [*remarks, *[remark] * too_few], reach)

@@ -60,7 +60,7 @@ def _newton(pair: Ints, values: Floats, targets: Floats, start: Floats) -> Float
     return weights
 
 
-def _led_by(chances: Floats, votes: Ints) -> Floats:
+def led_by(chances: Floats, votes: Ints) -> Floats:
     """The nearest probabilities in which each sample's vote is the likeliest class.
 
     The vote's class and those above it share their sum equally.
@@ -76,7 +76,7 @@ def _led_by(chances: Floats, votes: Ints) -> Floats:
 
 
 def _raised(chances: Floats, power: float, votes: Ints) -> Floats:
-    return _led_by(softmax(power * np.log(chances.clip(SUREST**2)), axis=1), votes)
+    return led_by(softmax(power * np.log(chances.clip(SUREST**2)), axis=1), votes)
 
 
 @dataclass(frozen=True)

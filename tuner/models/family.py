@@ -73,6 +73,7 @@ class Family(Tunable):
     """A kind of model. It defines `space`, `baseline`, `restore`, and `fit` or `trainer`."""
 
     title: ClassVar[str] = "model from a plug-in"  # for a methods section
+    by_distance: ClassVar[bool] = False  # whether features' weights can change what it learns
     leaves_out: ClassVar[bool] = False  # whether its trainers do
 
     def fit(self, setting: Setting, x: Floats, y: Ints, seed: int) -> Classifier:

@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from tuner._common.arrays import Floats, Ints, Singles
+from tuner._common.arrays import Floats, Ints, Singles, in_turns
 from tuner.models.svm.nearest import nearest_distances
 
 REFERENCES, PERCENTILE = 2000, 95
@@ -26,10 +25,7 @@ class Novelty:
     def fit(
         cls, x: Floats, codes: Ints, folds: Iterable[tuple[Ints, Ints]], seed: int
     ) -> "Novelty":
-        # The classes take turns, so that a rare one is not taken for something unknown.
-        order = np.random.default_rng(seed).permutation(len(x))
-        turn = pd.Series(order).groupby(codes[order]).cumcount()
-        chosen = order[np.argsort(turn, kind="stable")[:REFERENCES]]
+        chosen = in_turns(codes, seed)[:REFERENCES]  # so that a rare class does not seem unknown
         held = [
             nearest_distances(x[np.intersect1d(chosen, train)], x[test]) for train, test in folds
         ]

@@ -1,4 +1,4 @@
-"""Principal components, standardisation, and the switches on groups of features."""
+"""Principal components, standardisation, and the choices of a window and of groups of features."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints, Mask
-from tuner._common.errors import InputError
-from tuner.data.samples import Components
+from tuner._common.errors import InputError, listed
+from tuner.data.samples import SIDES, Components
 from tuner.preprocessing.step import Step, Transform
 from tuner.search.parameters import Branch, Range, Setting
 
-# A job's data and feature groups bring the first and the last, which change the columns.
-PCA, STANDARDISE, SWITCHES = "pca", "standardise", "switches"
+STANDARDISE = "standardise"
+# A job's data and feature groups bring these, which change the columns.
+WINDOW, PCA, SWITCHES = BROUGHT = "window", "pca", "switches"
 NO_VARIANCE = 1e-12  # of the first component's
 
 
@@ -100,6 +101,33 @@ class Selection(_OfArrays):
         needed = self.kept.copy()
         needed[self.kept] = wanted
         return needed
+
+
+@dataclass(frozen=True)
+class Windows(Step):
+    """Samples have their features once for each of SIDES. The parameter chooses one."""
+
+    title = "taken from single pixels or as edge-keeping means, where those scored"
+    present: int = 1  # of SIDES, in the samples
+    allowed: int = 1
+
+    def space(self, features: int) -> Branch:
+        return {WINDOW: SIDES[: self.allowed]}
+
+    def branches(self, given: Branch, features: int) -> list[Branch]:
+        sides = given.get(WINDOW, SIDES)
+        if isinstance(sides, Range) or not all(side in SIDES for side in sides):
+            raise InputError(f"space.{WINDOW}: list some of {listed(SIDES)}.")
+        return [{WINDOW: tuple(s for s in SIDES[: self.allowed] if s in sides) or SIDES[:1]}]
+
+    def path(self, setting: Setting) -> int:
+        return SIDES.index(setting.get(WINDOW, SIDES[0]))
+
+    def fit(self, setting: Setting, x: Floats, y: Ints) -> Selection:
+        return Selection(np.arange(x.shape[1]) * self.present // x.shape[1] == self.path(setting))
+
+    def restore(self, setting: Setting, arrays: Mapping[str, Array], features: int) -> Selection:
+        return Selection(arrays["kept"].reshape(features).astype(bool))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What a job found. Its fields, less the excluded ones, are the content of result.json."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,9 @@ from tuner.stats.accuracy import Assessment
 from tuner.stats.mcnemar import Comparison
 from tuner.tasks.splits import Design
 
-FORMAT = 2
+FORMAT = 3
 BASELINE = "default"  # the untuned model, which the others are held against
+VOTE = "vote"  # of the best settings
 WEIGHT = "sample_weight"  # the last column of the predictions, if they have weights
 
 
@@ -80,6 +82,28 @@ class Spread(BaseModel):
     p_holm: float | None = None  # of its CV scores against those with the best mean, if another's
 
 
+class Voted(BaseModel):
+    members: Sequence[Setting]  # best first
+    lean: float  # towards small classes
+    smoothing: str  # of its maps' scores
+
+
+class Gain(BaseModel):
+    """What one more choice brought, in the job's metric."""
+
+    cv_score: float | None
+    score: float  # on the assessed samples
+    gain: float  # over the step before
+
+
+class FeatureWeights(BaseModel):
+    """Their mean square is 1. A band's or a date's is the root mean square of its features'."""
+
+    features: dict[str, float]
+    bands: dict[str, float]  # of a scene
+    dates: dict[str, float]  # of a series
+
+
 class Tracked(BaseModel):
     tracking_uri: str
     experiment_id: str
@@ -108,6 +132,9 @@ class JobRecord(BaseModel):
     models: dict[str, Finalist]
     comparisons: list[Comparison]
     repeats: dict[str, Spread]  # empty unless the job has them
+    vote: Voted | None = None
+    gains: dict[str, Gain] = {}  # in order, from the untuned model to the vote
+    weights: FeatureWeights | None = None
     methods: str  # a paragraph for a paper
     left_out: list[str]  # those of the notes that are on the data
     notes: list[str]
@@ -122,7 +149,7 @@ class JobRecord(BaseModel):
 
     @property
     def best(self) -> Finalist:
-        """The model with the best cross-validation score."""
+        """The vote, or without one the model with the best cross-validation score."""
         return self.models[self.best_name]
 
     def to_json(self) -> str:

@@ -161,7 +161,7 @@ def _cells(chart: Chart, trials: Sequence[Entry]) -> None:
         chart.cells.append((max(0.0, shade.share(score)), corners))
 
 
-def _landscape(trials: list[Entry], best: tuple[str, object]) -> Chart | None:
+def _landscape(trials: list[Entry], best: Entry | None) -> Chart | None:
     tuned = [trial for trial in trials if trial.strategy != BASELINE]
     if not tuned or not (names := _swept(tuned)):
         return None
@@ -178,8 +178,7 @@ def _landscape(trials: list[Entry], best: tuple[str, object]) -> Chart | None:
     chart = Chart(title, axes[0], axes[1])
     for trial, x, y in zip(trials, *columns, strict=True):
         text = f"{trial.search}: {setting_text(trial.params)} scores {trial.score:.4f}"
-        won = (trial.search, trial.params) == best
-        chart.marks.append(Mark(chart.place(x, y), trial.strategy, text, won))
+        chart.marks.append(Mark(chart.place(x, y), trial.strategy, text, trial is best))
     if len(names) == 2:
         _cells(chart, trials)
     return chart
@@ -189,5 +188,8 @@ def landscapes(result: JobRecord) -> list[Chart]:
     """One for each kernel of each family."""
     scored = [trial for trial in _last_round(result) if trial.score is not None]
     groups = _grouped(scored, lambda trial: (trial.family, trial.params.get("kernel")))
-    best = result.best_name, result.best.params
+    winners = (
+        t for t in scored if (t.family, t.params) == (result.best.family, result.best.params)
+    )
+    best = max(winners, key=lambda trial: trial.search == result.best_name, default=None)
     return list(filter(None, (_landscape(group, best) for group in groups)))

@@ -1,6 +1,7 @@
 """A result as one self-contained page, with its tables as CSV files."""
 
 from base64 import b64encode
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from tuner.records.job import BASELINE, JobRecord
 from tuner.report import charts, sheets
 from tuner.report.charts import Axis
 
-LARGEST_MATRIX, MOST_CONFUSIONS = 30, 20
+LARGEST_MATRIX, MOST_CONFUSIONS, MOST_WEIGHTS = 30, 20, 15
 MOST_PAIRS = 15  # of McNemar tests, beyond which only the best model's are shown at first
 
 _templates = Environment(
@@ -58,6 +59,15 @@ def write_page(result: JobRecord, path: Path) -> None:
         pairs=sheets.tests_of(result, pairs),
         f1=Axis.around("F1", (f1 for f1 in scores if f1 is not None)),
         confusions=confusions,
+        weights=[
+            (
+                replace(sheet, rows=sheet.rows[:MOST_WEIGHTS]),
+                Axis("weight", 0, 1.05 * sheet.rows[0][1]),
+                len(sheet.rows),
+            )
+            for name, sheet in sheets.of_result(result).items()
+            if name.startswith("weights_")
+        ],
         landscapes=charts.landscapes(result),
     )
     write_whole(path, page.encode())

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tuner.records.job import BASELINE, JobRecord
+from tuner.records.job import BASELINE, VOTE, Finalist, JobRecord, Voted
 from tuner.search.parameters import setting_text
 from tuner.stats.accuracy import METRIC_TITLES, Assessment, percentage_deviation
 from tuner.stats.areas import AreaAssessment, Estimate
@@ -16,6 +16,14 @@ from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
 
 FORMULA = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs text that starts so
 SCORE, SHARE, CHANGE, COUNT = ".4f", ".3f", "+.2f", ",d"
+STEPS = {
+    "tuning": "C and gamma",
+    "kernel": "other kernels",
+    "weights": "feature weights",
+    "context": "context: neighbourhood means",
+    "vote": "the vote",
+    "smoothing": "context: smoothing",
+}
 
 
 @dataclass(frozen=True)
@@ -105,10 +113,35 @@ def searches(result: JobRecord) -> Sheet:
         f"Searches on {result.n_train:,} samples, tuned for {result.metric}",
         [MODEL, Heading("best setting"), *(Heading(*figure) for figure in figures)],
         [
-            [m.name, setting_text(m.params), m.cv_score, m.vectors, m.trials, m.seconds]
+            [m.name, _setting(result, m), m.cv_score, m.vectors, m.trials, m.seconds]
             for m in result.models.values()
         ],
     )
+
+
+def _setting(result: JobRecord, model: Finalist) -> str:
+    if not (result.vote and model.strategy == VOTE):
+        return setting_text(model.params)
+    smoothed = ", smoothed" * (result.vote.smoothing != "none")
+    return f"{len(result.vote.members)} of the best settings{smoothed}"
+
+
+def members(vote: Voted) -> Sheet:
+    rows = [[number, setting_text(member)] for number, member in enumerate(vote.members, start=1)]
+    return Sheet("The vote's members", [Heading("turn", COUNT), Heading("setting")], rows)
+
+
+def gains(result: JobRecord) -> Sheet:
+    metric = METRIC_TITLES[result.metric]
+    headings = [Heading("step"), Heading("CV score", SCORE), Heading(metric, SCORE)]
+    rows = [[STEPS[name], g.cv_score, g.score, 100 * g.gain] for name, g in result.gains.items()]
+    title = "What each step added to the untuned SVM"
+    return Sheet(title, [*headings, Heading("gain, points", CHANGE)], rows, result.estimates)
+
+
+def weights(kind: str, found: Mapping[str, float]) -> Sheet:
+    rows = sorted(found.items(), key=lambda row: -row[1])
+    return Sheet(f"Learned weight of each {kind}", [Heading(kind), Heading("weight", ".2f")], rows)
 
 
 def repeats(result: JobRecord) -> Sheet:
@@ -223,6 +256,13 @@ def of_result(result: JobRecord) -> dict[str, Sheet]:
     found["mcnemar"] = tests_of(result, result.comparisons)
     if result.repeats:
         found["repeats"] = repeats(result)
+    if result.vote:
+        found |= {"members": members(result.vote), "gains": gains(result)}
+    if learned := result.weights:
+        by_kind = {"date": learned.dates, "feature": learned.features}
+        if len(learned.bands) < len(learned.features):  # else the features are the bands
+            by_kind = {"band": learned.bands} | by_kind
+        found |= {f"weights_{kind}s": weights(kind, one) for kind, one in by_kind.items() if one}
     default = result.models[BASELINE].test
     for name, model in result.models.items():
         classes = by_class(name, model.test, None if name == BASELINE else default)

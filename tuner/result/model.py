@@ -12,15 +12,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import InputError, Outage, outages
 from tuner.data.samples import Components, column_names, feature_matrix, usable
+from tuner.evaluation.vote import Member, Vote, member_arrays
+from tuner.geo.features.context import RADIUS, Around, Smoothing
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.maps.palette import make_palette
 from tuner.geo.scene.layers import Layer
 from tuner.geo.scene.profile import Profile
-from tuner.models.calibration import Calibration
+from tuner.models.calibration import Calibration, led_by
 from tuner.models.family import FAMILIES, Classifier, get_family
 from tuner.models.novelty import Novelty
 from tuner.parallel.workers import map_rows
@@ -28,7 +31,7 @@ from tuner.preprocessing.builtin import PCA, STANDARDISE, SWITCHES
 from tuner.preprocessing.step import STEPS, Preprocessing
 from tuner.search.parameters import Setting
 
-FORMAT = 2
+FORMAT = 3
 UNUSABLE = -1
 RENAMED_IN_2 = {
     **{"mean": "standardise.mean", "scale": "standardise.scale"},
@@ -59,6 +62,21 @@ def _upgrade(saved: dict[str, Any], arrays: dict[str, Array], pca: Components | 
         arrays["pca.inputs"] = np.array(pca.inputs)
 
 
+def on_usable_rows(
+    function: Callable[[Floats], Array], x: Floats, blank: float, idle: Sequence[int] = ()
+) -> Array:
+    """`blank` for the rows that lack a value, outside the `idle` columns."""
+    fine = usable(x)
+    fine[:, list(idle)] = True
+    if fine.all():
+        return function(x)
+    whole = fine.all(axis=1)
+    values = function(x[whole])
+    out = np.full((len(x), *values.shape[1:]), blank, values.dtype)
+    out[whole] = values
+    return out
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     family: str
@@ -72,12 +90,35 @@ class Model:
     novelty: Novelty | None = None  # which every saved model has
     scene: Profile | None = None  # if it was trained on one
     typical: Sequence[float] = ()  # each feature's mean
+    smoothing: Smoothing = "none"  # of a vote's scores, in a map
+
+    @property
+    def _preprocessings(self) -> list[Preprocessing]:
+        if isinstance(self.classifier, Vote):
+            return [member.preprocessing for member in self.classifier.members]
+        return [self.preprocessing]
+
+    @property
+    def steps(self) -> Preprocessing:
+        """The preprocessing that goes with `params`: a vote's first member's."""
+        return self._preprocessings[0]
+
+    @cached_property
+    def _idle(self) -> list[int]:
+        return sorted(set.intersection(*(set(one.idle) for one in self._preprocessings)))
+
+    @property
+    def margin(self) -> int:
+        """The pixels around one, whose scores go into its label."""
+        return 0 if self.smoothing == "none" else RADIUS
 
     @property
     def switched_off(self) -> list[int]:
         """The places of the features that the search turned off, after any components."""
-        selection = self.preprocessing.transforms.get(SWITCHES)
-        return np.flatnonzero(~selection.arrays()["kept"]).tolist() if selection else []
+        if SWITCHES not in self.steps.transforms:
+            return []
+        kept = [one.transforms[SWITCHES].arrays()["kept"] for one in self._preprocessings]
+        return [int(place) for place in np.flatnonzero(~np.any(kept, axis=0))]
 
     @cached_property
     def profile(self) -> Profile:
@@ -92,7 +133,7 @@ class Model:
     @property
     def _recipe(self) -> Recipe | None:
         """What makes a row of bands into columns, if a pixel's neighbours are not needed."""
-        return self.scene.recipe if self.scene and not self.scene.recipe.margin else None
+        return self.scene.recipe if self.scene and not self.scene.recipe.steps_margin else None
 
     @property
     def _all_inputs(self) -> list[str]:
@@ -101,18 +142,18 @@ class Model:
     @property
     def inputs(self) -> list[str]:
         """The columns that a table must have."""
-        idle = () if self._recipe else self.preprocessing.idle
+        idle = () if self._recipe else self._idle
         return [name for place, name in enumerate(self._all_inputs) if place not in idle]
 
     def columns(self, inputs: Floats) -> Floats:
         """What the preprocessing takes, from `inputs` or from all the columns that training had."""
         if self._recipe and len(inputs):
-            return self._recipe(np.where(usable(inputs), inputs, np.nan).T[:, None, None])
+            return self._recipe.of_lone_pixels(np.where(usable(inputs), inputs, np.nan))
         if inputs.shape[1] == len(self.features):
             return inputs
         x = np.zeros((len(inputs), len(self.features)))
         if len(inputs):
-            x[:, np.delete(np.arange(x.shape[1]), self.preprocessing.idle)] = inputs
+            x[:, np.delete(np.arange(x.shape[1]), self._idle)] = inputs
         return x
 
     def _read(self, X: Any) -> Floats:
@@ -123,15 +164,7 @@ class Model:
 
     def _rows(self, function: Callable[[Floats], Array], x: Floats, blank: float) -> Array:
         """`function` of the preprocessed rows, and `blank` for those that lack a value."""
-        fine = usable(x)
-        fine[:, self.preprocessing.idle] = True
-        if fine.all():
-            return function(self.preprocessing(x))
-        whole = fine.all(axis=1)
-        values = function(self.preprocessing(x[whole]))
-        out = np.full((len(x), *values.shape[1:]), blank, values.dtype)
-        out[whole] = values
-        return out
+        return on_usable_rows(lambda x: function(self.preprocessing(x)), x, blank, self._idle)
 
     def block_codes(self, x: Floats) -> Ints:
         """Each row's place in `classes`, or UNUSABLE if it lacks a value."""
@@ -144,8 +177,27 @@ class Model:
         return self._rows(chances, x, np.nan)
 
     def block_novelty(self, x: Floats) -> Array:
-        assert self.novelty
-        return self._rows(self.novelty, x, np.nan)
+        novelty = self.novelty
+        assert novelty
+        return on_usable_rows(lambda x: novelty(self.steps(x)), x, np.nan, self._idle)
+
+    def map_codes(self, around: Around) -> Ints:
+        """As `block_codes`, for pixels with their neighbours."""
+        if not self.margin:
+            return around.each(self.block_codes)
+        vote = self.classifier
+        assert isinstance(vote, Vote)
+        scores = partial(on_usable_rows, vote.scores, blank=np.nan, idle=self._idle)
+        (smoothed,) = around.smoothed(scores, self.smoothing)
+        return np.where(np.isnan(smoothed[:, 0]), UNUSABLE, smoothed.argmax(axis=1))
+
+    def map_probabilities(self, around: Around) -> Floats:
+        if not self.margin:
+            return around.each(self.block_probabilities)
+        (chances,) = around.smoothed(self.block_probabilities, self.smoothing)
+        mapped = (codes := self.map_codes(around)) != UNUSABLE
+        chances[mapped] = led_by(chances[mapped].astype(float), codes[mapped])
+        return chances
 
     def on_threads(self, block: Callable[[Floats], Array], x: Floats, workers: int | None) -> Array:
         get_family(self.family).load()
@@ -169,7 +221,10 @@ class Model:
         folder.mkdir(parents=True, exist_ok=True)
         names = "family", "params", "features", "named", "classes", "typical"
         description = {"format": FORMAT} | {name: getattr(self, name) for name in names}
-        description["steps"] = list(self.preprocessing.transforms)
+        description["steps"] = list(self.steps.transforms)
+        if isinstance(self.classifier, Vote):
+            description["members"] = [member.params for member in self.classifier.members]
+            description["smoothing"] = self.smoothing
         arrays = {**self.classifier.arrays(), **self.preprocessing.arrays()}
         arrays |= {f"novelty.{key}": np.array(value) for key, value in vars(self.novelty).items()}
         if self.calibration:
@@ -188,20 +243,34 @@ def _restore(saved: dict[str, Any], arrays: dict[str, Array]) -> Model:
     scene = Profile.model_validate(saved["scene"]) if "scene" in saved else None
     if saved["format"] == 1:
         _upgrade(saved, arrays, scene.recipe.components if scene else None)
-    preprocessing = Preprocessing.restore(saved["steps"], params, arrays, len(features))
-    width, k, calibration = preprocessing.width, len(classes), None
+    k, calibration = len(classes), None
+
+    def fitted(params: Setting, arrays: dict[str, Array]) -> tuple[Preprocessing, Any]:
+        steps = Preprocessing.restore(saved["steps"], params, arrays, len(features))
+        for_family = {name: values for name, values in arrays.items() if "." not in name}
+        return steps, get_family(saved["family"]).restore(params, for_family, steps.width, k)
+
+    if "members" in saved:
+        members = [
+            Member(setting, *fitted(setting, member_arrays(arrays, number)))
+            for number, setting in enumerate(saved["members"])
+        ]
+        vote = Vote(members, arrays["offsets"].reshape(k), arrays["enough"].item())
+        parts, width = (Preprocessing({}, len(features)), vote), members[0].preprocessing.width
+    else:
+        parts = fitted(params, arrays)
+        width = parts[0].width
     if "power" in saved:
         sigmoids = arrays["calibration.sigmoids"].reshape(2, k * (k - 1) // 2)
         calibration = Calibration(sigmoids, saved["power"])
     references = arrays["novelty.references"].astype(float).reshape(-1, width)
-    for_family = {name: values for name, values in arrays.items() if "." not in name}
     return Model(
-        *(saved["family"], params, features, saved["named"], classes, preprocessing),
-        get_family(saved["family"]).restore(params, for_family, width, k),
+        *(saved["family"], params, features, saved["named"], classes, *parts),
         calibration,
         Novelty(references, arrays["novelty.unit"].item()),
         scene,
         saved["typical"],
+        TypeAdapter(Smoothing).validate_python(saved.get("smoothing", "none")),
     )
 
 

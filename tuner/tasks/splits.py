@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tuner._common.arrays import Ints
+from tuner._common.arrays import Floats, Ints
 from tuner._common.errors import InputError
 
 ALWAYS_TRAINS = -1
@@ -99,3 +99,29 @@ def outer_folds(codes: Ints, groups: Ints, seed: int) -> tuple[Design, list[Fold
     ):
         return "holdout", quarters[:1]
     return "nested", make_folds(codes, groups, OUTER_FOLDS, seed)
+
+
+def buffered(folds: Sequence[Fold], codes: Ints, places: Floats, pixels: int) -> list[Fold]:
+    """The folds without the training samples that lie within so many pixels of a held-out one.
+
+    A class that this would wipe out keeps its farthest sample, and the held-out ones give way.
+    """
+    from scipy.spatial import KDTree
+
+    def distances(rows: Ints, others: Ints) -> Floats:
+        return np.asarray(KDTree(places[others]).query(places[rows], p=np.inf)[0])
+
+    found = []
+    for train, test in folds:
+        gaps = distances(train, test)
+        kept = gaps > pixels
+        for code in np.setdiff1d(codes[train], codes[train[kept]]):
+            kept[np.argmax(np.where(codes[train] == code, gaps, -1))] = True
+        found.append(Fold(train[kept], test[distances(test, train[kept]) > pixels]))
+    return [fold for fold in found if len(fold.test)]
+
+
+def kept_share(before: Sequence[Fold], after: Sequence[Fold]) -> float:
+    """Of the training or of the held-out samples, whichever has lost more."""
+    sizes = [np.sum([(0, 0), *(tuple(map(len, f)) for f in one)], 0) for one in (after, before)]
+    return float((sizes[0] / sizes[1]).min())

@@ -10,12 +10,13 @@ from rasterio.windows import Window
 
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.progress import Watch, watched
+from tuner.geo.features.context import Around
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.scene.layers import Layer
 from tuner.geo.scene.stack import Scene
-from tuner.parallel.workers import MOST_ROWS, Runner, Workers
+from tuner.parallel.workers import Runner, Workers
 
-PixelFunction = Callable[[Floats], Array]  # from (pixel, column) to (pixel) or (pixel, band)
+PixelFunction = Callable[[Around], Array]  # gives (pixel) or (pixel, band)
 
 
 def layer_means(layers: Sequence[Layer], bands: Floats) -> Floats:
@@ -59,20 +60,24 @@ def extract(
     return x, means
 
 
-def _compute(recipe: Recipe, functions: Sequence[PixelFunction], stack: Array) -> list[Array]:
+def _compute(
+    recipe: Recipe, functions: Sequence[PixelFunction], margin: int, stack: Array
+) -> list[Array]:
     x = recipe(stack.astype(np.float64, copy=False)[:, None])
-    blocks = [x[start : start + MOST_ROWS] for start in range(0, len(x), MOST_ROWS)]
-    return [np.concatenate(list(map(function, blocks))) for function in functions]
+    places = np.arange(len(x)).reshape(stack.shape[1] - 2 * recipe.margin, -1, 1)
+    around = Around(x, places, margin, recipe.context)
+    return [function(around) for function in functions]
 
 
-def _remote(cluster: Runner, *shared: Any) -> Callable[[Floats], list[Array]]:
+def _remote(cluster: Runner, margin: int, *shared: Any) -> Callable[[Floats], list[Array]]:
     """Pixels are sent along, so that the workers need no access to the files."""
     recipe, functions = map(cluster.share, shared)
 
     def compute(stack: Floats) -> list[Array]:
         single = stack.astype(np.float32)
         sent = single if np.array_equal(single, stack, equal_nan=True) else stack
-        return cluster.submit_all([(None, partial(_compute, recipe, functions, sent))])[0].result()
+        task = partial(_compute, recipe, functions, margin, sent)
+        return cluster.submit_all([(None, task)])[0].result()
 
     return compute
 
@@ -86,14 +91,18 @@ def stream_scene(
     watch: Watch,
     part: Window | None = None,
     cluster: Runner | None = None,
+    margin: int = 0,
 ) -> Iterator[tuple[Window, list[Array]]]:
-    """Each window with each function's (band, row, column). `depth` counts all those bands."""
-    local = partial(_compute, recipe, functions)
-    compute = _remote(cluster, recipe, functions) if cluster else local
+    """Each window with each function's (band, row, column). `depth` counts all those bands.
+
+    The functions see a `margin` of pixels around those that they answer for.
+    """
+    local, reach = partial(_compute, recipe, functions, margin), recipe.margin + margin
+    compute = _remote(cluster, margin, recipe, functions) if cluster else local
 
     def work(window: Window) -> tuple[Window, list[Array]]:
-        found = compute(scene.read(window, recipe.margin))
+        found = compute(scene.read(window, reach))
         return window, [values.T.reshape(-1, window.height, window.width) for values in found]
 
-    windows = scene.windows(max(depth, len(recipe.columns)), recipe.margin, workers.count, part)
+    windows = scene.windows(max(depth, len(recipe.columns)), reach, workers.count, part)
     return watched(workers.stream(work, windows), len(windows), "windows", watch)

@@ -15,7 +15,8 @@ from tuner._common.errors import InputError, listed, unknown
 from tuner._common.limits import MOST_FEATURES, check_limit
 from tuner._common.validation import validated
 from tuner._common.yamltext import inline_list
-from tuner.data.samples import Components
+from tuner.data.samples import SIDES, Components
+from tuner.geo.features.context import Context, prepare_context
 from tuner.geo.features.indices import Carbonate, Ndvi, NormalisedDifference, Ratio, Savi
 from tuner.geo.features.series import Periods, Whittaker
 from tuner.geo.features.step import Bands, Image, Images, Step
@@ -126,9 +127,12 @@ def _apply(step: Step, images: Images) -> list[Image]:
 class Recipe:
     """Turns a scene's bands into columns: features, and the inputs of principal components."""
 
-    def __init__(self, layers: Sequence[Layer], steps: Sequence[Step]) -> None:
-        self.layers, self.steps = layers, steps
-        self.margin = sum(step.margin for step in steps)
+    def __init__(
+        self, layers: Sequence[Layer], steps: Sequence[Step], context: Context | None = None
+    ) -> None:
+        self.layers, self.steps, self.context = layers, steps, context
+        self.steps_margin = sum(step.margin for step in steps)
+        self.margin = self.steps_margin + (context.margin if context else 0)
         with announced_compiling("the texture measures"):
             made = self._run(_blank(layers))
         images = {image.name: image for group in made for image in group}
@@ -136,6 +140,11 @@ class Recipe:
         if not self.columns:
             raise InputError("data.features leaves no feature. Take `use: false` off one.")
         check_limit(len(self.columns), MOST_FEATURES, "The scene gives {} features", "Use fewer.")
+        self.origins = {  # each column's layer and date
+            column: (image.name, time)
+            for image in images.values()
+            for column, time in zip(image.columns, image.times or [None], strict=True)
+        }
         places = {column: place for place, column in enumerate(self.columns)}
         kept, inputs, count = set(), [], 0
         self.kinds: dict[str, list[str]] = {}  # the model's features from each kind of step
@@ -151,6 +160,12 @@ class Recipe:
         self.components = Components(sorted(kept), inputs, count) if count else None
         if self.components:
             self.kinds[Pca.kind] = self.components.names(self.columns)[-count:]
+        self.windows = len(SIDES) if context and context.means else 1
+        self.columns += [
+            f"{c} mean{side}" for side in SIDES[1 : self.windows] for c in self.columns
+        ]
+        if context:
+            prepare_context()
 
     @classmethod
     def settle(
@@ -171,7 +186,7 @@ class Recipe:
 
     def for_layers(self, layers: Sequence[Layer], source: str) -> "Recipe":
         """The same for another scene, whose series may have other dates."""
-        other = Recipe(layers, self.steps)
+        other = Recipe(layers, self.steps, self.context)
         ours = [DATED.sub("", name) for name in self.columns]
         theirs = [DATED.sub("", name) for name in other.columns]
         if ours != theirs:
@@ -189,11 +204,24 @@ class Recipe:
         made = [_apply(step, images) for step in self.steps]
         return [group if step.use else [] for step, group in zip(self.steps, made, strict=True)]
 
-    def __call__(self, patches: Floats) -> Floats:
-        """(pixel, column) for the pixels inside the margins of (band, patch, row, column)."""
+    def with_context(self, sample: Callable[[int], Floats], means: bool) -> "Recipe":
+        features = np.moveaxis(self._features(sample(self.steps_margin)), 1, -1)
+        return Recipe(self.layers, self.steps, Context.settle(features, means))
+
+    def _features(self, patches: Floats) -> Floats:
         made = self._run(_split(self.layers, patches))
         images = {image.name: image for group in made for image in group}
-        (_, count, rows, cols), m = patches.shape, self.margin
+        (_, count, rows, cols), m = patches.shape, self.steps_margin
         parts = (image.filled.reshape(-1, count, rows, cols) for image in images.values())
-        columns = np.concatenate([part[..., m : rows - m, m : cols - m] for part in parts])
+        return np.concatenate([part[..., m : rows - m, m : cols - m] for part in parts])
+
+    def of_lone_pixels(self, bands: Floats) -> Floats:
+        """(pixel, column) from (pixel, band). A pixel without neighbours is its own mean."""
+        return np.tile(self._features(bands.T[:, None, None])[:, 0, 0].T, self.windows)
+
+    def __call__(self, patches: Floats) -> Floats:
+        """(pixel, column) for the pixels inside the margins of (band, patch, row, column)."""
+        columns = self._features(patches)
+        if self.context:
+            columns = np.moveaxis(self.context(np.moveaxis(columns, 1, -1)), -1, 1)
         return columns.reshape(len(columns), -1).T

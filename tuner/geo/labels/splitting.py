@@ -1,13 +1,13 @@
 """The groups of a scene's samples that no split divides, and what an accuracy then holds for."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner._common.errors import InputError, listed
 from tuner.data.places import block_names
 from tuner.data.samples import Samples
@@ -34,6 +34,11 @@ class Part:
     labels: Labels
     grid: Grid
     means: Floats  # (sample, layer)
+
+    def take(self, chosen: Mask) -> "Part":
+        samples = replace(self.samples.take(chosen), rows=np.arange(chosen.sum()))
+        pixels, natural, means = self.pixels.take(chosen), self.natural[chosen], self.means[chosen]
+        return Part(samples, pixels, natural, self.labels, self.grid, means)
 
     @property
     def places(self) -> Floats:
@@ -153,23 +158,25 @@ def split(part: Part, source: SceneSource) -> tuple[Array | None, list[str], str
     return groups, notes + more, caveat
 
 
-def _touching(train: Part, test: Part, by_class: bool) -> float:
-    """The share of the test samples that lie next to a training sample."""
+def near(train: Part, test: Part, source: SceneSource, pixels: int, by_class: bool = False) -> Mask:
+    """The test samples that lie within so many pixels of a training sample."""
+    if source.test_image and not (is_located(train.grid.crs) and is_located(test.grid.crs)):
+        return np.zeros(len(test.samples), bool)
     places = train.grid.to_pixels(test.grid.centres(test.pixels.positions), test.grid.crs)
     labels = np.concatenate([train.samples.labels, test.samples.labels])
-    apart = 2 * pd.factorize(labels)[0] * by_class  # an axis on which no two classes touch
-    places = np.nan_to_num(places, nan=-2, posinf=-2, neginf=-2)  # those with no place there
+    apart = (
+        (pixels + 1) * pd.factorize(labels)[0] * by_class
+    )  # an axis on which no two classes touch
+    places = np.where(np.isfinite(places), places, -2 - pixels)  # those with no place there
     points = np.column_stack([np.floor(np.vstack([train.places, places])), apart])
     trained, tested = np.split(points, [len(train.samples)])
-    distances = KDTree(trained).query(tested, p=np.inf, distance_upper_bound=1.5)[0]
-    return float(np.isfinite(distances).mean())
+    distances = KDTree(trained).query(tested, p=np.inf, distance_upper_bound=pixels + 0.5)[0]
+    return np.asarray(np.isfinite(distances))
 
 
 def check_interleaved(train: Part, test: Part, source: SceneSource) -> str:
     """Refuse test pixels that were picked from among the training pixels. Returns a caveat."""
-    if source.test_image and not (is_located(train.grid.crs) and is_located(test.grid.crs)):
-        return ""
-    share = _touching(train, test, by_class=not source.broad)
+    share = near(train, test, source, 1, by_class=not source.broad).mean()
     finding = f"{share:.0%} of the pixels of {test.labels.path.name} touch a training pixel"
     if share > MOST_TOUCH and source.split != "pixel":
         raise InputError(

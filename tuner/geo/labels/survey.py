@@ -7,16 +7,18 @@ import pandas as pd
 
 from tuner._common.arrays import Ints, Mask
 from tuner._common.errors import InputError, listed
+from tuner._common.limits import MOST_FEATURES
 from tuner._common.progress import Watch, unwatched
 from tuner.data.legend import read_legend
-from tuner.data.samples import Samples, losses, usable
+from tuner.data.samples import SIDES, Samples, losses, usable
 from tuner.geo.features.extraction import extract
 from tuner.geo.io.gdal import bounded_cache
 from tuner.geo.io.grid import Grid
 from tuner.geo.labels.ground import TrainedGround, is_placed, placed_by_values
-from tuner.geo.labels.pixels import Labels, labelled_pixels
+from tuner.geo.labels.pixels import Drawn, Labels, labelled_pixels
+from tuner.geo.labels.reach import Reach, sees_edges
 from tuner.geo.labels.reading import Reading, any_lacks_crs, open_labels
-from tuner.geo.labels.splitting import Part, blocks_of, check_interleaved, split
+from tuner.geo.labels.splitting import Part, blocks_of, check_interleaved, near, split
 from tuner.geo.maps.palette import make_palette
 from tuner.geo.scene.profile import Profile
 from tuner.geo.scene.source import SceneSource
@@ -25,6 +27,7 @@ from tuner.parallel.workers import Workers
 from tuner.stats.labels import encode
 
 MOST_TEST_PIXELS = 200_000
+FEWEST_TEST_PIXELS, LEAST_TEST_SHARE = 200, 0.05  # that a buffer must leave, unless it leaves half
 PROBES = 8
 
 
@@ -35,6 +38,9 @@ class Survey:
     test: Part | None
     profile: Profile
     caveat: str  # on what its accuracy estimates, if the split lets it flatter
+    test_scene: Scene
+    sees_edges: bool
+    reach: Reach
 
 
 def _gap_notes(scene: Scene, samples: Samples, keep: Mask, unseen: Mask) -> list[str]:
@@ -66,7 +72,8 @@ def _gap_notes(scene: Scene, samples: Samples, keep: Mask, unseen: Mask) -> list
 class _Surveyor:
     def __init__(self, source: SceneSource, seed: int, workers: Workers, watch: Watch) -> None:
         self._source, self._seed, self._workers, self._watch = source, seed, workers, watch
-        self.scene = Scene(source.image, source.mask, source.gaps, source.dates)
+        self.scene = self.test_scene = Scene(source.image, source.mask, source.gaps, source.dates)
+        self.sees_edges = False
         self.recipe = self.scene.recipe(source.features)
         keys = {"label", "group", "crs", "ignore", "shrink", "label_case", "decimal"}
         legend = read_legend(source.legend) if source.legend else None
@@ -76,29 +83,36 @@ class _Surveyor:
             lacking = any(any_lacks_crs(files, label, source.decimal) for files, label in sets)
             self.reading = replace(self.reading, crs_only_if_lacking=lacking)
 
-    def _part(
-        self, scene: Scene, labels: Labels, most: int, avoid: TrainedGround | None, floor: bool
-    ) -> Part:
-        pixels, groups, weights, _, notes = labelled_pixels(
-            labels, scene.grid, most, self._seed, self._watch, avoid, floor
-        )
+    def _part(self, scene: Scene, labels: Labels, drawn: Drawn) -> Part:
+        pixels, groups, weights, _, notes = drawn
         recipe = self.recipe.for_layers(scene.layers, scene.name)
         x, means = extract(scene, recipe, pixels.positions, self._workers, self._watch)
         texts, name = np.array(labels.texts, object)[pixels.codes], labels.path.name
         samples = Samples(x, texts, groups, np.arange(len(x)), self.recipe.columns, True, name)
-        samples = replace(samples, weights=weights, components=self.recipe.components)
+        samples = replace(
+            samples, weights=weights, components=recipe.components, windows=recipe.windows
+        )
         if not (keep := np.asarray(usable(x).all(axis=1))).all():
             notes += _gap_notes(scene, samples, keep, np.isnan(means))
-        samples = replace(samples.take(keep), rows=np.arange(keep.sum()), notes=tuple(notes))
-        return Part(samples, pixels.take(keep), groups[keep], labels, scene.grid, means[keep])
+        samples = replace(samples, notes=tuple(notes))
+        return Part(samples, pixels, groups, labels, scene.grid, means).take(keep)
 
-    def train(self) -> Part:
+    def train(self, means: bool, smoothing: bool) -> Part:
         source, scene = self._source, self.scene
         if source.labels is None:
             raise InputError("The scene needs labels. Give polygons, points or a raster: --labels.")
         reading = replace(self.reading, join_touching=True)
         labels = open_labels(source.labels, scene.grid, scene.path, reading)
-        return self._part(scene, labels, source.max_samples, None, floor=True)
+        most = source.max_samples
+        drawn = labelled_pixels(labels, scene.grid, most, self._seed, self._watch, floor=True)
+        if means and self.recipe.components:
+            raise InputError("context: means do not go with pca. Leave out one or the other.")
+        if means or smoothing:
+            places = np.column_stack(np.divmod(drawn.pixels.positions, scene.grid.width))
+            self.sees_edges = sees_edges(places, drawn.pixels.codes)
+            room = len(SIDES) * len(self.recipe.columns) <= MOST_FEATURES
+            self.recipe = self.recipe.with_context(scene.sample, means and self.sees_edges and room)
+        return self._part(scene, labels, drawn)
 
     def test(self, train: Part) -> Part | None:
         source, scene = self._source, self.scene
@@ -107,6 +121,7 @@ class _Surveyor:
         if source.test_image:
             scene = Scene(source.test_image, source.test_mask, source.gaps, like=scene.layers)
             scene.match(self.scene.layers, self.scene.named)
+            self.test_scene = scene
         label, files = source.test_label or source.label, source.test
         reading = replace(self.reading, label=label, group=None, shrink=None, codes={}, colours={})
         if source.broad:  # the legend is that of the fine classes
@@ -116,7 +131,9 @@ class _Surveyor:
             """`grid` is the scene's as it lies on the training scene, if it does."""
             labels = open_labels(files, scene.grid, scene.path, reading, strict=False)
             avoid = TrainedGround(train.labels, train.grid, grid) if grid else None
-            return self._part(scene, labels, MOST_TEST_PIXELS, avoid, floor=False)
+            most = MOST_TEST_PIXELS
+            drawn = labelled_pixels(labels, scene.grid, most, self._seed, self._watch, avoid)
+            return self._part(scene, labels, drawn)
 
         if scene is self.scene or (is_placed(scene.grid) and is_placed(train.grid)):
             return part(scene.grid)
@@ -133,6 +150,7 @@ class _Surveyor:
             layers=scene.layers,
             named=scene.named,
             features=self.recipe.written(),
+            context=self.recipe.context,
             gaps=self._source.gaps,
             masked=scene.masked,
             palette=make_palette(classes, self.reading.codes, self.reading.colours),
@@ -142,10 +160,35 @@ class _Surveyor:
         )
 
 
-def survey(source: SceneSource, seed: int, threads: int | None, watch: Watch = unwatched) -> Survey:
+def _beyond(train: Part, test: Part, source: SceneSource, wanted: Reach) -> tuple[Part, Reach]:
+    """The test pixels that see no training pixel, with the most context that leaves enough."""
+    name, count, notes = test.labels.path.name, len(test.samples), []
+    for reach in wanted.narrowing():
+        far = ~near(train, test, source, reach.pixels) if reach else np.ones(count, bool)
+        if far.sum() >= min(count / 2, max(FEWEST_TEST_PIXELS, count * LEAST_TEST_SHARE)):
+            break
+    if not far.all():
+        notes.append(
+            f"{name}: left out {(~far).sum():,} of {count:,} pixels within {reach.pixels} pixels "
+            "of a training pixel, since spatial context reaches that far."
+        )
+    notes = [*test.samples.notes, *notes, *reach.note(wanted, f"would leave too little of {name}")]
+    return replace(test, samples=replace(test.samples, notes=tuple(notes))).take(far), reach
+
+
+def survey(
+    source: SceneSource,
+    seed: int,
+    threads: int | None,
+    watch: Watch = unwatched,
+    *,
+    means: bool = False,
+    smoothing: bool = False,
+) -> Survey:
+    """The keywords are the spatial context that the job would like to try."""
     with bounded_cache(), Workers(threads) as workers:
         surveyor = _Surveyor(source, seed, workers, watch)
-        train = surveyor.train()
+        train = surveyor.train(means, smoothing)
         parts = [train, *filter(None, [surveyor.test(train)])]
         surveyor.reading.check_ignored()
         labels = source.unified([part.samples.labels for part in parts])
@@ -157,8 +200,15 @@ def survey(source: SceneSource, seed: int, threads: int | None, watch: Watch = u
         notes = [*surveyor.scene.notes, *train.samples.notes, *notes]
         train = replace(train, samples=replace(train.samples, groups=groups, notes=tuple(notes)))
         profile = surveyor.profile(train)
+    reach = Reach(surveyor.recipe.steps_margin, surveyor.recipe.windows > 1, smoothing)
+    found = Survey(
+        *(surveyor.scene, train, None, profile, caveat),
+        *(surveyor.test_scene, surveyor.sees_edges, reach),
+    )
     if not tests:
-        return Survey(surveyor.scene, train, None, profile, caveat)
+        return found
     groups = blocks_of(tests[0], source.blocks, whole=True) if source.blocks else tests[0].natural
     test = replace(tests[0], samples=replace(tests[0].samples, groups="test " + groups))
-    return Survey(surveyor.scene, train, test, profile, check_interleaved(train, test, source))
+    check_interleaved(train, test, source)
+    test, reach = _beyond(train, test, source, reach)
+    return replace(found, test=test, caveat=check_interleaved(train, test, source), reach=reach)

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from tuner.geo.features.context import Context
 from tuner.geo.features.recipe import BANDS, Recipe, read_steps
 from tuner.geo.maps.palette import Swatch
 from tuner.geo.scene.layers import Layer, column_names
@@ -19,6 +20,7 @@ class Profile(BaseModel):
     palette: list[Swatch]  # in the order of the model's classes
     typical: list[float]  # each layer's mean, to tell what is wrong with another scene
     features: list[dict[str, Any]] = [{BANDS: None}]
+    context: Context | None = None
     gaps: Gaps = Gaps()
     masked: bool = False
     # A few pixels' positions and the digest of their values, which tell this scene from others.
@@ -32,7 +34,7 @@ class Profile(BaseModel):
 
     @cached_property
     def recipe(self) -> Recipe:
-        return Recipe(self.layers, read_steps(self.features))
+        return Recipe(self.layers, read_steps(self.features), self.context)
 
     @property
     def bands(self) -> list[str]:

@@ -13,6 +13,7 @@ from tuner.data.source import TableSource, example_data
 from tuner.data.table import read_text
 from tuner.geo.scene.dates import are_files
 from tuner.geo.scene.source import SceneSource
+from tuner.job.config.preset import with_preset
 from tuner.job.config.schema import Job, strategy_options
 from tuner.job.config.space import with_kernels
 from tuner.tracking.location import is_path
@@ -107,6 +108,6 @@ def read_job(source: Paths | Mapping[str, Any], folder: Path = Path(), /, **opti
             name: written.get(name, {}) | more for name, more in chosen.items()
         }
     job = validated(Job, content | options)
-    if kernels is None:
-        return job
-    return job.model_copy(update={"space": with_kernels(job.space, kernels, job.families)})
+    if kernels is not None:
+        job = job.model_copy(update={"space": with_kernels(job.space, kernels, job.families)})
+    return with_preset(job)

@@ -17,7 +17,7 @@ from tuner.geo.scene.source import SceneSource
 from tuner.job.config.space import space_parts
 from tuner.models.family import FAMILIES, get_family
 from tuner.parallel.memory import DEFAULT_MEMORY, parse_size
-from tuner.preprocessing.builtin import PCA, STANDARDISE, SWITCHES
+from tuner.preprocessing.builtin import BROUGHT, STANDARDISE
 from tuner.preprocessing.step import STEPS
 from tuner.search.parameters import NUMBER, typed_number
 from tuner.search.registry import checked_options
@@ -29,7 +29,9 @@ METRIC_ALIASES = {"macro_f1": "f1_macro", "f1": "f1_macro", "overall_accuracy": 
 # Where and how a job runs. These change no result, so job.yaml leaves them out.
 RUNTIME_KEYS = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
 MOST_GROUPS = 16
-NEWER_KEYS = ("task", "preprocessing")
+NEWER_KEYS = ("task", "preprocessing", "plain", "vote", "context")
+VOTING_FAMILY = "svm"
+MEANS, SMOOTHING = "means", "smoothing"
 
 Whole = Annotated[int, BeforeValidator(typed_number)]
 
@@ -98,6 +100,9 @@ class Job(BaseModel):
     model: str = "svm"  # or several, with commas
     space: list[dict[str, Any]] = Field([{}], min_length=1)
     preprocessing: Annotated[list[str], BeforeValidator(split_commas)] = [STANDARDISE]
+    plain: bool = False  # whether a job without a space goes without the preset
+    vote: Whole = Field(0, ge=0, le=25)
+    context: Annotated[list[Literal["means", "smoothing"]], BeforeValidator(split_commas)] = []
     feature_groups: Annotated[dict[str, list[str]], BeforeValidator(_feature_groups)] = {}
     strategies: dict[str, dict[str, Any]] = Field(
         "grid,ga,pso,optuna", min_length=1, validate_default=True
@@ -152,8 +157,7 @@ class Job(BaseModel):
     @field_validator("preprocessing")
     @classmethod
     def _steps(cls, written: list[str]) -> list[str]:
-        # The other two come with a scene's features and with feature groups.
-        for name in set(written) - (known := set(STEPS) - {PCA, SWITCHES}):
+        for name in set(written) - (known := set(STEPS) - {*BROUGHT}):
             raise unknown("step", name, sorted(known))
         return written
 

@@ -82,8 +82,8 @@ def _parameters(chosen: Iterable[str]) -> dict[str, tuple[str, ...]]:
 
 def unused_parameters(parts: Sequence[Part], learners: Mapping[str, Learner]) -> list[str]:
     """Refuse a parameter that no family has. Returns a note on any that only others have."""
-    of_steps, known = next(iter(learners.values())).step_parameters, _parameters(learners)
-    idle = set()
+    of_steps = [name for learner in learners.values() for name in learner.step_parameters]
+    known, idle = _parameters(learners), set()
     for part in parts:
         ours = [key for name in _models(part) if name in learners for key in known[name]]
         for key in (

@@ -68,6 +68,7 @@ def _values(name: str, given: Values, features: int) -> Values:
 
 
 class KernelFamily(Family):
+    by_distance = True
     signed: ClassVar[bool] = False  # as `Machine.signed`
 
     def baseline(self, features: int) -> Setting:

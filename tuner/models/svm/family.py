@@ -36,7 +36,6 @@ class SvmTrainer(Trainer):
         return predict
 
     def fit(self, setting: Setting, workers: Workers | None) -> tuple[KernelClassifier, bool]:
-        assert workers  # which only the inherited `fit_path` leaves out
         fitted = self._problem(setting).fit(kernel_of(setting), setting["C"], workers)
         return KernelClassifier(fitted.machine), bool(fitted.converged[0])
 

@@ -18,6 +18,7 @@ from tuner.models.svm.predictor import UNSURE, Tables, vote
 
 # The relative error of a float32 sum of radial values, measured at under 2^-21, with room to spare.
 SINGLE_ERROR = 2.0**-19
+DECISIONS = 2**20  # twice as many as are held at once
 MANY_SAMPLES = 4096  # fewer would not repay the making of a polynomial
 
 
@@ -120,8 +121,24 @@ class Machine:
             labels[:, unsure] = vote(self._double, k, x[unsure])
         return labels
 
+    def _decisions(self, tables: Tables, x: Floats) -> Floats:
+        decisions = np.empty((self.intercepts.shape[1], len(x) + -len(x) % simd.LANES))
+        vote(tables, len(self.sizes), x, decisions)
+        return decisions[:, : len(x)]
+
     def decide(self, x: Floats) -> Floats:
         """(sample, pair): a single model's decision values, positive for a pair's first class."""
-        decisions = np.empty((self.intercepts.shape[1], len(x) + -len(x) % simd.LANES))
-        vote(self._double, len(self.sizes), x, decisions)
-        return decisions[:, : len(x)].T
+        return self._decisions(self._double, x).T
+
+    def leads(self, x: Floats) -> Floats:
+        """(class, sample): its least decision against another class, as float32 gives it."""
+        k = len(self.sizes)
+        leads, step = np.full((k, len(x)), np.inf), max(simd.LANES, DECISIONS // k**2)
+        for start in range(0, len(x), step):
+            rest = self._decisions(self._single or self._double, x[start : start + step])
+            part = leads[:, start : start + step]
+            for a in range(k - 1):
+                against_later, rest = rest[: k - 1 - a], rest[k - 1 - a :]
+                np.minimum(part[a], against_later.min(axis=0), out=part[a])
+                np.minimum(part[a + 1 :], -against_later, out=part[a + 1 :])
+        return leads

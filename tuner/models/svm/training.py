@@ -152,10 +152,13 @@ class Problem:
         return self._fitted(kernel, solutions)
 
     def fit(
-        self, kernel: Kernel, c: float, workers: Workers, tolerance: float = TOLERANCE
+        self, kernel: Kernel, c: float, workers: Workers | None, tolerance: float = TOLERANCE
     ) -> Fitted:
-        """Solve for one C, with the pairs of classes shared out among the workers."""
+        """Solve for one C, with the pairs of classes shared out among any workers."""
         solutions, path = self._empty_solutions(kernel, 1), np.array([c], float)
+        if workers is None:
+            self._solve(kernel, path, tolerance, self.pairs, solutions, persist=True)
+            return self._fitted(kernel, solutions)
         shares = min(workers.count, len(self.pairs))
         solves = [
             workers.submit(self._solve, kernel, path, tolerance, pairs.copy(), solutions, True)

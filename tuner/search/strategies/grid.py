@@ -9,8 +9,12 @@ from tuner.search.parameters import Range, Setting
 from tuner.search.space import Space
 from tuner.search.trial import Trial
 
+CROWDED = 4  # combinations of listed values in a branch, which leave its ranges few points
 
-def _points(values: Range, count: int) -> list[float]:
+
+def _points(values: Range, count: int, crowded: bool) -> list[float]:
+    if crowded and count == 2:  # the two ends alone would miss all that is likely
+        return [values.at(1 / 3), values.at(2 / 3)]
     return [values.at(0.5 if count == 1 else step / (count - 1)) for step in range(count)]
 
 
@@ -37,10 +41,16 @@ def _axes(space: Space, budget: int) -> list[dict[str, Sequence[Any]]]:
         if sum(math.prod(sizes.values()) for sizes in counts) > budget:
             counts[b][name] -= 1
             del lengths[b, name]
-    return [
-        {n: _points(v, sizes[n]) if isinstance(v, Range) else v for n, v in branch.items()}
-        for branch, sizes in zip(space.branches, counts, strict=True)
-    ]
+    axes: list[dict[str, Sequence[Any]]] = []
+    for branch, sizes in zip(space.branches, counts, strict=True):
+        crowded = math.prod(len(v) for v in branch.values() if not isinstance(v, Range)) >= CROWDED
+        axes.append(
+            {
+                name: _points(values, sizes[name], crowded) if isinstance(values, Range) else values
+                for name, values in branch.items()
+            }
+        )
+    return axes
 
 
 def _combination(axes: dict[str, Sequence[Any]], number: int) -> Setting:

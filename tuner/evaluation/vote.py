@@ -1,0 +1,79 @@
+"""Several kernel models that answer as one.
+
+A member scores each class by its narrowest lead over another class, and the scores are summed.
+Members are asked in turn, best first, and only about the samples that are still in doubt. So a
+vote takes about twice the time of one model, however many it has.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tuner._common.arrays import Array, Floats, Ints
+from tuner.models.family import Classifier
+from tuner.models.svm.classifier import KernelClassifier
+from tuner.preprocessing.step import Preprocessing
+from tuner.search.parameters import Setting
+
+SHARPNESS = 2.0  # of the softmax that makes scores of leads
+
+
+class Member(NamedTuple):
+    params: Setting
+    preprocessing: Preprocessing
+    classifier: KernelClassifier
+
+
+def member_arrays(arrays: Mapping[str, Array], number: int) -> dict[str, Array]:
+    prefix = f"member{number}-"
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+
+
+@dataclass(frozen=True)
+class Vote(Classifier):
+    """It takes samples as they are, since each member has its own preprocessing."""
+
+    members: Sequence[Member]
+    offsets: Floats  # added to the log of each class's score
+    enough: float  # the lead, in members' whole votes, at which a sample is settled
+
+    @property
+    def vectors(self) -> int:
+        return sum(member.classifier.vectors for member in self.members)
+
+    def _opinion(self, member: Member, x: Floats) -> Floats:
+        logs = SHARPNESS * member.classifier.machine.leads(member.preprocessing(x))
+        logs += self.offsets[:, None]
+        scores = np.exp(logs - logs.max(axis=0))
+        return np.asarray(scores / scores.sum(axis=0))
+
+    def scores(self, x: Floats) -> Floats:
+        """(sample, class), each row summing to 1."""
+        totals, doubtful = self._opinion(self.members[0], x), np.arange(len(x))
+        latest = totals
+        for asked, member in enumerate(self.members[1:], start=1):
+            first = second = np.zeros(len(doubtful))
+            for row in latest:
+                first, second = np.maximum(first, row), np.maximum(second, np.minimum(first, row))
+            unsettled = asked * (first - second) < self.enough * (first + second)
+            if not len(doubtful := doubtful[unsettled]):
+                break
+            totals[:, doubtful] = latest = latest[:, unsettled] + self._opinion(member, x[doubtful])
+        return np.asarray(totals / totals.sum(axis=0)).T
+
+    def predict(self, x: Floats) -> Ints:
+        return np.asarray(self.scores(x).argmax(axis=1))
+
+    def decide(self, x: Floats) -> Floats:
+        """The mean of all the members' decisions, from which probabilities are calibrated."""
+        decisions = (one.classifier.decide(one.preprocessing(x)) for one in self.members)
+        return np.asarray(sum(decisions) / len(self.members))
+
+    def arrays(self) -> dict[str, Array]:
+        return {"offsets": self.offsets, "enough": np.array(self.enough)} | {
+            f"member{number}-{key}": values
+            for number, (_, preprocessing, classifier) in enumerate(self.members)
+            for key, values in (classifier.arrays() | preprocessing.arrays()).items()
+        }

@@ -1,0 +1,98 @@
+"""What mattered to a job's model: the features' weights, and the gain from each choice."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tuner.evaluation.training import Training
+from tuner.job.config.schema import SMOOTHING, VOTING_FAMILY, Job
+from tuner.job.data import Data
+from tuner.job.finalists import Choice
+from tuner.job.plan import Plan
+from tuner.job.searches import Search
+from tuner.job.splits import Splits
+from tuner.job.voting import UNTUNED, candidates
+from tuner.preprocessing.builtin import SWITCHES, WINDOW
+from tuner.preprocessing.weights import LEARNED, WEIGHTING, WEIGHTS
+from tuner.records.job import BASELINE, VOTE, WEIGHT, FeatureWeights, Gain
+from tuner.result.model import Model
+from tuner.tasks.task import TASKS
+
+# Each step up, with the parameters that still have their untuned values.
+FIXED = {"tuning": [*UNTUNED], "kernel": [WEIGHTING, WINDOW], "weights": [WINDOW], "context": []}
+
+
+def feature_weights(plan: Plan, data: Data, model: Model) -> FeatureWeights | None:
+    """As learned from all the samples in the model's window, whether it uses them or not."""
+    learner, names = plan.learners[model.family], data.samples.model_features
+    if WEIGHTS not in learner.steps:
+        return None
+    training = Training(learner, data.samples.x, data.y)
+    transforms = training.prepared(model.params | {WEIGHTING: LEARNED})[0].transforms
+    kept = transforms[SWITCHES].arrays()["kept"] if SWITCHES in transforms else slice(None)
+    weights = np.zeros(len(names))
+    weights[kept] = transforms[WEIGHTS].arrays()["weights"]
+    squares = pd.Series(weights**2, names)
+    origins = data.survey.profile.recipe.origins if data.survey else {}
+
+    def pooled(keys: Mapping[str, str | None]) -> dict[str, float]:
+        groups = squares.groupby(squares.index.map(keys.get), sort=False)
+        return {str(key): float(mean) ** 0.5 for key, mean in groups.mean().items()}
+
+    return FeatureWeights(
+        features=pooled({name: name for name in names}),
+        bands=pooled({name: band for name, (band, _) in origins.items()}),
+        dates=pooled({name: date for name, (_, date) in origins.items()}),
+    )
+
+
+class Step(NamedTuple):
+    """A model that is assessed only to show what one more choice has gained."""
+
+    column: str  # of the predictions
+    choice: Choice
+    cv_score: float | None
+
+
+def steps_up(searches: Mapping[str, Search], vote: Choice) -> dict[str, Step]:
+    """From the untuned SVM, by the best trial that has one more parameter free, to the vote."""
+    trials, found = candidates(searches), {}
+
+    def add(name: str, choice: Choice, cv_score: float | None) -> None:
+        found[name] = Step(f"step {name}", choice, cv_score)
+
+    untuned = next((trial for trial in trials if trial.strategy == BASELINE), trials[-1])
+    add(BASELINE, Choice(vote.family, untuned.params), untuned.score)
+    for name, fixed in FIXED.items():
+        allowed = (t for t in trials if all(t.params.get(n) in (None, UNTUNED[n]) for n in fixed))
+        best = next(allowed, untuned)
+        add(name, Choice(vote.family, best.params), best.score)
+    cv_score = next(search.chosen.score for search in searches.values() if search.chosen)
+    add(VOTE, vote._replace(smoothing="none"), cv_score)
+    add(SMOOTHING, vote, None)
+    return found
+
+
+def gains(
+    job: Job, plan: Plan, splits: Splits, table: pd.DataFrame, steps: Mapping[str, Step]
+) -> dict[str, Gain]:
+    """Of the steps that the job could take."""
+    task, reach = TASKS[job.task](), splits.reach
+    could = {
+        "weights": WEIGHTS in plan.learners[VOTING_FAMILY].steps,
+        "context": reach and reach.means,
+        SMOOTHING: reach and reach.smoothing,
+    }
+    reference, weights = table["reference"], table.get(WEIGHT)
+    scores = {
+        name: task.assess(reference, table[step.column], None, weights, "test").score(job.metric)
+        for name, step in steps.items()
+        if could.get(name, True)
+    }
+    return {
+        name: Gain(cv_score=steps[name].cv_score, score=score, gain=score - before)
+        for (_, before), (name, score) in pairwise(scores.items())
+    }

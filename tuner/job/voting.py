@@ -1,0 +1,132 @@
+"""The vote of a round's best settings. It evens out the luck in their CV scores."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tuner._common.arrays import Array, Ints
+from tuner.evaluation.folds import Subset
+from tuner.evaluation.vote import Vote
+from tuner.job.config.schema import VOTING_FAMILY, Job
+from tuner.job.data import Data
+from tuner.job.finalists import Choice, distinct_fits, leaning
+from tuner.job.plan import Plan, vote_spec
+from tuner.job.searches import Search, ranked
+from tuner.job.splits import Splits
+from tuner.parallel.workers import Workers
+from tuner.preprocessing.builtin import WINDOW
+from tuner.preprocessing.weights import NONE, WEIGHTING
+from tuner.records.job import Entry
+from tuner.search.parameters import Setting
+from tuner.search.trial import Trial
+from tuner.tasks.splits import Fold
+from tuner.tasks.task import TASKS
+
+if TYPE_CHECKING:
+    from tuner.job.neighbours import Neighbours
+
+LEANS = 0.3, 0.15, 0.0  # an SVM's soft margin favours the larger class, and these undo that
+ALIKE = 2.0  # gammas within this factor give nearly the same model
+# A smoothed map has many pixels, and evens out what a hastier vote gets wrong.
+ENOUGH, ENOUGH_IF_SMOOTHED = 0.9, 0.5
+UNTUNED: Setting = {"kernel": "rbf", WEIGHTING: NONE, WINDOW: 1}
+
+
+def candidates(searches: Mapping[str, Search]) -> list[Entry]:
+    """The trials that may vote, best first."""
+    own = (s for s in searches.values() if s.spec.family == VOTING_FAMILY and not s.spec.repeat)
+    return ranked(trial for search in own for trial in search.trials)
+
+
+def _alike(a: Setting, b: Setting) -> bool:
+    a, b = UNTUNED | a, UNTUNED | b
+    same = all(a[name] == b.get(name) for name in a.keys() - {"C", "gamma"})
+    return same and 1 / ALIKE < a.get("gamma", 1) / b.get("gamma", 1) < ALIKE
+
+
+def _members(trials: Sequence[Entry], most: int, groups: int) -> list[Setting]:
+    """The best settings that differ, and that are within two standard errors of the very best."""
+    top = min(max(trials[0].score or 0.0, 0.0), 1.0)
+    least = (trials[0].score or 0.0) - 2 * math.sqrt((top * (1 - top) + 1 / groups) / groups)
+    members: list[Setting] = []
+    for trial in trials:
+        if len(members) == most or (trial.score or 0.0) < least:
+            break
+        if not any(_alike(trial.params, member) for member in members):
+            members.append(trial.params)
+    return members
+
+
+@dataclass(frozen=True)
+class Voter:
+    """Chooses from the samples that a round's searches saw, on the same folds."""
+
+    job: Job
+    plan: Plan
+    data: Data
+    neighbours: "Neighbours | None"  # if scores may be smoothed
+    workers: Workers
+
+    def _preferred[T](
+        self, seen: Subset, rows: Ints, options: Mapping[T, Array]
+    ) -> tuple[T, float]:
+        """The first option whose labels score within noise of the best's, and its score."""
+        task = TASKS[self.job.task]()
+        metric = task.metrics[self.job.metric]
+        scores = {k: metric(task.tally(seen.y, seen.weights, rows, v)) for k, v in options.items()}
+        best = max(scores, key=scores.__getitem__)
+        noise = {k: math.sqrt((v != options[best]).sum()) / len(rows) for k, v in options.items()}
+        return next((k, score) for k, score in scores.items() if score >= scores[best] - noise[k])
+
+    def _by_fold(self, function: Callable[..., Any], *items: Iterable[Any]) -> list[Array]:
+        """Each of the function's arrays, joined over the folds."""
+        return list(map(np.concatenate, zip(*self.workers.map(function, *items), strict=True)))
+
+    def __call__(self, seen: Subset, searches: Mapping[str, Search]) -> tuple[Choice, Search]:
+        start, x, trials = time.perf_counter(), self.data.samples.x, candidates(searches)
+        members = _members(trials, self.job.vote, len(np.unique(seen.groups)))
+        enough = ENOUGH_IF_SMOOTHED if self.neighbours else ENOUGH
+        choice = Choice(VOTING_FAMILY, members[0], members, enough=enough)
+
+        def trained(fold: Fold) -> dict[float, Vote]:
+            y = seen.y[fold.train]
+            ((_, fit),) = distinct_fits(self.plan, [choice], x[seen.rows[fold.train]], y, None)
+            assert isinstance(fit.classifier, Vote)
+            return {lean: replace(fit.classifier, offsets=leaning(y, lean)) for lean in LEANS}
+
+        def leaned(fold: Fold, votes: Mapping[float, Vote]) -> list[Ints]:
+            return [fold.test, *(vote.predict(x[seen.rows[fold.test]]) for vote in votes.values())]
+
+        votes = list(self.workers.map(trained, seen.folds))
+        rows, *labels = self._by_fold(leaned, seen.folds, votes)
+        lean, score = self._preferred(seen, rows, dict(zip(LEANS, labels, strict=True)))
+        choice = choice._replace(lean=lean)
+
+        if neighbours := self.neighbours:
+
+            def smoothed(fold: Fold, vote: Vote) -> list[Ints]:
+                rows = fold.test[neighbours.has(seen.rows[fold.test])]
+                return [rows, *neighbours.labels(vote, seen.rows[rows])]
+
+            rows, *labels = self._by_fold(smoothed, seen.folds, (one[lean] for one in votes))
+            options = dict(zip(neighbours.kinds, labels, strict=True))
+            kind = self._preferred(seen, rows, options)[0] if len(rows) else neighbours.kinds[0]
+            choice = choice._replace(smoothing=kind)
+
+        spec, seconds = vote_spec(self.job), time.perf_counter() - start
+        place = {"batch": 0, "batch_size": 1, "elapsed": seconds}
+        entry = Entry.of(Trial(choice.params, score), **vars(spec), **place)
+        return choice, Search(spec, [], None, entry)
+
+
+def make_voter(job: Job, plan: Plan, data: Data, splits: Splits, workers: Workers) -> Voter | None:
+    neighbours = None
+    if data.survey and splits.reach and splits.reach.smoothing:
+        from tuner.job.neighbours import Neighbours  # which loads GDAL
+
+        neighbours = Neighbours(data.survey, job.seed, workers)
+    return Voter(job, plan, data, neighbours, workers) if job.vote else None
