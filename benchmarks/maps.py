@@ -54,6 +54,8 @@ def _job(scene, kind, seed):
     train, test = kind(truth, np.random.default_rng(seed))
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         data = {"image": _raster("scene.tif", image.astype("f4")), **_labels(kind, truth * train)}
+        if kind is grounds.blocks:
+            data["test"] = _raster("test.tif", (truth * test)[None].astype(np.uint8), nodata=0)
         yield {"data": data, "seed": seed, "tracking": False}, image, truth, test
 
 

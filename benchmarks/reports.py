@@ -28,7 +28,7 @@ def report(options):
     jobs = {
         "The demo": lambda **more: tuner.run(CONFIGS / "demo.yaml", **more),
         "22 classes, 2,000 trials": lambda **more: tuner.tune(
-            x[::60], y[::60], test=(x[1::9], y[1::9]), budget=500, **more
+            x[::60], y[::60], test=(x[1::9], y[1::9]), budget=500, plain=True, **more
         ),
         "Indian Pines, 200 bands, with its map": lambda **more: tuner.run(
             {"data": scene}, strategies="grid", kernel="rbf", budget=4, **more

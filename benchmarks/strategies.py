@@ -16,7 +16,7 @@ def spreads(name, strategies=NAMES, seed=0):
     x, y = load(name)
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:MOST_ROWS])
     options = {"strategies": strategies, "repeats": SEEDS, "seed": seed, "tracking": False}
-    return tuner.tune(x[rows], y[rows], test=(x[:50], y[:50]), **options).repeats
+    return tuner.tune(x[rows], y[rows], test=(x[:50], y[:50]), plain=True, **options).repeats
 
 
 def _row(title, gaps, times):

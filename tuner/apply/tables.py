@@ -59,6 +59,7 @@ def predict_table(
     for output in outputs:
         check_format(output)
     check_outputs(outputs, chain(with_parts([path]), inputs))
+    model = model.for_rows
     table = read_table(path, model.inputs)
     x = Tables([table], decimal).features(model.inputs)
     features = model.columns(marked_fills(x))

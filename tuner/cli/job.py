@@ -57,7 +57,9 @@ def run(
     label_case: options.LabelCase = None,
     decimal: options.Decimal = None,
     strategy: Annotated[Text, Option(metavar="A,B", help="[default: grid,ga,pso,optuna]")] = None,
-    budget: Annotated[int | None, Option(help="Settings per strategy.  [default: 48]")] = None,
+    budget: Annotated[
+        int | None, Option(help="Settings per strategy.  [default: 36, or 48 for a space]")
+    ] = None,
     kernel: Annotated[
         Text, Option(metavar="A,B", help="linear, rbf, poly, sigmoid, exponential, laplacian.")
     ] = None,

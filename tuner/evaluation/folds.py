@@ -10,11 +10,12 @@ from tuner._common.arrays import Array, Floats, Ints
 from tuner.evaluation.crossvalidation import Outcome
 from tuner.evaluation.training import Learner, Training
 from tuner.models.family import LeavesOut
-from tuner.preprocessing.step import Preprocessing
 from tuner.search.parameters import Setting
 from tuner.search.trial import Trial
 from tuner.tasks.splits import Fold
 from tuner.tasks.task import Task
+
+ROOM = 2**27  # bytes for all folds, since strategies go back and forth between steps' values
 
 
 class Subset(NamedTuple):
@@ -37,7 +38,6 @@ class ModelFolds:
     subset: Subset
     leave_one_out: bool = False  # each group that the folds hold out, all in one unit
     _trainings: dict[int, Training] = field(default_factory=dict)
-    _inputs: dict[int, tuple[Preprocessing, Floats]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return 1 if self.leave_one_out else len(self.subset.folds)
@@ -53,23 +53,16 @@ class ModelFolds:
             train, test = np.arange(len(rows)), np.concatenate([held for _, held in folds])
         if fold not in self._trainings:
             self.learner.family.load()
-            self._trainings.setdefault(fold, Training(self.learner, x[rows[train]], y[train]))
-        preprocessing, trainer = self._trainings[fold].prepared(settings[0])
+            samples = x[rows[train]], y[train], x[rows[test]]
+            self._trainings.setdefault(fold, Training(self.learner, *samples, ROOM // len(self)))
+        _, trainer, held_out = self._trainings[fold].prepared(settings[0])
         settings = list(map(self.learner.for_family, settings))
         if self.leave_one_out:
             assert isinstance(trainer, LeavesOut)
             found = [*trainer.leave_out(settings, groups)[:, test]]
         else:
-            found = [*trainer.fit_path(settings)(self._held_out(x, fold, preprocessing))]
+            found = [*trainer.fit_path(settings)(held_out)]
         return [None if one is None else self.task.tally(y, weights, test, one) for one in found]
-
-    def _held_out(self, x: Floats, fold: int, preprocessing: Preprocessing) -> Floats:
-        """Kept from path to path, for as long as the steps stay the same."""
-        kept = self._inputs.get(fold)
-        if kept is None or kept[0] is not preprocessing:
-            rows = self.subset.rows[self.subset.folds[fold].test]
-            kept = self._inputs[fold] = preprocessing, preprocessing(x[rows])
-        return kept[1]
 
     def trial(self, setting: Setting, outcomes: list[Outcome]) -> Trial:
         values, score = [outcome.value for outcome in outcomes], self.task.metrics[self.metric]

@@ -11,6 +11,8 @@ from tuner.parallel.workers import Workers
 from tuner.preprocessing.step import Preprocessing, Step, Transform, for_models
 from tuner.search.parameters import Setting
 
+COPIES, OVERHEAD = 4, 2**16  # of its samples, and further bytes, that a trainer holds
+
 
 @dataclass(frozen=True)
 class Learner:
@@ -46,37 +48,46 @@ class Fit(NamedTuple):
     converged: bool
 
 
-class _Prepared(NamedTuple):
-    values: tuple[Hashable, ...]
-    stages: list[tuple[Transform, Floats]]  # each step's transform, and what that gives
+class Prepared(NamedTuple):
     preprocessing: Preprocessing
     trainer: Trainer
+    held_out: Floats  # as the model takes them
 
 
 class Training:
     """One training set, for any setting."""
 
-    def __init__(self, learner: Learner, x: Floats, y: Ints) -> None:
+    def __init__(
+        self, learner: Learner, x: Floats, y: Ints, held_out: Floats | None = None, room: int = 0
+    ) -> None:
+        """`room` is the bytes in which it may keep what it has prepared, beside the latest."""
         self.learner, self._x, self._y = learner, x, y
-        self._latest: _Prepared | None = None  # alone, as there may be a thousand choices
+        self._held_out, self._room = x[:0] if held_out is None else held_out, room
+        self._kept: dict[Hashable, Prepared] = {}
+        self._latest: tuple[tuple[Hashable, ...], list[tuple[Transform, Floats]], Prepared] | None
+        self._latest = None
 
-    def prepared(self, setting: Setting) -> tuple[Preprocessing, Trainer]:
+    def prepared(self, setting: Setting) -> Prepared:
         """The steps are fitted again from the first one whose values have changed."""
         learner, latest, values = self.learner, self._latest, self.learner.for_steps(setting)
-        if latest is None or latest.values != values:
-            stages, x = [], self._x
-            for count, step in enumerate(learner.steps.values(), start=1):
-                if latest and latest.values[:count] == values[:count]:
-                    stages.append(latest.stages[count - 1])
-                else:
-                    stages.append((transform := step.fit(setting, x, self._y), transform(x)))
-                x = stages[-1][1]
-            transforms = {name: stage[0] for name, stage in zip(learner.steps, stages, strict=True)}
-            trainer = learner.family.trainer(for_models(x), self._y, learner.seed)
-            preprocessing = Preprocessing(transforms, self._x.shape[1])
-            self._latest = latest = _Prepared(values, stages, preprocessing, trainer)
-        return latest.preprocessing, latest.trainer
+        if found := latest[2] if latest and latest[0] == values else self._kept.get(values):
+            return found
+        stages, x = [], self._x  # each step's transform, and what that gives
+        for count, step in enumerate(learner.steps.values(), start=1):
+            if latest and latest[0][:count] == values[:count]:
+                stages.append(latest[1][count - 1])
+            else:
+                stages.append((transform := step.fit(setting, x, self._y), transform(x)))
+            x = stages[-1][1]
+        transforms = {name: stage[0] for name, stage in zip(learner.steps, stages, strict=True)}
+        preprocessing = Preprocessing(transforms, self._x.shape[1])
+        trainer = learner.family.trainer(for_models(x), self._y, learner.seed)
+        held_out = preprocessing(self._held_out) if len(self._held_out) else self._held_out
+        self._latest = values, stages, (found := Prepared(preprocessing, trainer, held_out))
+        if (len(self._kept) + 1) * (COPIES * x.nbytes + OVERHEAD) <= self._room:
+            self._kept[values] = found
+        return found
 
     def fit(self, setting: Setting, workers: Workers | None) -> Fit:
-        preprocessing, trainer = self.prepared(setting)
+        preprocessing, trainer, _ = self.prepared(setting)
         return Fit(preprocessing, *trainer.fit(self.learner.for_family(setting), workers))

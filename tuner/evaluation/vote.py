@@ -2,7 +2,7 @@
 
 A member scores each class by its narrowest lead over another class, and the scores are summed.
 Members are asked in turn, best first, and only about the samples that are still in doubt. So a
-vote takes about twice the time of one model, however many it has.
+vote takes two or three times as long as one model, however many it has.
 """
 
 from collections.abc import Mapping, Sequence

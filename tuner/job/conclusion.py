@@ -120,6 +120,11 @@ def _estimates(data: Data, splits: Splits, assessed: int) -> str:
 def _caveats(data: Data, splits: Splits) -> list[str]:
     """What else limits the meaning of the accuracy."""
     found = [data.survey.caveat] if data.survey and data.survey.caveat else []
+    if splits.reach:
+        found.append(
+            f"It is for pixels over {splits.reach.pixels} pixels from any that trained; the map is "
+            "usually better nearer to the labels."
+        )
     if data.test_trains:
         found.append("They all train too, which flatters it.")
     if data.broad:

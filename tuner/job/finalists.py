@@ -14,9 +14,10 @@ from tuner.evaluation.vote import Member, Vote
 from tuner.geo.features.context import Smoothing
 from tuner.job.data import Data
 from tuner.job.plan import Plan
-from tuner.job.searches import Search
+from tuner.job.searches import Search, best_of
 from tuner.models.svm.classifier import KernelClassifier
 from tuner.parallel.workers import Workers
+from tuner.preprocessing.builtin import WINDOW
 from tuner.preprocessing.step import Preprocessing
 from tuner.records.job import BASELINE, WEIGHT
 from tuner.result.model import Model
@@ -58,6 +59,14 @@ def best_settings(plan: Plan, searches: Mapping[str, Search], fill: bool) -> dic
         for key, search in searches.items()
         if (family := search.spec.family) and ((best := bests[key]) or fill)
     }
+
+
+def lone_choice(searches: Mapping[str, Search]) -> Choice:
+    """The best setting that needs no neighbours. The untuned one is such."""
+    trials = (trial for search in searches.values() for trial in search.trials)
+    best = best_of(trial for trial in trials if trial.params.get(WINDOW, 1) == 1)
+    assert best
+    return Choice(best.family, best.params)
 
 
 def _joined(choice: Choice, fits: Mapping[Hashable, Fit], y: Ints) -> Fit:

@@ -136,7 +136,7 @@ def fit_grid(
     """Fit every setting of the grid on all the samples. The rest is as for `cross_validate`."""
     keys = given(locals(), "X", "y", "grid", "scale")
     job, data, learner, settings = _planned(samples := from_arrays(X, y), grid, scale, keys)
-    preprocessing, trainer = Training(learner, samples.x, data.y).prepared(settings[0])
+    preprocessing, trainer, _ = Training(learner, samples.x, data.y).prepared(settings[0])
     paths = by_path(settings, learner.path)
     with _workers(job) as pool:
         models = pool.map(trainer.fit_path, ([settings[n] for n in path] for path in paths))

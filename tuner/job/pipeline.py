@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -14,7 +15,7 @@ from tuner.job.conclusion import conclude
 from tuner.job.config.schema import Job
 from tuner.job.config.space import write_spaces
 from tuner.job.data import Data
-from tuner.job.finalists import best_settings, fit_models, predict
+from tuner.job.finalists import best_settings, fit_models, lone_choice, predict
 from tuner.job.importance import feature_weights, gains, steps_up
 from tuner.job.plan import Plan, plan_searches
 from tuner.job.searches import Searcher
@@ -25,6 +26,8 @@ from tuner.records.files import POLYGONS
 from tuner.records.job import Entry, Voted
 from tuner.result.journal import Journal
 from tuner.result.result import Result
+
+LONE = "for lone pixels"  # no finalist has that name
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +82,12 @@ def compute(
         choices = {key: choices[key] for key in choices if not searches[key].spec.repeat}
         if splits.design != "test":
             models, doubts = fit_models(plan, choices, data, slice(None), workers)
+        if any(models[name].uses_means for name in choices):
+            choices[LONE] = lone_choice(searches)
+            models |= fit_models(plan, {LONE: choices[LONE]}, data, slice(None), workers)[0]
         saved, held_out = calibrate(job, data, plan, splits.folds, choices, models, workers)
+        lone = saved.pop(LONE, None)
+        saved |= {name: replace(one, lone=lone) for name, one in saved.items() if one.uses_means}
 
     table = pd.concat(predictions).sort_values("row", ignore_index=True)
     found = assess_finalists(job, data, splits.design, searches, saved, table)

@@ -23,16 +23,19 @@ from tuner.preprocessing.weights import NONE, WEIGHTING
 from tuner.records.job import Entry
 from tuner.search.parameters import Setting
 from tuner.search.trial import Trial
+from tuner.stats.labels import checked_weights
 from tuner.tasks.splits import Fold
 from tuner.tasks.task import TASKS
 
 if TYPE_CHECKING:
     from tuner.job.neighbours import Neighbours
 
-LEANS = 0.3, 0.15, 0.0  # an SVM's soft margin favours the larger class, and these undo that
+# An SVM's soft margin favours the larger class, and a lean undoes that. The usual one is first.
+LEANS = 0.3, 0.45, 0.15, 0.0
+EVEN_SHARE = 0.1  # labels are seldom drawn in the ground's proportions, so a lean is hedged
 ALIKE = 2.0  # gammas within this factor give nearly the same model
 # A smoothed map has many pixels, and evens out what a hastier vote gets wrong.
-ENOUGH, ENOUGH_IF_SMOOTHED = 0.9, 0.5
+ENOUGH, ENOUGH_IF_SMOOTHED = 1.5, 0.5
 UNTUNED: Setting = {"kernel": "rbf", WEIGHTING: NONE, WINDOW: 1}
 
 
@@ -61,6 +64,14 @@ def _members(trials: Sequence[Entry], most: int, groups: int) -> list[Setting]:
     return members
 
 
+def _hedged(seen: Subset) -> Subset:
+    """Weighted as if EVEN_SHARE of the ground were divided equally among the classes."""
+    weights = checked_weights(seen.weights, len(seen.y))
+    shares = np.bincount(seen.y, weights) / weights.sum()
+    factors = 1 - EVEN_SHARE + EVEN_SHARE / (len(shares) * shares)
+    return seen._replace(weights=weights * factors[seen.y])
+
+
 @dataclass(frozen=True)
 class Voter:
     """Chooses from the samples that a round's searches saw, on the same folds."""
@@ -71,16 +82,16 @@ class Voter:
     neighbours: "Neighbours | None"  # if scores may be smoothed
     workers: Workers
 
-    def _preferred[T](
-        self, seen: Subset, rows: Ints, options: Mapping[T, Array]
-    ) -> tuple[T, float]:
-        """The first option whose labels score within noise of the best's, and its score."""
+    def _score(self, seen: Subset, rows: Ints, labels: Ints) -> float:
         task = TASKS[self.job.task]()
-        metric = task.metrics[self.job.metric]
-        scores = {k: metric(task.tally(seen.y, seen.weights, rows, v)) for k, v in options.items()}
+        return task.metrics[self.job.metric](task.tally(seen.y, seen.weights, rows, labels))
+
+    def _preferred[T](self, seen: Subset, rows: Ints, options: Mapping[T, Array]) -> T:
+        """The first option whose labels score within noise of the best's."""
+        scores = {key: self._score(seen, rows, labels) for key, labels in options.items()}
         best = max(scores, key=scores.__getitem__)
         noise = {k: math.sqrt((v != options[best]).sum()) / len(rows) for k, v in options.items()}
-        return next((k, score) for k, score in scores.items() if score >= scores[best] - noise[k])
+        return next(key for key, score in scores.items() if score >= scores[best] - noise[key])
 
     def _by_fold(self, function: Callable[..., Any], *items: Iterable[Any]) -> list[Array]:
         """Each of the function's arrays, joined over the folds."""
@@ -103,8 +114,9 @@ class Voter:
 
         votes = list(self.workers.map(trained, seen.folds))
         rows, *labels = self._by_fold(leaned, seen.folds, votes)
-        lean, score = self._preferred(seen, rows, dict(zip(LEANS, labels, strict=True)))
-        choice = choice._replace(lean=lean)
+        by_lean = dict(zip(LEANS, labels, strict=True))
+        lean = self._preferred(_hedged(seen), rows, by_lean)
+        choice, score = choice._replace(lean=lean), self._score(seen, rows, by_lean[lean])
 
         if neighbours := self.neighbours:
 
@@ -114,7 +126,7 @@ class Voter:
 
             rows, *labels = self._by_fold(smoothed, seen.folds, (one[lean] for one in votes))
             options = dict(zip(neighbours.kinds, labels, strict=True))
-            kind = self._preferred(seen, rows, options)[0] if len(rows) else neighbours.kinds[0]
+            kind = self._preferred(seen, rows, options) if len(rows) else neighbours.kinds[0]
             choice = choice._replace(smoothing=kind)
 
         spec, seconds = vote_spec(self.job), time.perf_counter() - start

@@ -12,6 +12,7 @@ brightness that all bands share. What is left tells classes apart on new ground 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,14 +42,19 @@ class Weighing(Transform):
     def diagonal(cls, weights: Floats) -> "Weighing":
         return cls(weights, np.empty((len(weights), 0)), np.empty(0))
 
+    @cached_property
+    def _matrix(self) -> Floats:
+        return np.diag(self.weights) + self.axes * self.gains @ self.axes.T
+
     def __call__(self, x: Floats) -> Floats:
-        weighted = x * self.weights
-        if len(self.gains):
-            weighted += (x @ self.axes) @ (self.axes * self.gains).T
-        return weighted
+        if not len(self.gains):
+            return x * self.weights
+        if len(self.weights) <= 2 * len(self.gains):
+            return x @ self._matrix
+        return x * self.weights + (x @ self.axes) @ (self.axes * self.gains).T
 
     def arrays(self) -> Mapping[str, Array]:
-        return vars(self)
+        return {"weights": self.weights, "axes": self.axes, "gains": self.gains}
 
     def needs(self, wanted: Mask) -> Mask:
         return np.ones_like(wanted) if len(self.gains) else wanted
@@ -62,7 +68,7 @@ def _reweighted(x: Floats, targets: Floats, weights: Floats) -> Floats:
     squares, distances = np.einsum("ij,ij->i", z, z), -2 * (z @ z.T)
     distances += squares
     distances += squares[:, None]
-    np.sqrt(distances.clip(0, out=distances), out=distances)
+    np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
     if not (typical := distances.mean()) > 0:
         return weights
     gram, near = np.exp(distances * (-BANDWIDTH / typical)), distances[:PROBES]

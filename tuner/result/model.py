@@ -6,7 +6,7 @@ pickled, so loading one cannot run code.
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -27,12 +27,13 @@ from tuner.models.calibration import Calibration, led_by
 from tuner.models.family import FAMILIES, Classifier, get_family
 from tuner.models.novelty import Novelty
 from tuner.parallel.workers import map_rows
-from tuner.preprocessing.builtin import PCA, STANDARDISE, SWITCHES
+from tuner.preprocessing.builtin import PCA, STANDARDISE, SWITCHES, WINDOW
 from tuner.preprocessing.step import STEPS, Preprocessing
 from tuner.search.parameters import Setting
 
 FORMAT = 3
 UNUSABLE = -1
+LONE = "lone"
 RENAMED_IN_2 = {
     **{"mean": "standardise.mean", "scale": "standardise.scale"},
     **{"pca_centre": "pca.centre", "pca_axes": "pca.axes", "sigmoids": "calibration.sigmoids"},
@@ -91,6 +92,18 @@ class Model:
     scene: Profile | None = None  # if it was trained on one
     typical: Sequence[float] = ()  # each feature's mean
     smoothing: Smoothing = "none"  # of a vote's scores, in a map
+    lone: "Model | None" = None  # answers for rows of a table, if this one needs their neighbours
+
+    @property
+    def for_rows(self) -> "Model":
+        return self.lone or self
+
+    @property
+    def uses_means(self) -> bool:
+        return any(
+            WINDOW in one.transforms and not one.transforms[WINDOW].arrays()["kept"][0]
+            for one in self._preprocessings
+        )
 
     @property
     def _preprocessings(self) -> list[Preprocessing]:
@@ -142,7 +155,7 @@ class Model:
     @property
     def inputs(self) -> list[str]:
         """The columns that a table must have."""
-        idle = () if self._recipe else self._idle
+        idle = () if self._recipe else self.for_rows._idle
         return [name for place, name in enumerate(self._all_inputs) if place not in idle]
 
     def columns(self, inputs: Floats) -> Floats:
@@ -153,7 +166,7 @@ class Model:
             return inputs
         x = np.zeros((len(inputs), len(self.features)))
         if len(inputs):
-            x[:, np.delete(np.arange(x.shape[1]), self._idle)] = inputs
+            x[:, np.delete(np.arange(x.shape[1]), self.for_rows._idle)] = inputs
         return x
 
     def _read(self, X: Any) -> Floats:
@@ -210,11 +223,11 @@ class Model:
 
     def predict(self, X: Any, workers: int | None = None) -> Array:
         """Labels for an array or a data frame. A row that lacks a value gets None."""
-        return self.labels(self.on_threads(self.block_codes, self._read(X), workers))
+        return self.labels(self.on_threads(self.for_rows.block_codes, self._read(X), workers))
 
     def probabilities(self, X: Any, workers: int | None = None) -> Floats:
         """(row, class), in the order of `classes`. A row that lacks a value gets NaN."""
-        return self.on_threads(self.block_probabilities, self._read(X), workers)
+        return self.on_threads(self.for_rows.block_probabilities, self._read(X), workers)
 
     def save(self, folder: Path) -> None:
         assert self.novelty
@@ -236,6 +249,8 @@ class Model:
             description["scene"] = json.loads(self.scene.model_dump_json())
         (folder / "model.json").write_text(json.dumps(description, indent=1), "utf-8")
         np.savez_compressed(folder / "arrays.npz", **arrays)  # type: ignore[arg-type]
+        if self.lone:
+            self.lone.save(folder / LONE)
 
 
 def _restore(saved: dict[str, Any], arrays: dict[str, Array]) -> Model:
@@ -285,7 +300,8 @@ def load_model(path: str | Path) -> Model:
                     f"The model in {folder} needs the plug-in {name!r}. Install it."
                 ) from LookupError(name)
             with np.load(folder / "arrays.npz", allow_pickle=False) as archive:
-                return _restore(saved, dict(archive))
+                model = _restore(saved, dict(archive))
+            return replace(model, lone=load_model(folder / LONE)) if model.uses_means else model
     except (InputError, Outage):
         raise
     except Exception as error:  # a changed byte can raise nearly anything in zipfile and numpy

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from tuner._common.arrays import Array, Floats, Ints, Singles
 from tuner._common.compiled import announced_compiling, compiled
-from tuner.data.fills import LARGEST_VALUE
+from tuner.data.samples import usable
 from tuner.parallel.workers import MOST_ROWS
 
 STRIDES = (1, 2, 2)  # of three rounds of means over 3 × 3 neighbours
@@ -31,7 +31,13 @@ DISC = np.hypot(*np.indices((2 * RADIUS + 1,) * 2) - RADIUS) <= RADIUS + 0.5
 
 @compiled
 def _blend(
-    values: Singles, guide: Singles, taps: Ints, weights: Singles, room: Singles, out: Singles
+    values: Singles,
+    guide: Singles,
+    taps: Ints,
+    weights: Singles,
+    scale: np.float32,
+    room: Singles,
+    out: Singles,
 ) -> None:
     """Images are (plane, row, rest). A tap is a row and a place in the rest; the first is 0's."""
     zero, one = np.float32(0), np.float32(1)
@@ -44,14 +50,15 @@ def _blend(
             for tap in range(len(taps)):
                 r, c, weight = row + taps[tap, 0], first + taps[tap, 1], weights[tap]
                 for p in range(count):
-                    share[p] = 1
+                    share[p] = 0
                 for plane in range(len(guide)):
                     own = guide[plane, row + taps[0, 0], first + taps[0, 1] :]
                     other = guide[plane, r, c:]
                     for p in range(count):
-                        share[p] -= (own[p] - other[p]) * (own[p] - other[p])
+                        share[p] += (own[p] - other[p]) * (own[p] - other[p])
                 for p in range(count):
-                    left = share[p] if share[p] > zero else zero  # NaN too gives no weight
+                    left = one - scale * share[p]
+                    left = left if left > zero else zero  # NaN too gives no weight
                     share[p] = weight * (left * left) * (left * left)
                     total[p] += share[p]
                 for plane in range(len(values)):
@@ -69,13 +76,13 @@ def _means(values: Array, guide: Array, softness: float, weights: Floats) -> Sin
     (planes, rows, cols, patches), half = values.shape, len(weights) // 2
     places = np.vstack([[half, half], np.argwhere(weights)])
     shares = np.array([0, *weights[weights > 0]], "f4")
-    guide = guide[: 1 if softness == np.inf else None] * np.float32((4 * softness) ** -0.5)
+    guide = guide[: 1 if softness == np.inf else None]  # which then only tells where values are
     values, guide = (
         np.ascontiguousarray(v, "f4").reshape(len(v), rows, -1) for v in (values, guide)
     )
     out = np.zeros((planes, rows - 2 * half, cols - 2 * half, patches), "f4")
     room, flat = np.empty((2, RUN), "f4"), out.reshape(*out.shape[:2], -1)
-    _blend(values, guide, places * [1, patches], shares, room, flat)
+    _blend(values, guide, places * [1, patches], shares, np.float32(0.25 / softness), room, flat)
     return out
 
 
@@ -99,7 +106,7 @@ class Context(BaseModel, frozen=True):
     @classmethod
     def settle(cls, sample: Floats, means: bool) -> "Context":
         """`sample` is an image of the features, in patches from all over the scene."""
-        masked = np.ma.masked_where(~(np.abs(sample) < LARGEST_VALUE), sample)
+        masked = np.ma.masked_where(~usable(sample), sample)
         flat = masked.reshape(len(sample), -1)
         spreads = flat.std(axis=1).filled(0)
         spreads = np.where(flat.ptp(axis=1).filled(0) > 0, spreads, np.inf)
@@ -117,10 +124,13 @@ class Context(BaseModel, frozen=True):
 
     def guide(self, planes: Floats) -> Singles:
         """(feature, …) in its units. A pixel that lacks one feature lacks all."""
-        shape = -1, *[1] * (planes.ndim - 1)
-        whole = (np.abs(planes) < LARGEST_VALUE).all(axis=0)
-        offsets = np.where(whole, planes - np.reshape(self.centres, shape), np.nan)
-        return np.asarray(offsets / np.reshape(self.units, shape), "f4")
+        guide, whole = np.empty(planes.shape, "f4"), np.ones(planes.shape[1:], bool)
+        for plane, out, centre, unit in zip(planes, guide, self.centres, self.units, strict=True):
+            whole &= usable(plane)
+            with np.errstate(over="ignore"):
+                np.multiply(plane - centre, 1 / unit, out=out, casting="same_kind")
+        guide[:, ~whole] = np.nan
+        return guide
 
     def __call__(self, image: Floats) -> Floats:
         """The features of the pixels inside the margin, with their near and their wide means."""
@@ -143,7 +153,7 @@ class Around:
     """Some pixels, with those within a margin of them."""
 
     x: Floats  # (pixel, column)
-    places: Ints  # (row, column, patch): rows of `x`, or −1 for none
+    places: Ints  # (row, column, patch): rows of `x`, or −1 for none. A window's are in order
     margin: int
     context: Context | None
 
@@ -152,7 +162,10 @@ class Around:
         return np.concatenate([function(self.x[start : start + MOST_ROWS]) for start in starts])
 
     def _laid_out(self, planes: Array) -> Singles:
-        return np.pad(planes.astype("f4"), ((0, 0), (0, 1)), constant_values=np.nan)[:, self.places]
+        if self.places.size == len(self.x) and self.places.shape[2] == 1:
+            return planes.astype("f4", copy=False).reshape(-1, *self.places.shape)
+        padded = np.pad(planes.astype("f4"), ((0, 0), (0, 1)), constant_values=np.nan)
+        return padded.take(self.places, axis=1)
 
     @cached_property
     def _guide(self) -> Singles:

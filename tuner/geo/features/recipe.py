@@ -216,7 +216,7 @@ class Recipe:
         return np.concatenate([part[..., m : rows - m, m : cols - m] for part in parts])
 
     def of_lone_pixels(self, bands: Floats) -> Floats:
-        """(pixel, column) from (pixel, band). A pixel without neighbours is its own mean."""
+        """(pixel, column) from (pixel, band). The features stand in for their means too."""
         return np.tile(self._features(bands.T[:, None, None])[:, 0, 0].T, self.windows)
 
     def __call__(self, patches: Floats) -> Floats:

@@ -10,7 +10,7 @@ from tuner.preprocessing.builtin import STANDARDISE
 from tuner.preprocessing.weights import WEIGHTS
 from tuner.records.job import VOTE
 
-MEMBERS = 7
+MEMBERS, BUDGET = 7, 36
 SPACE: list[dict[str, Any]] = [
     {MODEL: VOTING_FAMILY, "kernel": "rbf", "C": {"low": 1, "high": 2**9}},
     {MODEL: VOTING_FAMILY, "kernel": ["exponential", "laplacian"]},
@@ -33,7 +33,7 @@ def with_preset(job: Job) -> Job:
     """A key that the user has set stays as it is."""
     if job.plain or job.space != [{}] or VOTING_FAMILY not in job.families:
         return _check(job)
-    keys: dict[str, Any] = {"vote": MEMBERS}
+    keys: dict[str, Any] = {"vote": MEMBERS, "budget": BUDGET}
     if not job.feature_groups:  # each choice of groups would need weights of its own
         keys["preprocessing"] = [STANDARDISE, WEIGHTS]
     if isinstance(job.data, SceneSource) and job.data.split != "pixel":

@@ -199,7 +199,7 @@ class Problem:
         persist: bool,
     ) -> None:
         worker = current_worker()
-        # Dot products cancel in float32. So do radial values near 1, once a large C multiplies them.
+        # Dot products cancel in float32. So do kernel values near 1, times a large C.
         spread = self._variance if kernel.kind == RBF else self._variance**0.5
         delicate = path[-1] > LARGEST_SINGLE_C and kernel.gamma * spread < 1
         points = self._single if kernel.is_radial and not delicate else self._double
