@@ -128,7 +128,8 @@ def check_mirrored(result):
     assert sorted(
         (t.info.run_name.rpartition("-")[0], t.data.metrics["cv_score"]) for t in trials
     ) == sorted((t.search, t.score) for t in own)
-    assert sorted(s.info.run_name for s in searches) == sorted({trial.search for trial in own})
+    names = {trial.search for trial in own} | {*result.models}
+    assert sorted(search.info.run_name for search in searches) == sorted(names)
     assert {run.info.status for run in (job, *searches, *trials)} == {"FINISHED"}
     client, name = MlflowClient(result.mlflow.tracking_uri), own[-1].search
     steps = [

@@ -21,7 +21,6 @@ from tests import scenes
 from tests.helpers import frame, save
 
 FAMILIES = ["svm", "lssvm", "rvm", "random_forest", "cart"]
-FEATURES = ["bands", {"ndvi": {"red": 3, "nir": 4}}, {"pca": 2}, {"gaussian": 4}, {"glcm": 4}]
 ELSEWHERE = "/elsewhere"  # stands for the folder in which they were made
 
 
@@ -30,6 +29,7 @@ def _table():
     new = pd.read_csv(save(frame((10, 10, 10), seed=1), "test.csv"))
     job = {"data": {"train": "train.csv", "test": "test.csv"}, "model": FAMILIES, "budget": 2}
     job |= {"space": {"random_forest": {"n_estimators": 5}, "svm": {"kernel": "poly"}}}
+    job |= {"preprocessing": "standardise,weights", "vote": 3}
     result = tuner.run(job, strategies="random", out="table")
     for name in result.models:
         chances = pd.DataFrame(result.predict_proba(new, name), columns=result.classes).round(9)
@@ -39,11 +39,15 @@ def _table():
 
 
 def _scene():
-    image = scenes.raster("scene.tif", scenes.bands(30, noise=400).astype(np.int16))
-    labels = scenes.raster("labels.tif", (scenes.truth(30) + 1).astype(np.uint8), nodata=0)
-    data = {"image": image, "labels": labels, "features": FEATURES, "max_samples": 60}
-    options = {"strategies": "grid", "budget": 2, "kernel": "rbf", "tracking": False}
-    tuner.predict_map(tuner.run({"data": data}, out="scene", **options), None, "map.tif")
+    image = scenes.raster("scene.tif", scenes.bands(60, noise=900).astype(np.int16))
+    labels = (scenes.truth(60) + 1).astype(np.uint8)
+    left = np.arange(60) < 25
+    data = {"image": image, "max_samples": 90}
+    data["labels"] = scenes.raster("labels.tif", labels * left, nodata=0)
+    data["test"] = scenes.raster("reference.tif", labels * (np.arange(60) > 56), nodata=0)
+    result = tuner.run({"data": data}, out="scene", strategies="grid", tracking=False)
+    assert result.model().lone and result.model().margin
+    tuner.predict_map(result, None, "map.tif")
     shutil.copy("map.tif", "expected")
 
 
@@ -60,7 +64,7 @@ def store(target):
         ignored = shutil.ignore_patterns(
             ".lock", "mlruns", "tables", "report.html", "map.[pq]*", "*.xml"
         )
-        for name in "map.tif", "labels.tif", "train.csv":
+        for name in "map.tif", "labels.tif", "reference.tif", "train.csv":
             Path(name).unlink()
         shutil.copytree(".", target, ignore=ignored)
 

@@ -105,4 +105,5 @@ def test_mistakes_in_a_space_are_refused_before_any_work(space, cause):
 def test_run_spells_out_every_key_of_a_job():
     keywords = set(inspect.signature(tuner.run).parameters) - {"job", "example", "kernel"}
     assert keywords == {*Job.model_fields, *DATA_KEYS}
-    assert set(inspect.signature(tuner.tune).parameters) >= set(Job.model_fields) - {"data"}
+    of_scenes = {"data", "context"}
+    assert set(inspect.signature(tuner.tune).parameters) >= set(Job.model_fields) - of_scenes

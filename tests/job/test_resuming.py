@@ -204,7 +204,8 @@ def test_a_full_disk_loses_nothing():
 def test_a_timeout_ends_each_search_and_compares_what_it_has():
     data = {"test": blobs(seed=1), "strategies": "grid,random", "budget": 100_000, "kernel": None}
     result = tune(*blobs(), timeout="2s", out="out", **data)
-    assert len(result.comparisons) == 3
+    assert list(result.models) == ["default", "grid", "random", "vote"]
+    assert len(result.comparisons) == 6
     for name in "grid", "random":
         assert 0 < result.models[name].trials < 100_000
         assert any(re.match(f"{name} ended after .* timeout", note) for note in result.notes)

@@ -21,8 +21,8 @@ from tuner.report import charts
 from tuner.report.charts import Axis
 
 ODD = ("<b>", "=1+1", '"><img src=x onerror=alert(1)>', "{{ 7 * 7 }} & forêt")
-SECTIONS = ["Finalists", "McNemar tests (exact)", "Best so far", "Landscape", "Error matrices"]
-SECTIONS += ["F1 by class", "What was left out, and why", "Methods"]
+SECTIONS = ["Finalists", "What mattered", "McNemar tests (exact)", "Best so far", "Landscape"]
+SECTIONS += ["Error matrices", "F1 by class", "What was left out, and why", "Methods"]
 
 
 def test_22_classes_with_odd_names_in_a_browser(page):

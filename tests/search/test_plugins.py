@@ -82,7 +82,7 @@ def test_broken_plug_ins_take_down_nothing_else(call):
     assert "climb: Random steps" in listing
     done = call(*JOB, "--strategy", "exits,late,ga", "--no-tracking")
     trials = {name: own["trials"] for name, own in json.loads(done.stdout)["models"].items()}
-    assert trials == {"default": 1, "late": 16, "ga": 20}
+    assert trials == {"default": 1, "late": 16, "ga": 20, "vote": 0}
     assert "late ended after 16 trials" in done.stderr
     assert "ZeroDivisionError: division by zero (faulty.py:6)" in done.stderr
     assert "exits ended after 0 trials" in done.stderr

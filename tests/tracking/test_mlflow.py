@@ -31,7 +31,7 @@ def test_the_demo(monkeypatch):
 
     (job,) = runs_of(result, "job")
     searches = {search.info.run_name: search for search in runs_of(result, "search")}
-    assert set(searches) == {"default", "grid", "ga", "pso", "optuna"}
+    assert set(searches) == {"default", "grid", "ga", "pso", "optuna", "vote"}
     assert {s.data.tags["mlflow.parentRunId"] for s in searches.values()} == {job.info.run_id}
     trials = runs_of(result, "trial")
     assert Counter(

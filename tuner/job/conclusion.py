@@ -125,6 +125,11 @@ def _caveats(data: Data, splits: Splits) -> list[str]:
             f"It is for pixels over {splits.reach.pixels} pixels from any that trained; the map is "
             "usually better nearer to the labels."
         )
+    elif splits.reach is not None and splits.reach.margin:
+        found.append(
+            f"The features see {splits.reach.margin} pixels around, and no buffer was kept, so "
+            "assessed pixels that near to a training pixel flatter it."
+        )
     if data.test_trains:
         found.append("They all train too, which flatters it.")
     if data.broad:

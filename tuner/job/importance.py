@@ -14,7 +14,7 @@ from tuner.job.finalists import Choice
 from tuner.job.plan import Plan
 from tuner.job.searches import Search
 from tuner.job.splits import Splits
-from tuner.job.voting import UNTUNED, candidates
+from tuner.job.voting import UNTUNED, Elected, candidates
 from tuner.preprocessing.builtin import SWITCHES, WINDOW
 from tuner.preprocessing.weights import LEARNED, WEIGHTING, WEIGHTS
 from tuner.records.job import BASELINE, VOTE, WEIGHT, FeatureWeights, Gain
@@ -57,9 +57,9 @@ class Step(NamedTuple):
     cv_score: float | None
 
 
-def steps_up(searches: Mapping[str, Search], vote: Choice) -> dict[str, Step]:
+def steps_up(searches: Mapping[str, Search], elected: Elected) -> dict[str, Step]:
     """From the untuned SVM, by the best trial that has one more parameter free, to the vote."""
-    trials, found = candidates(searches), {}
+    trials, vote, found = candidates(searches), elected.choice, {}
 
     def add(name: str, choice: Choice, cv_score: float | None) -> None:
         found[name] = Step(f"step {name}", choice, cv_score)
@@ -70,9 +70,8 @@ def steps_up(searches: Mapping[str, Search], vote: Choice) -> dict[str, Step]:
         allowed = (t for t in trials if all(t.params.get(n) in (None, UNTUNED[n]) for n in fixed))
         best = next(allowed, untuned)
         add(name, Choice(vote.family, best.params), best.score)
-    cv_score = next(search.chosen.score for search in searches.values() if search.chosen)
-    add(VOTE, vote._replace(smoothing="none"), cv_score)
-    add(SMOOTHING, vote, None)
+    add(VOTE, vote._replace(smoothing="none"), elected.unsmoothed)
+    add(SMOOTHING, vote, elected.search.chosen and elected.search.chosen.score)
     return found
 
 

@@ -71,9 +71,9 @@ def compute(
             searches = searcher.run(part)
             choices = best_settings(plan, searches, fill=part.outer_fold is not None)
             if voter:
-                vote, search = voter(part.seen, searches)
+                vote, search, _ = elected = voter(part.seen, searches)
                 choices[search.spec.key], searches[search.spec.key] = vote, search
-                steps = steps_up(searches, vote)
+                steps = steps_up(searches, elected)
             if part.test is not None:
                 assessed = choices | {step.column: step.choice for step in steps.values()}
                 models, doubts = fit_models(plan, assessed, data, part.seen.rows, workers)

@@ -1,4 +1,4 @@
-"""The second stage: what is searched, by which strategies, and for how many trials."""
+"""The third stage: what is searched, by which strategies, and for how many trials."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -127,7 +127,7 @@ def learner_of(job: Job, name: str, data: Data, means: bool = False) -> Learner:
     return learner
 
 
-def plan_searches(job: Job, data: Data, means: bool) -> Plan:
+def plan_searches(job: Job, data: Data, means: bool = False) -> Plan:
     width = len(data.samples.model_features)
     learners = {name: learner_of(job, name, data, means) for name in job.families}
     remarks = unused_parameters(job.space, learners)

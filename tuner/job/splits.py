@@ -1,4 +1,4 @@
-"""The third stage: which samples each round of searches sees, and which assess its finalists."""
+"""The second stage: which samples each round of searches sees, and which assess its finalists."""
 
 from collections.abc import Sequence
 from contextlib import suppress

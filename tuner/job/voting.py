@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -72,6 +72,12 @@ def _hedged(seen: Subset) -> Subset:
     return seen._replace(weights=weights * factors[seen.y])
 
 
+class Elected(NamedTuple):
+    choice: Choice
+    search: Search  # as which it stands among the finalists
+    unsmoothed: float  # its CV score
+
+
 @dataclass(frozen=True)
 class Voter:
     """Chooses from the samples that a round's searches saw, on the same folds."""
@@ -97,7 +103,7 @@ class Voter:
         """Each of the function's arrays, joined over the folds."""
         return list(map(np.concatenate, zip(*self.workers.map(function, *items), strict=True)))
 
-    def __call__(self, seen: Subset, searches: Mapping[str, Search]) -> tuple[Choice, Search]:
+    def __call__(self, seen: Subset, searches: Mapping[str, Search]) -> Elected:
         start, x, trials = time.perf_counter(), self.data.samples.x, candidates(searches)
         members = _members(trials, self.job.vote, len(np.unique(seen.groups)))
         enough = ENOUGH_IF_SMOOTHED if self.neighbours else ENOUGH
@@ -118,6 +124,7 @@ class Voter:
         lean = self._preferred(_hedged(seen), rows, by_lean)
         choice, score = choice._replace(lean=lean), self._score(seen, rows, by_lean[lean])
 
+        final = score
         if neighbours := self.neighbours:
 
             def smoothed(fold: Fold, vote: Vote) -> list[Ints]:
@@ -126,13 +133,16 @@ class Voter:
 
             rows, *labels = self._by_fold(smoothed, seen.folds, (one[lean] for one in votes))
             options = dict(zip(neighbours.kinds, labels, strict=True))
-            kind = self._preferred(seen, rows, options) if len(rows) else neighbours.kinds[0]
-            choice = choice._replace(smoothing=kind)
+            if len(rows):
+                choice = choice._replace(smoothing=self._preferred(seen, rows, options))
+                gain = self._score(seen, rows, options[choice.smoothing])
+                gain -= self._score(seen, rows, options["none"])  # on a draw, if there are many
+                final = min(1.0, score + gain)
 
         spec, seconds = vote_spec(self.job), time.perf_counter() - start
         place = {"batch": 0, "batch_size": 1, "elapsed": seconds}
-        entry = Entry.of(Trial(choice.params, score), **vars(spec), **place)
-        return choice, Search(spec, [], None, entry)
+        entry = Entry.of(Trial(choice.params, final), **vars(spec), **place)
+        return Elected(choice, Search(spec, [], None, entry), score)
 
 
 def make_voter(job: Job, plan: Plan, data: Data, splits: Splits, workers: Workers) -> Voter | None:

@@ -19,6 +19,7 @@ from tuner.job.execution import check_unchanged, execute, resume
 from tuner.job.pipeline import prepare
 from tuner.parallel.memory import affordable
 from tuner.records.files import RESULT
+from tuner.records.resume import ResumeInfo
 from tuner.result.folder import is_unfinished
 from tuner.service.confinement import admit, check_size, without_exceptions_to_the_proxy
 from tuner.service.settings import Settings
@@ -70,6 +71,8 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
     memory = affordable(settings.memory, settings.jobs)
     fixed = {"workers": settings.threads, "memory": memory, "out": out}
     fixed["tracking_uri"] = settings.tracking_uri
+    if is_unfinished(out) and (begun := ResumeInfo.read(out)) and "vote" not in begun.terms:
+        content = content | {"plain": True}  # which was the default job before format 3
     job = admit(content, settings).model_copy(update=fixed)
     with without_exceptions_to_the_proxy():
         prepared = prepare(job, read_data(job, reporter.watch))
