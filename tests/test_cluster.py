@@ -26,6 +26,7 @@ from tests.helpers import (
     wait_until,
 )
 from tests.scenes import bands, read, train
+from tests.scenes import job as scene_job
 from tuner.parallel import cluster
 
 DASK = sys.executable, "-m", "dask"
@@ -77,6 +78,18 @@ def test_a_scenes_windows_give_the_local_map(address):
     assert cli("predict", "out", *options).exit_code == 0
     assert np.array_equal(read("far.tif"), read("map.tif"))
     assert np.allclose(read("q.tif"), read("p.tif"), atol=1e-6, equal_nan=True)
+
+
+def test_the_default_job_and_its_smoothed_map_are_the_local_ones(address):
+    data = scene_job(bands(side=300, noise=900), max_samples=200)
+    keys = {"strategies": "random", "budget": 6, "tracking": False}
+    tuner.run(data, out="near", **keys)
+    tuner.run(data, out="far", scheduler=address, **keys)
+    assert essence("near") == essence("far")
+    assert tuner.load("far").model().margin
+    tuner.predict_map("near", None, "near.tif")
+    tuner.predict_map("far", None, "far.tif", scheduler=address)
+    assert np.array_equal(read("far.tif"), read("near.tif"))
 
 
 def test_a_timeout_gives_up_the_clusters_units(address):

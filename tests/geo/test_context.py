@@ -191,3 +191,23 @@ def test_context_earns_nothing_where_there_is_nothing_to_earn(monkeypatch):
     assert np.mean([_lead_on_noise(seed) for seed in range(4)]) < 0.04
     monkeypatch.setattr(splits, "buffered", lambda folds, *_: list(folds))
     assert _lead_on_noise(0) > 0.3
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_a_copy_of_the_scene_without_a_place_gets_the_buffer_too():
+    truth, left, nowhere = fields(), np.arange(SIDE) < 60, {"crs": None, "transform": None}
+    files = {"image": noisy(truth), "test_image": noisy(truth)}
+    files |= {"labels": (truth + 1) * left, "test": (truth + 1) * (np.arange(SIDE) >= 58)}
+    data = {
+        key: scenes.raster(f"{key}.tif", values.astype("f4"), nodata=0, **nowhere)
+        for key, values in files.items()
+    }
+    survey = read_data(read_job({"data": data})).survey
+    assert survey.test.places[:, 0].min() == 60 + survey.reach.pixels + 0.5
+
+
+def test_each_family_answers_for_rows_itself():
+    keys = {"model": "svm,cart", "budget": 12, "strategies": "random", "tracking": False}
+    result = tuner.run(points_job()[0], **keys)
+    for family in "svm", "cart":
+        assert result.model(family).lone.family == family

@@ -23,6 +23,7 @@ from tests.helpers import (
     background,
     check_mirrored,
     cli,
+    cut,
     essence,
     frame,
     free_port,
@@ -109,6 +110,22 @@ def test_ctrl_c_cancels_the_job_and_the_printed_command_finishes_it(api):
     assert "Going on from the" in done.stderr
     assert cli(*arguments, "local").exit_code == 0
     assert essence("out") == essence("local")
+
+
+def test_a_default_job_that_was_begun_before_the_vote_goes_on_as_it_was(api):
+    job = api.submit(data=api.table(), space=None, plain=True, tracking=False)
+    assert api.outcome(job)["state"] == "finished"
+    (folder,) = (path.parent for path in api.root.rglob("job.yaml") if job in str(path))
+    expected, info = essence(folder), json.loads((folder / "resume.json").read_text())
+    del info["terms"]["vote"]
+    (folder / "resume.json").write_text(json.dumps(info))
+    cut(folder, 1)
+    with closing(sqlite3.connect(api.root / "jobs.db")) as queue, queue:
+        change = "UPDATE jobs SET content = json_remove(content, '$.plain') WHERE id = ?"
+        queue.execute(change, [job])
+    api("POST", f"/jobs/{job}/resume").raise_for_status()
+    assert api.outcome(job)["state"] == "finished"
+    assert essence(folder) == expected
 
 
 def test_fifty_jobs_of_eight_clients_finish_once_each_though_the_service_is_killed():

@@ -135,6 +135,8 @@ def _caveats(data: Data, splits: Splits) -> list[str]:
     if data.broad:
         found.append(f"It is for the {len(set(data.assessed_classes))} broad classes.")
     unheld = fold_numbers(splits.folds, len(data.samples)) == ALWAYS_TRAINS
+    if splits.reach:  # those in a hold-out's buffer do not train either
+        unheld &= np.isin(np.arange(len(unheld)), splits.rounds[0].seen.rows)
     shares = np.bincount(data.y, unheld) / np.bincount(data.y)
     partly = [c for c, share in zip(data.classes, shares, strict=True) if DOMINANT < share < 1]
     if partly and splits.design != "test":
@@ -205,6 +207,7 @@ def conclude(
     lacking, scope = [], "; on the labelled pixels, not the whole map" * bool(data.survey)
     if unassessed:
         cause = "The test set lacks" if splits.design == "test" else "One sample or group is all of"
+        cause = "No held-out pixel beyond the buffer is of" if splits.reach else cause
         lacking.append(f"{cause} {listed(unassessed, most=50)}: trained on, but not assessed.")
         classes = len(set(data.assessed_classes))
         scope += f"; {classes - len(unassessed)} of {classes} classes assessed"

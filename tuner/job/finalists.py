@@ -61,12 +61,11 @@ def best_settings(plan: Plan, searches: Mapping[str, Search], fill: bool) -> dic
     }
 
 
-def lone_choice(searches: Mapping[str, Search]) -> Choice:
-    """The best setting that needs no neighbours. The untuned one is such."""
-    trials = (trial for search in searches.values() for trial in search.trials)
-    best = best_of(trial for trial in trials if trial.params.get(WINDOW, 1) == 1)
-    assert best
-    return Choice(best.family, best.params)
+def lone_choice(plan: Plan, searches: Mapping[str, Search], family: str) -> Choice:
+    """The family's best setting that needs no neighbours."""
+    own = (s for s in searches.values() if s.spec.family == family and not s.spec.repeat)
+    best = best_of(t for search in own for t in search.trials if t.params.get(WINDOW, 1) == 1)
+    return Choice(family, best.params if best else plan.baselines[family])
 
 
 def _joined(choice: Choice, fits: Mapping[Hashable, Fit], y: Ints) -> Fit:

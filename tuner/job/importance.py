@@ -71,7 +71,7 @@ def steps_up(searches: Mapping[str, Search], elected: Elected) -> dict[str, Step
         best = next(allowed, untuned)
         add(name, Choice(vote.family, best.params), best.score)
     add(VOTE, vote._replace(smoothing="none"), elected.unsmoothed)
-    add(SMOOTHING, vote, elected.search.chosen and elected.search.chosen.score)
+    add(SMOOTHING, vote, elected.search.best.score if elected.search.best else None)
     return found
 
 

@@ -31,7 +31,8 @@ def _around(survey: Survey, scene: Scene, positions: Ints, workers: Workers) -> 
 
 
 def _at_once(survey: Survey) -> int:
-    return max(FEWEST_DRAWN, MOST_VALUES // (DISC.sum() * len(survey.train.samples.features)))
+    width = len(survey.train.samples.features) + 2 * len(survey.profile.palette)  # with scores
+    return max(FEWEST_DRAWN, MOST_VALUES // (int(DISC.sum()) * width))
 
 
 def smoothed_codes(

@@ -27,7 +27,7 @@ from tuner.records.job import Entry, Voted
 from tuner.result.journal import Journal
 from tuner.result.result import Result
 
-LONE = "for lone pixels"  # no finalist has that name
+LONE = "for lone pixels: "  # and then a family; no finalist has such a name
 
 logger = logging.getLogger(__name__)
 
@@ -82,12 +82,12 @@ def compute(
         choices = {key: choices[key] for key in choices if not searches[key].spec.repeat}
         if splits.design != "test":
             models, doubts = fit_models(plan, choices, data, slice(None), workers)
-        if any(models[name].uses_means for name in choices):
-            choices[LONE] = lone_choice(searches)
-            models |= fit_models(plan, {LONE: choices[LONE]}, data, slice(None), workers)[0]
-        saved, held_out = calibrate(job, data, plan, splits.folds, choices, models, workers)
-        lone = saved.pop(LONE, None)
-        saved |= {name: replace(one, lone=lone) for name, one in saved.items() if one.uses_means}
+        lacking = {name: models[name].family for name in choices if models[name].uses_means}
+        lone = {LONE + family: lone_choice(plan, searches, family) for family in lacking.values()}
+        models |= fit_models(plan, lone, data, slice(None), workers)[0]
+        made, held_out = calibrate(job, data, plan, splits.folds, choices | lone, models, workers)
+        saved = {name: made[name] for name in choices}
+        saved |= {name: replace(made[name], lone=made[LONE + f]) for name, f in lacking.items()}
 
     table = pd.concat(predictions).sort_values("row", ignore_index=True)
     found = assess_finalists(job, data, splits.design, searches, saved, table)

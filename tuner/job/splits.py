@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 ENOUGH = 0.5  # of the samples, that a buffer must leave
 SCATTERED = 2  # samples in a group, at most
-BUFFERS_ACROSS, FEWEST_BLOCKS = 4, 8
+BUFFERS_ACROSS, FEWEST_BLOCKS, HOLDOUT_BLOCKS = 4, 8, 40
 
 
 class Round(NamedTuple):
@@ -71,25 +71,29 @@ def _with_buffer(job: Job, data: Data, usual: _Outer, reach: "Reach") -> _Outer 
     task, y, places, pixels = TASKS[job.task](), data.y, data.survey.train.places, reach.pixels
     remark = f"Assessed models trained on nothing within {pixels} pixels of a held-out pixel"
 
-    def tried(folds: list[Fold], least: float, blocks: Array | None, how: str) -> _Outer | None:
-        apart = buffered(folds, y, places, pixels)
-        if (share := kept_share(folds, apart)) < least:
+    def tried(outer: _Outer, least: float, how: str = "") -> _Outer | None:
+        apart = buffered(outer.folds, y, places, pixels)
+        if (share := kept_share(outer.folds, apart)) < least:
             return None
         cost = f", which took {1 - share:.0%} of their samples." if share < 0.995 else "."
-        return _Outer(usual.design, apart, reach, blocks, [remark + how + cost])
+        return outer._replace(folds=apart, reach=reach, remarks=[remark + how + cost])
 
     if job.source.blocks:  # the user's, which stay as they are
-        return tried(usual.folds, ENOUGH / 2, None, "")
-    if found := tried(usual.folds, ENOUGH, None, ""):
+        return tried(usual, ENOUGH / 2)
+    if found := tried(usual, ENOUGH):
         return found
     side = BUFFERS_ACROSS * pixels
     blocks = block_names(places / side, data.samples.group_codes(), whole=True)
-    if len(set(blocks)) < FEWEST_BLOCKS:
+    codes = group_codes(blocks, len(y))
+    if (count := len(set(blocks))) < FEWEST_BLOCKS:
         return None
-    count = 4 if usual.design == "holdout" else len(usual.folds)
     with suppress(InputError):  # no block can be held out
-        folds = task.folds(y, group_codes(blocks, len(y)), count, job.seed)[: len(usual.folds)]
-        return tried(folds, ENOUGH, blocks, f", in blocks of {side}px")
+        design, folds = task.outer_folds(y, codes, job.seed)
+        if (
+            usual.design == "holdout" and count >= HOLDOUT_BLOCKS
+        ):  # nesting takes five times as long
+            design, folds = usual.design, task.folds(y, codes, 4, job.seed)[:1]
+        return tried(_Outer(design, folds, reach, blocks), ENOUGH, f", in blocks of {side}px")
     return None
 
 

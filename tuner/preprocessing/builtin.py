@@ -118,7 +118,9 @@ class Windows(Step):
         sides = given.get(WINDOW, SIDES)
         if isinstance(sides, Range) or not all(side in SIDES for side in sides):
             raise InputError(f"space.{WINDOW}: list some of {listed(SIDES)}.")
-        return [{WINDOW: tuple(s for s in SIDES[: self.allowed] if s in sides) or SIDES[:1]}]
+        if not (allowed := tuple(side for side in SIDES[: self.allowed] if side in sides)):
+            raise InputError(f"space.{WINDOW}: these labels allow no neighbourhood means. Add 1.")
+        return [{WINDOW: allowed}]
 
     def path(self, setting: Setting) -> int:
         return SIDES.index(setting.get(WINDOW, SIDES[0]))

@@ -34,11 +34,12 @@ class Part:
     labels: Labels
     grid: Grid
     means: Floats  # (sample, layer)
+    placed: Grid | None = None  # a test scene's grid as it lies on the training scene, if it does
 
     def take(self, chosen: Mask) -> "Part":
         samples = replace(self.samples.take(chosen), rows=np.arange(chosen.sum()))
         pixels, natural, means = self.pixels.take(chosen), self.natural[chosen], self.means[chosen]
-        return Part(samples, pixels, natural, self.labels, self.grid, means)
+        return replace(self, samples=samples, pixels=pixels, natural=natural, means=means)
 
     @property
     def places(self) -> Floats:
@@ -158,11 +159,14 @@ def split(part: Part, source: SceneSource) -> tuple[Array | None, list[str], str
     return groups, notes + more, caveat
 
 
-def near(train: Part, test: Part, source: SceneSource, pixels: int, by_class: bool = False) -> Mask:
+def near(train: Part, test: Part, pixels: int, by_class: bool = False) -> Mask:
     """The test samples that lie within so many pixels of a training sample."""
-    if source.test_image and not (is_located(train.grid.crs) and is_located(test.grid.crs)):
+    if (grid := test.placed) is None:
         return np.zeros(len(test.samples), bool)
-    places = train.grid.to_pixels(test.grid.centres(test.pixels.positions), test.grid.crs)
+    if is_located(train.grid.crs) and is_located(grid.crs):
+        places = train.grid.to_pixels(grid.centres(test.pixels.positions), grid.crs)
+    else:
+        places = np.column_stack(~train.grid.transform @ grid.transform @ tuple(test.places.T))
     labels = np.concatenate([train.samples.labels, test.samples.labels])
     apart = (
         (pixels + 1) * pd.factorize(labels)[0] * by_class
@@ -176,7 +180,9 @@ def near(train: Part, test: Part, source: SceneSource, pixels: int, by_class: bo
 
 def check_interleaved(train: Part, test: Part, source: SceneSource) -> str:
     """Refuse test pixels that were picked from among the training pixels. Returns a caveat."""
-    share = near(train, test, source, 1, by_class=not source.broad).mean()
+    if source.test_image and not (is_located(train.grid.crs) and is_located(test.grid.crs)):
+        return ""
+    share = near(train, test, 1, by_class=not source.broad).mean()
     finding = f"{share:.0%} of the pixels of {test.labels.path.name} touch a training pixel"
     if share > MOST_TOUCH and source.split != "pixel":
         raise InputError(

@@ -112,6 +112,9 @@ class _Surveyor:
             self.sees_edges = sees_edges(places, drawn.pixels.codes)
             room = len(SIDES) * len(self.recipe.columns) <= MOST_FEATURES
             self.recipe = self.recipe.with_context(scene.sample, means and self.sees_edges and room)
+            if means and self.recipe.windows == 1:
+                cause = "the labels show no edges" if room else "there are too many features"
+                drawn.notes.append(f"Neighbourhood means were not tried: {cause}.")
         return self._part(scene, labels, drawn)
 
     def test(self, train: Part) -> Part | None:
@@ -133,7 +136,7 @@ class _Surveyor:
             avoid = TrainedGround(train.labels, train.grid, grid) if grid else None
             most = MOST_TEST_PIXELS
             drawn = labelled_pixels(labels, scene.grid, most, self._seed, self._watch, avoid)
-            return self._part(scene, labels, drawn)
+            return replace(self._part(scene, labels, drawn), placed=grid)
 
         if scene is self.scene or (is_placed(scene.grid) and is_placed(train.grid)):
             return part(scene.grid)
@@ -160,11 +163,11 @@ class _Surveyor:
         )
 
 
-def _beyond(train: Part, test: Part, source: SceneSource, wanted: Reach) -> tuple[Part, Reach]:
+def _beyond(train: Part, test: Part, wanted: Reach) -> tuple[Part, Reach]:
     """The test pixels that see no training pixel, with the most context that leaves enough."""
     name, count, notes = test.labels.path.name, len(test.samples), []
     for reach in wanted.narrowing():
-        far = ~near(train, test, source, reach.pixels) if reach else np.ones(count, bool)
+        far = ~near(train, test, reach.pixels) if reach else np.ones(count, bool)
         if far.sum() >= min(count / 2, max(FEWEST_TEST_PIXELS, count * LEAST_TEST_SHARE)):
             break
     if not far.all():
@@ -210,5 +213,5 @@ def survey(
     groups = blocks_of(tests[0], source.blocks, whole=True) if source.blocks else tests[0].natural
     test = replace(tests[0], samples=replace(tests[0].samples, groups="test " + groups))
     check_interleaved(train, test, source)
-    test, reach = _beyond(train, test, source, reach)
+    test, reach = _beyond(train, test, reach)
     return replace(found, test=test, caveat=check_interleaved(train, test, source), reach=reach)
