@@ -151,7 +151,8 @@ def few_groups(options):
 
 def no_gain(options):
     def random_labels(rng, count):
-        return rng.normal(size=(count, 8)), rng.choice(3, count, p=[0.4, 0.3, 0.3])
+        """Of equal classes, since naming the largest class would be a real gain."""
+        return rng.normal(size=(count, 8)), rng.integers(3, size=count)
 
     def two_clouds(rng, count):
         y = rng.integers(2, size=count)

@@ -27,6 +27,11 @@ class Subset(NamedTuple):
     groups: Ints
     folds: list[Fold]  # of these rows
 
+    @property
+    def is_scattered(self) -> bool:
+        """Whether the samples are single points, by and large, and not parts of polygons."""
+        return len(self.rows) <= 2 * len(np.unique(self.groups))
+
 
 @dataclass(frozen=True)
 class ModelFolds:

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from tuner.geo.labels.reach import Reach
 
 ENOUGH = 0.5  # of the samples, that a buffer must leave
-SCATTERED = 2  # samples in a group, at most
 BUFFERS_ACROSS, FEWEST_BLOCKS, HOLDOUT_BLOCKS = 4, 8, 40
 
 
@@ -50,11 +49,13 @@ def subset(job: Job, data: Data, rows: Ints | None = None, margin: int = 0) -> S
     rows = np.arange(len(data.y)) if rows is None else rows
     y, groups, weights = data.y[rows], data.samples.group_codes()[rows], data.samples.weights
     folds = TASKS[job.task]().folds(y, groups, job.fold_count, job.seed)
+    seen = Subset(rows, y, None if weights is None else weights[rows], groups, folds)
     # Scattered points are as near to each other as the map's pixels are to them, and need none.
-    if margin and data.survey and len(rows) > SCATTERED * len(np.unique(groups)):
+    if margin and data.survey and not seen.is_scattered:
         apart = buffered(folds, y, data.survey.train.places[rows], margin)
-        folds = apart if kept_share(folds, apart) >= ENOUGH else folds
-    return Subset(rows, y, None if weights is None else weights[rows], groups, folds)
+        if kept_share(folds, apart) >= ENOUGH:
+            return seen._replace(folds=apart)
+    return seen
 
 
 class _Outer(NamedTuple):

@@ -121,7 +121,10 @@ class Voter:
         votes = list(self.workers.map(trained, seen.folds))
         rows, *labels = self._by_fold(leaned, seen.folds, votes)
         by_lean = dict(zip(LEANS, labels, strict=True))
-        lean = self._preferred(_hedged(seen), rows, by_lean)
+        if seen.is_scattered:
+            lean = self._preferred(_hedged(seen), rows, by_lean)
+        else:  # polygons are drawn to favour rare classes already, so a lean must prove itself
+            lean = self._preferred(seen, rows, dict(sorted(by_lean.items())))
         choice, score = choice._replace(lean=lean), self._score(seen, rows, by_lean[lean])
 
         final = score
