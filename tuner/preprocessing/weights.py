@@ -1,7 +1,7 @@
 """Distances that suit the labels: learned feature weights, or whitening within the classes.
 
-The weights are the diagonal form of the recursive feature machine (Radhakrishnan et al., Science
-383, 2024). Kernel ridge regression is fitted to the classes' indicators, with the kernel
+The weights are the diagonal form of the recursive feature machine (Radhakrishnan et al.
+2024). Kernel ridge regression is fitted to the classes' indicators, with the kernel
 exp(−g |x−y|). Each feature is multiplied by the root of the fit's mean squared gradient along it,
 and that is repeated.
 
