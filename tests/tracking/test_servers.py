@@ -128,7 +128,7 @@ def test_a_server_that_is_down_freezes_or_dies_costs_nothing_and_is_filled_in_la
             assert cli("resume", name).exit_code == 0
             assert Path(name, "trials.jsonl").read_bytes() == before
             check_mirrored(tuner.load(name))
-        assert len(client.search_runs(["1"])) == 3 * (1 + 2 + 101)
+        assert len(client.search_runs(["1"])) == 3 * (1 + 3 + 101)
 
 
 def test_a_moved_store_opens_with_its_artifacts_and_its_model(monkeypatch):
