@@ -6,7 +6,7 @@ from tests.helpers import blobs
 from tuner.models.svm.expansion import Expansion
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.predictor import UNSURE, vote
-from tuner.models.svm.training import Problem
+from tuner.models.svm.training import Problem, path_of
 
 KERNELS = [("rbf", 0.004, 3, 0), ("sigmoid", 0.01, 3, -1), ("poly", 0.3, 2, 0), ("poly", 0.2, 3, 1)]
 
@@ -29,7 +29,7 @@ def test_the_bound_holds_near_and_far(kernel):
 @pytest.mark.parametrize("kernel", KERNELS, ids=str)
 def test_labels_are_those_of_the_sum_over_the_support_vectors(kernel):
     x, y = blobs((500,) * 3, spread=2)
-    path = np.array([0.01, 1, 100])
+    path = path_of([0.01, 1, 100])[0]
     machine = Problem(x, y, np.ones(len(y))).fit_path(Kernel.named(*kernel), path).machine
     probe = blobs((7000,) * 3, spread=2, seed=1)[0]
     probe[::50] *= 100

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 import tuner
 from tests.helpers import blobs, statlog, tune
 from tuner.models.svm.kernels import Kernel
-from tuner.models.svm.training import Problem
+from tuner.models.svm.training import Problem, path_of
 from tuner.parallel.workers import Workers
 
 GRAMS = {
@@ -55,10 +55,10 @@ def test_a_path_is_libsvms_whatever_the_thread_solved_before(kernel):
 
 def test_distances_in_double_precision_are_not_taken_for_products(kernel):
     x, y, _ = landsat()
-    problem, delicate = Problem(x, y, np.ones(len(y))), np.array([1e4])
+    problem, delicate = Problem(x, y, np.ones(len(y))), path_of([1e4])[0]
     radial = Kernel.named(kernel, 1e-3, 1, 0)
     with Workers(1) as thread:
-        thread.submit(problem.fit_path, Kernel.named("linear", 1, 1, 0), np.ones(1)).result()
+        thread.submit(problem.fit_path, Kernel.named("linear", 1, 1, 0), path_of([1])[0]).result()
         after = thread.submit(problem.fit_path, radial, delicate).result()
     alone = problem.fit_path(radial, delicate)
     assert np.array_equal(after.machine.coefficients, alone.machine.coefficients)

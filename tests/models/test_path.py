@@ -31,7 +31,7 @@ def test_each_model_of_a_path_is_libsvms(fixed):
 def test_a_path_takes_fewer_steps_than_separate_solves():
     x, y = blobs((300, 300), features=6, spread=2)
     problem, kernel = training.Problem(x, y, np.ones(len(y))), Kernel.named("rbf", 0.2, 3, 0)
-    path = 2.0 ** np.arange(-3, 12, 2)
+    path = training.path_of(2.0 ** np.arange(-3, 12, 2))[0]
     separate = sum(problem.fit_path(kernel, path[c : c + 1]).steps.sum() for c in range(len(path)))
     assert problem.fit_path(kernel, path).steps.sum() < 0.7 * separate
 

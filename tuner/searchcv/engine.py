@@ -18,7 +18,7 @@ from tuner._common.arrays import Array, Floats, Ints
 from tuner.evaluation.crossvalidation import Outcome
 from tuner.models.svm.estimator import SVC
 from tuner.models.svm.sklearn_svc import SHARED, equivalent
-from tuner.models.svm.training import Fitted, Problem
+from tuner.models.svm.training import Fitted, Problem, path_of
 from tuner.search.parameters import Setting
 
 FoldScores = dict[str, float]  # fit_time, score_time, and test_ and train_ for each metric
@@ -182,7 +182,7 @@ class EngineFolds:
                 self._last[fold] = self._prepare(X, fold, path[0])
             prepared = self._last[fold]
         models = [_informed(_Answered if self.standard else SVC, one, prepared) for one in path]
-        values, places = np.unique([float(model.C) for model in models], return_inverse=True)
+        values, places = path_of([float(model.C) for model in models])
         fitted = prepared.problem.fit_path(models[0]._kernel(), values, models[0].tol)
         trained = time.perf_counter()
 

@@ -2,12 +2,10 @@
 
 from collections.abc import Hashable, Sequence
 
-import numpy as np
-
 from tuner._common.arrays import Floats, Ints
 from tuner.models.family import PathModels, Trainer
 from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
-from tuner.models.svm.training import Problem
+from tuner.models.svm.training import Problem, path_of
 from tuner.models.weights import class_weights
 from tuner.parallel.workers import Workers
 from tuner.search.parameters import Setting
@@ -26,7 +24,7 @@ class SvmTrainer(Trainer):
         return self._problems[weighting]
 
     def fit_path(self, settings: Sequence[Setting]) -> PathModels:
-        path, places = np.unique([float(s["C"]) for s in settings], return_inverse=True)
+        path, places = path_of([s["C"] for s in settings])
         fitted = self._problem(settings[0]).fit_path(kernel_of(settings[0]), path)
 
         def predict(x: Floats) -> list[Ints | None]:

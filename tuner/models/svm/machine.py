@@ -39,7 +39,7 @@ class Machine:
         sizes = np.diff(np.searchsorted(used, np.cumsum([0, *self.sizes])))
         coefficients, intercepts = self.coefficients[[model]], self.intercepts[[model]]
         machine = Machine(
-            self.kernel, self.vectors[used], sizes, coefficients[..., used], intercepts
+            self.kernel, self.vectors[used], sizes, coefficients[..., used], intercepts, self.signed
         )
         return machine, used
 
@@ -122,12 +122,16 @@ class Machine:
         return labels
 
     def _decisions(self, tables: Tables, x: Floats) -> Floats:
-        decisions = np.empty((self.intercepts.shape[1], len(x) + -len(x) % simd.LANES))
+        decisions = np.empty((self.intercepts.size, len(x) + -len(x) % simd.LANES))
         vote(tables, len(self.sizes), x, decisions)
         return decisions[:, : len(x)]
 
+    def decisions(self, x: Floats) -> Floats:
+        """(model, sample, pair), positive for a pair's first class."""
+        return self._decisions(self._double, x).reshape(*self.intercepts.shape, len(x)).mT
+
     def decide(self, x: Floats) -> Floats:
-        """(sample, pair): a single model's decision values, positive for a pair's first class."""
+        """(sample, pair), of a single model."""
         return self._decisions(self._double, x).T
 
     def leads(self, x: Floats) -> Floats:

@@ -122,7 +122,7 @@ def _vote(tables: Tables, buffers: Buffers, model: int, decisions: Floats, row: 
             intercept = item(tables.intercepts, model * pairs + pair)
             value = ours + theirs + intercept
             if len(decisions):
-                store(decisions, pair * decisions.shape[1] + row, value)
+                store(decisions, (model * pairs + pair) * decisions.shape[1] + row, value)
             # In a radial model `ours` is positive and `theirs` negative.
             at = 2 * (model * pairs + pair)
             slack = fma(growth, item(tables.slack, at + 1), splat(item(tables.slack, at), sums))
@@ -149,7 +149,7 @@ def _vote(tables: Tables, buffers: Buffers, model: int, decisions: Floats, row: 
 def _predict(
     tables: Tables, x: Floats, buffers: Buffers, stop: Array, labels: Ints, decisions: Floats
 ) -> None:
-    """Fill labels (model, sample) and, unless it is empty, decisions (pair, padded sample)."""
+    """Fill labels (model, sample) and any decisions (model and pair, padded sample)."""
     panel, centre, lanes = buffers.panel, tables.centre, simd.lanes_of(buffers.panel)
     n, depth = x.shape
     for row in range(0, n, lanes):

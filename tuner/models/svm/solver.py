@@ -1,4 +1,4 @@
-"""The dual of the C-SVC problem (Chang and Lin, ACM TIST 2, 2011), for every pair of classes.
+"""The dual of the C-SVC and ε-SVR problems (Chang and Lin, ACM TIST 2, 2011).
 
 With y = +1 for the first class and −1 for the second, and β = y alpha:
 
@@ -10,6 +10,10 @@ than one that can fall; the solver stops when that gap is under the tolerance, a
 
 Each round picks a working set, optimises it as a dense float32 block, and then brings all
 residuals up to date in float64. C is walked upwards, each solve starting from the last.
+
+Regression is the same problem with y = target − ε for a variable that keeps to (0, C), and
+y = target + ε for one that keeps to (−C, 0). Between rounds, a variable at 0 may change sides, so
+a sample needs one variable where libsvm has two. Classes are the case of target 0 and ε = −1.
 """
 
 from typing import Any, NamedTuple
@@ -18,9 +22,18 @@ from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.compiled import compiled, internal, merged
 from tuner.models.svm import rows, smo
 from tuner.models.svm.block import COUNT, Block, admit, clear
-from tuner.models.svm.working_set import FAR, Selection, Survey, Variables, select, survey
+from tuner.models.svm.working_set import (
+    FAR,
+    Selection,
+    Survey,
+    Variables,
+    change_sides,
+    select,
+    survey,
+)
 
 CONVERGED, CAPPED, STOPPED = range(3)
+NO_TUBE = -1.0  # the ε of classes
 SWAMPED = 1e-13
 ROUNDING = 1e-6  # relative, in the steps of a float32 block
 
@@ -37,6 +50,7 @@ ROUND_STEPS = 100  # or after this many steps a variable
 class Classes(NamedTuple):
     starts: Ints  # one more than there are classes; each class is padded to whole vectors
     weights: Floats  # each sample's factor on C; 0 for padding
+    targets: Floats
 
 
 class Rules(NamedTuple):
@@ -84,11 +98,15 @@ def _improve(work: Workspace, state: Survey, tolerance: float, most: int) -> tup
 
 
 @merged
-def _solve(work: Workspace, codes: Any, spans: Any, rules: Rules) -> tuple[int, int]:
+def _solve(
+    work: Workspace, codes: Any, spans: Any, epsilon: float, rules: Rules
+) -> tuple[int, int]:
     """Run rounds until the gap closes. Returns the status and the steps."""
     variables, samples = work.variables, work.chosen.samples
     total = rounds = 0
     while not rules.stop[0]:
+        if epsilon != NO_TUBE:
+            change_sides(variables, epsilon)
         state = survey(variables, spans)
         if state.top - state.bottom < rules.tolerance:
             return CONVERGED, total
@@ -109,15 +127,17 @@ def _solve(work: Workspace, codes: Any, spans: Any, rules: Rules) -> tuple[int, 
 
 
 @internal
-def _growth(variables: Variables, spans: Any, ratio: float) -> float:
+def _growth(
+    variables: Variables, spans: Any, targets: Floats, epsilon: float, ratio: float
+) -> float:
     """By how much to scale the last solution for a C that is `ratio` times larger."""
     beta, bound, support = variables.beta, 0, 0
     linear = quadratic = 0.0
-    for side in range(2):
-        y = 1.0 - 2 * side
-        for t in range(spans[side][0], spans[side][1]):
+    for start, stop in spans:
+        for t in range(start, stop):
+            y = targets[t] - (epsilon if beta[t] > 0 else -epsilon)
             support += beta[t] != 0
-            bound += (beta[t] != 0) & (y * beta[t] == variables.high[t] - variables.low[t])
+            bound += (beta[t] != 0) & (abs(beta[t]) == variables.high[t] - variables.low[t])
             linear += y * beta[t]
             quadratic += beta[t] * (y - variables.residual[t])
     # The objective is highest at linear / quadratic. But any factor under `ratio` frees the
@@ -129,21 +149,24 @@ def _growth(variables: Variables, spans: Any, ratio: float) -> float:
 
 @internal
 def _start(
-    variables: Variables, spans: Any, weights: Floats, c: float, ratio: float, growth: float
+    variables: Variables, spans: Any, classes: Classes, last: Floats, now: Floats, growth: float
 ) -> None:
-    """Set the bounds for `c`, and scale the last solution to start from. 0 starts afresh."""
+    """Go from the `last` C and ε to those of `now`, scaling the solution. 0 starts afresh."""
     beta, residual = variables.beta, variables.residual
     for side in range(2):
-        y = 1.0 - 2 * side
         for t in range(spans[side][0], spans[side][1]):
-            limit = c * weights[t]
+            sign = 1.0 - 2 * (side if growth == 0 else int(variables.low[t] < 0))
+            limit, y = now[0] * classes.weights[t], classes.targets[t] - sign * now[1]
             if growth == 0:
                 beta[t], residual[t] = 0, y
-            elif growth != 1:
-                full = (growth == ratio) & (y * beta[t] == variables.high[t] - variables.low[t])
-                beta[t] = y * (limit if full else min(limit, y * beta[t] * growth))
-                residual[t] = y - growth * (y - residual[t])
-            variables.low[t], variables.high[t] = min(y * limit, 0.0), max(y * limit, 0.0)
+            elif growth == 1:
+                residual[t] += sign * (last[1] - now[1])
+            else:
+                width = variables.high[t] - variables.low[t]
+                full = (growth == now[0] / last[0]) & (abs(beta[t]) == width)
+                beta[t] = sign * (limit if full else min(limit, abs(beta[t]) * growth))
+                residual[t] = y - growth * (classes.targets[t] - sign * last[1] - residual[t])
+            variables.low[t], variables.high[t] = min(sign * limit, 0.0), max(sign * limit, 0.0)
 
 
 @internal
@@ -170,9 +193,9 @@ def _intercept(variables: Variables, spans: Any) -> float:
 def solve_pairs(
     classes: Classes, pairs: Ints, path: Floats, rules: Rules, work: Workspace, out: Solutions
 ) -> None:
-    """Solve the `pairs` (number, first class, second class) for each C of the rising `path`.
+    """Solve the `pairs` (number, first class, second class) for each (C, ε) of `path`.
 
-    Unless the rules persist, a solve that does not converge ends its C and all larger ones.
+    C never falls. Unless the rules persist, a solve that does not converge ends the path.
     """
     variables, starts, length = work.variables, classes.starts, len(path)
     for p in range(len(pairs)):
@@ -182,11 +205,12 @@ def solve_pairs(
         for span in spans:
             rows.forget(work.cache, span)
         for c in range(length):
-            ratio = path[c] / path[max(c - 1, 0)]
-            growth = _growth(variables, spans, ratio) if c else 0.0
+            last, now = path[max(c - 1, 0)], path[c]
+            ratio = now[0] / last[0]
+            growth = _growth(variables, spans, classes.targets, last[1], ratio) if c else 0.0
             while True:
-                _start(variables, spans, classes.weights, path[c], ratio, growth)
-                status, steps = _solve(work, (a, b), spans, rules)
+                _start(variables, spans, classes, last, now, growth)
+                status, steps = _solve(work, (a, b), spans, now[1], rules)
                 intercept = _intercept(variables, spans)
                 # Classes of one size at a huge gamma leave an intercept near 10^-30, which decides
                 # every label and which the rounding of a warm start would swamp.

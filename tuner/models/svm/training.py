@@ -1,8 +1,9 @@
 """Training data and memory laid out for the solver, and the models of a path of C values."""
 
+from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -88,6 +89,18 @@ def step_cap(samples: int) -> int:
     return max(10**7, 100 * samples)
 
 
+def path_of(cs: Sequence[float], epsilons: Sequence[float] | None = None) -> tuple[Floats, Ints]:
+    """(stop, C and ε) in the order of solving, and each setting's stop.
+
+    C rises. At each C, ε goes back the way that it came, so that every start is near its end.
+    """
+    tubes = np.full(len(cs), solver.NO_TUBE) if epsilons is None else np.array(epsilons, float)
+    turns = np.unique(cs, return_inverse=True)[1] % 2 * 2 - 1
+    keys = np.column_stack([cs, turns * tubes])
+    _, firsts, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    return np.column_stack([cs, tubes])[firsts], places
+
+
 class Fitted(NamedTuple):
     machine: Machine
     models: Ints  # for each C, its model in the machine
@@ -116,8 +129,11 @@ class Problem:
     the solution then depends neither on their number of copies nor on the order of the rows.
     """
 
-    def __init__(self, x: Floats, codes: Ints, weights: Floats) -> None:
-        self._rows, new = _distinct(x, codes, np.flatnonzero(weights > 0))
+    def __init__(
+        self, x: Floats, codes: Ints, weights: Floats, targets: Floats | None = None
+    ) -> None:
+        whole = x if targets is None else np.column_stack([x, targets])
+        self._rows, new = _distinct(whole, codes, np.flatnonzero(weights > 0))
         firsts = self._rows[new]
         sizes = np.bincount(codes[firsts])
         starts = np.concatenate([[0], np.cumsum(padded(sizes))])
@@ -127,10 +143,22 @@ class Problem:
         self.x = np.ascontiguousarray(x.take(source, axis=0), np.float64)
         self._places, self._weights = places[np.cumsum(new) - 1], weights[self._rows]
         joint = np.bincount(self._places, self._weights, starts[-1]).astype(np.float64)
-        self.classes = solver.Classes(starts, joint)
+        aims = np.zeros(len(source)) if targets is None else targets[source].astype(np.float64)
+        self.classes, self._signed = solver.Classes(starts, joint, aims), targets is None
         pairs = enumerate(combinations(range(len(sizes)), 2))
         self.pairs = np.array([(pair, a, b) for pair, (a, b) in pairs])
         self._longest = float(np.einsum("ij,ij->i", self.x, self.x).max())
+
+    @classmethod
+    def of_values(cls, x: Floats, targets: Floats, weights: Floats) -> Self:
+        """For regression, on two samples or more. Its machine's decisions are the predictions.
+
+        The samples of high and of low targets take the places of two classes.
+        """
+        order = np.lexsort((-targets, weights <= 0))
+        codes = np.ones(len(order), np.int64)
+        codes[order[: np.count_nonzero(weights > 0) // 2]] = 0
+        return cls(x, codes, weights, targets)
 
     @cached_property
     def _variance(self) -> float:
@@ -146,16 +174,21 @@ class Problem:
         return centred, to_panels(centred)
 
     def fit_path(self, kernel: Kernel, path: Floats, tolerance: float = TOLERANCE) -> Fitted:
-        """Solve for each C of the rising `path` on this thread, up to the first capped solve."""
+        """Solve for each stop of a `path_of` on this thread, up to the first capped solve."""
         solutions = self._empty_solutions(kernel, len(path))
         self._solve(kernel, path, tolerance, self.pairs, solutions, persist=False)
         return self._fitted(kernel, solutions)
 
     def fit(
-        self, kernel: Kernel, c: float, workers: Workers | None, tolerance: float = TOLERANCE
+        self,
+        kernel: Kernel,
+        c: float,
+        workers: Workers | None,
+        tolerance: float = TOLERANCE,
+        epsilon: float = solver.NO_TUBE,
     ) -> Fitted:
         """Solve for one C, with the pairs of classes shared out among any workers."""
-        solutions, path = self._empty_solutions(kernel, 1), np.array([c], float)
+        solutions, path = self._empty_solutions(kernel, 1), np.array([[c, epsilon]], float)
         if workers is None:
             self._solve(kernel, path, tolerance, self.pairs, solutions, persist=True)
             return self._fitted(kernel, solutions)
@@ -201,7 +234,7 @@ class Problem:
         worker = current_worker()
         # Dot products cancel in float32. So do kernel values near 1, times a large C.
         spread = self._variance if kernel.kind == RBF else self._variance**0.5
-        delicate = path[-1] > LARGEST_SINGLE_C and kernel.gamma * spread < 1
+        delicate = path[-1, 0] > LARGEST_SINGLE_C and kernel.gamma * spread < 1
         points = self._single if kernel.is_radial and not delicate else self._double
         workspace = _workspace(worker, kernel, *points, self.classes.starts, not persist)
         rules = solver.Rules(float(tolerance), step_cap(len(self.x)), persist, worker.stop)
@@ -222,6 +255,7 @@ class Problem:
             np.diff(np.searchsorted(support, self.classes.starts)),
             coefficients[new].take(support, axis=2),
             intercepts[new],
+            self._signed,
         )
         converged = (solutions.status == solver.CONVERGED).all(axis=1)
         return Fitted(machine, np.cumsum(new) - 1, converged, support, solutions.steps)
@@ -233,7 +267,7 @@ def prepare_engine() -> None:
     x = np.eye(2)
     with announced_compiling("the SVM engine"):
         problem = Problem(x, np.arange(2), np.ones(2))
-        machine = problem.fit_path(Kernel(RBF, 1.0, 3, 0.0), np.ones(1)).machine
+        machine = problem.fit_path(Kernel(RBF, 1.0, 3, 0.0), path_of([1.0])[0]).machine
         machine.predict(x)
         machine.decide(x)
         nearest_distances(x, x)

@@ -48,6 +48,30 @@ def survey(variables: Variables, spans: Any) -> Survey:
 
 
 @internal
+def change_sides(variables: Variables, epsilon: float) -> None:
+    """In regression, put each variable at 0 on the side of the tube that its sample lies on."""
+    beta, residuals, lanes = variables.beta, variables.residual, simd.lanes_of(variables.beta)
+    top = bottom = splat(-FAR, beta)
+    for t in range(0, len(beta), lanes):  # as `survey`, if those at 0 could move either way
+        value, residual = load(beta, t, beta), load(residuals, t, beta)
+        low, high = load(variables.low, t, beta), load(variables.high, t, beta)
+        crossing = where_above(simd.absolute(value), 0, -FAR, residual - 2 * epsilon)
+        top = maximum(top, where_above(high, value, residual, where_above(0, low, crossing, -FAR)))
+        crossing = where_above(simd.absolute(value), 0, -FAR, 0 - residual - 2 * epsilon)
+        otherwise = where_above(high, 0, crossing, -FAR)
+        bottom = maximum(bottom, where_above(value, low, 0 - residual, otherwise))
+    middle = (simd.largest(top) - simd.largest(bottom)) / 2
+    for t in range(0, len(beta), lanes):
+        value, residual = load(beta, t, beta), load(residuals, t, beta)
+        low, high = load(variables.low, t, beta), load(variables.high, t, beta)
+        sign = where_above(high, 0, 1, -1)
+        moves = where_above(simd.absolute(value), 0, 0, sign * (middle - residual) - epsilon)
+        store(residuals, t, where_above(moves, 0, residual + sign * (2 * epsilon), residual))
+        store(variables.low, t, where_above(moves, 0, 0 - high, low))
+        store(variables.high, t, where_above(moves, 0, 0 - low, high))
+
+
+@internal
 def _count_under(behind: Singles, start: int, spans: Any, limit: float) -> int:
     count = 0
     for first, last in spans:
