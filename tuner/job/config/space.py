@@ -1,51 +1,24 @@
 """The `space` section of a job: from what users write to branches, and back."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from itertools import chain, product
-from typing import Annotated, Any
+from typing import Any
 
-import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, FiniteFloat
-
-from tuner._common.arrays import plain
 from tuner._common.errors import InputError, listed, unknown
-from tuner._common.limits import MOST_VALUES, check_limit
-from tuner._common.validation import split_commas, validated
+from tuner._common.validation import split_commas
 from tuner.evaluation.training import Learner
 from tuner.models.family import FAMILIES, get_family
 from tuner.preprocessing.builtin import SWITCHES, Switches
-from tuner.search.parameters import Branch, Range, Values, typed_number
+from tuner.search.parameters import Branch, Range, Values
 from tuner.search.space import Space
+from tuner.search.written import read_values, write_values
 
 MODEL = "model"  # in a part of a space, the families that it is for
 Part = dict[str, Any]
-Number = Annotated[FiniteFloat, BeforeValidator(typed_number)]
-
-
-class _Bounds(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    low: Number
-    high: Number
-    log: bool | None = None
 
 
 def _values(name: str, written: Any) -> Values:
-    if isinstance(written, Mapping):
-        bounds = validated(_Bounds, written, f"space.{name}.")
-        if bounds.low > bounds.high:
-            raise InputError(f"space.{name}: low is above high. Swap them.")
-        if bounds.log and bounds.low <= 0:
-            raise InputError(f"space.{name}: a log range must be positive. Write 2^-3, not -3.")
-        return Range(bounds.low, bounds.high, bounds.low > 0 if bounds.log is None else bounds.log)
-    if name in ("kernel", MODEL):
-        written = split_commas(written)
-    items = written if isinstance(written, list | tuple | range | np.ndarray) else [written]
-    if len(items) == 0:
-        raise InputError(f"space.{name} is empty. Give it a value, or leave it out.")
-    check_limit(len(items), MOST_VALUES, f"space.{name} lists {{}} values", "Give it as a range.")
-    return tuple(typed_number(plain(v)) for v in items)
+    return read_values(name, split_commas(written) if name in ("kernel", MODEL) else written)
 
 
 def space_parts(written: Mapping[str, Any]) -> list[Any]:
@@ -131,7 +104,7 @@ def family_space(
 def write_spaces(spaces: Mapping[str, Space]) -> list[Part]:
     return [
         ({MODEL: family} if len(spaces) > 1 else {})
-        | {name: asdict(v) if isinstance(v, Range) else list(v) for name, v in branch.items()}
+        | {name: write_values(values) for name, values in branch.items()}
         for family, space in spaces.items()
         for branch in space.branches
     ]
