@@ -45,11 +45,11 @@ def test_decisions_are_libsvms(kernel, c, gamma):
 
 def test_a_path_is_libsvms_whatever_the_thread_solved_before(kernel):
     x, y, new = landsat()
-    problem, path = Problem(x, y, np.ones(len(y))), np.array([0.5, 4, 32])
+    problem, path = Problem(x, y, np.ones(len(y))), path_of([0.5, 4, 32])[0]
     with Workers(1) as thread:
         for name in "linear", "rbf", *GRAMS, kernel:
             fitted = thread.submit(problem.fit_path, Kernel.named(name, 0.05, 1, 0), path).result()
-    for c, ours in zip(path, fitted.machine.predict(new)[fitted.models], strict=True):
+    for c, ours in zip(path[:, 0], fitted.machine.predict(new)[fitted.models], strict=True):
         assert np.mean(ours == libsvm(kernel, x, y, new, c, 0.05)[0]) > 0.998
 
 
