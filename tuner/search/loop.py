@@ -8,16 +8,18 @@ from tuner._common.errors import InputError
 from tuner.search.parameters import PLAIN, Setting
 from tuner.search.registry import STRATEGIES, Strategy
 from tuner.search.space import Space, setting_key
+from tuner.search.spread import spread_order
 from tuner.search.trial import Trial
 
 DEFAULT_BUDGET = 48
 MOST_STALE_BATCHES = 20
 Evaluate = Callable[[Sequence[Setting]], Iterable[list[Trial]]]
+Asked = list[tuple[Hashable, Setting | Trial]]
 
 
-def _ask(strategy: Strategy, space: Space) -> list[tuple[Hashable, Setting | Trial]]:
+def _ask(strategy: Strategy, space: Space) -> Asked:
     """The next batch. A setting that the space does not allow is a failed trial at once."""
-    asked: list[tuple[Hashable, Setting | Trial]] = []
+    asked: Asked = []
     for setting in strategy.ask() or ():
         if not isinstance(setting, Mapping):
             raise TypeError(f"ask() must return a list of dicts, but gave {setting!r}")
@@ -29,30 +31,82 @@ def _ask(strategy: Strategy, space: Space) -> list[tuple[Hashable, Setting | Tri
     return asked
 
 
+class Loop:
+    """Turns a strategy's batches into the settings that are new and that the budget allows.
+
+    `earlier` trials count towards the budget, and answer the strategy when it asks for them. Of a
+    batch that the budget cuts short, the beginning is kept, or with `spread` an even sample.
+    """
+
+    def __init__(
+        self,
+        strategy: Strategy,
+        space: Space,
+        budget: int,
+        earlier: Iterable[Trial] = (),
+        spread: bool = False,
+    ) -> None:
+        self._strategy, self._space, self._budget, self._spread = strategy, space, budget, spread
+        self._known = {setting_key(trial.params): trial for trial in earlier}
+        self._unasked = set(self._known)
+        self._asked: Asked = []
+        self._stale = 0
+
+    @property
+    def stalled(self) -> bool:
+        """Whether the strategy has long asked for nothing but what it had asked for before."""
+        return self._stale >= MOST_STALE_BATCHES
+
+    def ask(self) -> list[Setting | Trial]:
+        """The next batch, once the last is recorded; empty at the end. A trial needs no work."""
+        self._tell()
+        while len(self._known) < self._budget and not self.stalled:
+            with STRATEGIES.blamed(type(self._strategy).__name__):
+                self._asked = _ask(self._strategy, self._space)
+            if not (batch := dict(self._asked)):
+                break
+            new, replayed = self._affordable(batch), self._unasked.intersection(batch)
+            self._unasked -= replayed
+            self._stale = 0 if new or replayed else self._stale + 1
+            if new:
+                return [item for key, item in batch.items() if key in new]
+            self._tell()
+        return []
+
+    def record(self, trials: Iterable[Trial]) -> None:
+        self._known.update((setting_key(trial.params), trial) for trial in trials)
+
+    def _affordable(self, batch: dict[Hashable, Setting | Trial]) -> set[Hashable]:
+        keys, left = list(batch), self._budget - len(self._known)
+        if self._spread and sum(key not in self._known for key in keys) > left:
+            # The whole batch is ordered, so that the choice is the same after an interruption.
+            settings = [item.params if isinstance(item, Trial) else item for item in batch.values()]
+            keys = [keys[place] for place in spread_order(settings)]
+        return set([key for key in keys if key not in self._known][:left])
+
+    def _tell(self) -> None:
+        keys, self._asked = [key for key, _ in self._asked], []
+        if keys and all(key in self._known for key in keys):  # else the budget cut the batch short
+            # Copies, so that nothing it does to them reaches the record.
+            trials = [self._known[key] for key in keys]
+            copies = [replace(trial, params=dict(trial.params)) for trial in trials]
+            with STRATEGIES.blamed(type(self._strategy).__name__):
+                self._strategy.tell(copies)
+
+
 def search(
-    strategy: Strategy, space: Space, budget: int, evaluate: Evaluate
+    strategy: Strategy, space: Space, budget: int, evaluate: Evaluate, earlier: Sequence[Trial] = ()
 ) -> Iterator[list[Trial]]:
     """Yield each batch's new trials, until `budget` distinct settings have been tried.
 
     `evaluate` may answer in several batches. A setting that was tried before is answered from the
-    cache and costs nothing.
+    cache and costs nothing. `earlier` are the trials of a search that this one extends: they count
+    towards the budget, and are neither evaluated nor yielded.
     """
-    known: dict[Hashable, Trial] = {}
-    stale = 0
-    while len(known) < budget and stale < MOST_STALE_BATCHES:
-        with STRATEGIES.blamed(type(strategy).__name__):
-            asked = _ask(strategy, space)
-        if not asked:
-            return
-        new = [pair for pair in dict(asked).items() if pair[0] not in known][: budget - len(known)]
-        settings = [item for _, item in new if not isinstance(item, Trial)]
-        strays = [item for _, item in new if isinstance(item, Trial)]
+    loop = Loop(strategy, space, budget, earlier, spread=bool(earlier))
+    while new := loop.ask():
+        settings = [item for item in new if not isinstance(item, Trial)]
+        strays = [item for item in new if isinstance(item, Trial)]
         for batch in filter(None, chain(evaluate(settings) if settings else (), [strays])):
-            known.update((setting_key(trial.params), trial) for trial in batch)
+            loop.record(batch)
             yield batch
-        stale = 0 if new else stale + 1
-        if all(key in known for key, _ in asked):  # else the budget cut the batch short
-            # Copies, so that nothing it does to them reaches the record.
-            copies = [replace(known[key], params=dict(known[key].params)) for key, _ in asked]
-            with STRATEGIES.blamed(type(strategy).__name__):
-                strategy.tell(copies)
