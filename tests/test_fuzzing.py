@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from tests.helpers import blobs
 from tuner._common.errors import InputError
 from tuner.data.fills import FILLS
+from tuner.data.frames import from_arrays
 from tuner.data.legend import read_legend
 from tuner.data.places import AREAS, LENGTHS, measure
-from tuner.data.samples import from_arrays
 from tuner.data.source import TableSource, read_samples
 from tuner.geo.features.recipe import KINDS, Recipe, written_steps
 from tuner.geo.io.vectors import read_vectors

@@ -15,14 +15,15 @@ from .job.grids import cross_validate as cross_validate
 from .job.grids import fit_grid as fit_grid
 from .models.family import Classifier as Classifier
 from .models.family import Family as Family
+from .models.family import Predictor as Predictor
 from .models.family import register_model as register_model
 from .models.svm.estimator import SVC as SVC
 from .preprocessing.step import Step as Step
 from .preprocessing.step import Transform as Transform
 from .preprocessing.step import register_step as register_step
 from .result.folder import load as load
-from .result.model import load_model as load_model
 from .result.result import Result as Result
+from .result.stored import load_model as load_model
 from .search.parameters import Range as Range
 from .search.registry import register_strategy as register_strategy
 from .searchcv.estimator import TunerSearchCV as TunerSearchCV

@@ -16,7 +16,7 @@ from tests.formats.store import FAMILIES
 from tests.helpers import cli, runs_of, skip_below
 from tests.scenes import read
 from tuner.records import job as record
-from tuner.result import model
+from tuner.result import stored as model
 from tuner.tracking.location import resolve_uri
 
 STORED = Path(__file__).parent

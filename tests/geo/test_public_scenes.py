@@ -56,7 +56,7 @@ def test_it_runs_and_the_map_is_the_models_prediction(name):
     with rasterio.open("map.tif") as dataset:
         mapped = np.concatenate(list(dataset.sample(pixels[["x", "y"]].to_numpy())))
     codes = np.array([entry.code for entry in model.scene.palette])
-    assert np.array_equal(mapped, codes[model.block_codes(pixels.iloc[:, 4:].to_numpy())])
+    assert np.array_equal(mapped, codes[model.block_answers(pixels.iloc[:, 4:].to_numpy())])
 
 
 @pytest.mark.parametrize(

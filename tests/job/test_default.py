@@ -77,7 +77,7 @@ def test_the_saved_vote_is_the_assessed_one(noisy):
 def test_asking_members_in_turn_hardly_changes_the_vote(noisy):
     vote, x = noisy.model().classifier, among_noise(5000, 2)[0]
     # In a pair of classes, a member's score for the first is a sigmoid of its decision.
-    decisions = [one.classifier.decide(one.preprocessing(x))[:, 0] for one in vote.members]
+    decisions = [one.predictor.decide(one.preprocessing(x))[:, 0] for one in vote.members]
     first = np.mean([1 / (1 + np.exp(np.diff(vote.offsets) - 4 * d)) for d in decisions], axis=0)
     assert Vote(vote.members, vote.offsets, 99).scores(x)[:, 0] == pytest.approx(first, abs=1e-3)
     assert np.mean(vote.predict(x) == (first < 0.5)) > 0.995

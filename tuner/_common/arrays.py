@@ -17,6 +17,11 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def is_quantity(y: Array) -> bool:
+    """Whether what a model trains on is a quantity, and not class codes."""
+    return y.dtype.kind == "f"
+
+
 def in_turns(codes: Ints, seed: int) -> Ints:
     """The places in a random order in which the classes take turns, so any start has them all."""
     order = np.random.default_rng(seed).permutation(len(codes))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,12 @@ from rasterio.features import sieve
 from rasterio.windows import Window
 
 from tuner._common.arrays import Array
-from tuner._common.errors import InputError, outages
+from tuner._common.errors import InputError, listed, outages
 from tuner._common.files import Paths
 from tuner._common.progress import Watch, unwatched
 from tuner.apply.inputs import job_files
 from tuner.apply.scenes import check_scene, open_scene
+from tuner.geo.features.context import Around
 from tuner.geo.features.extraction import PixelFunction, stream_scene
 from tuner.geo.io.gdal import anywhere, bounded_cache
 from tuner.geo.io.grid import Grid
@@ -29,20 +31,20 @@ from tuner.parallel.cluster import connected
 from tuner.parallel.memory import DEFAULT_MEMORY
 from tuner.parallel.workers import Workers
 from tuner.result.folder import load
-from tuner.result.model import UNUSABLE
+from tuner.result.model import UNUSABLE, Model
 from tuner.result.result import Result
 
 logger = logging.getLogger(__name__)
 
 
-def _numbers(
+def _mapped(
     parts: Iterator[tuple[Window, list[Array]]], others: Sequence[Draft]
 ) -> Iterator[tuple[Window, Array]]:
-    """Each window's classes, numbered from 1. What else was computed goes to the other rasters."""
-    for window, (codes, *rest) in parts:
+    """Each window of the map. What else was computed goes to the other rasters."""
+    for window, (mapped, *rest) in parts:
         for draft, values in zip(others, rest, strict=True):
             draft.write(values, window)
-        yield window, (codes[0] - UNUSABLE).astype(np.uint8)
+        yield window, mapped
 
 
 def _sieved(
@@ -79,6 +81,47 @@ def _paint(
     return [int(count) for count in counts[1:]]
 
 
+def _quantities(model: Model, coverage: float | None, around: Around) -> Array:
+    values = model.map_answers(around)
+    return np.column_stack([values, model.bounds(values, coverage)]) if coverage else values
+
+
+def _products(
+    model: Model,
+    out: Path,
+    probabilities: str | Path | None,
+    novelty: str | Path | None,
+    interval: float | None,
+) -> list[tuple[Output, PixelFunction]]:
+    """The map, and the further rasters that were asked for."""
+    palette = model.profile.palette
+    products: list[tuple[Output, PixelFunction]] = [
+        (Output(out, ["class"], palette), model.map_answers)
+    ]
+    model.check_extras(probabilities is not None, interval)
+    if not model.classes:
+        bands = ["predicted", *["low", "high"] * bool(interval)]
+        products = [(Output(out, bands), partial(_quantities, model, interval))]
+    if probabilities:
+        by_code = np.argsort([entry.code for entry in palette])
+        output = Output(Path(probabilities), [str(model.classes[place]) for place in by_code])
+        products.append((output, lambda around: model.map_probabilities(around)[:, by_code]))
+    if novelty:
+        products.append(
+            (Output(Path(novelty), ["novelty"]), lambda at: at.each(model.block_novelty))
+        )
+    return products
+
+
+def _filled(draft: Draft, parts: Iterator[tuple[Window, Array]]) -> int:
+    """Write quantities, and count the pixels that have one."""
+    count = 0
+    for window, values in parts:
+        draft.write(values, window)
+        count += int(np.isfinite(values[0]).sum())
+    return count
+
+
 @outages()
 def predict_map(
     result: Result | str | Path,
@@ -93,31 +136,32 @@ def predict_map(
     dates: Dates = None,
     probabilities: str | Path | None = None,
     novelty: str | Path | None = None,
+    interval: float | None = None,
     min_unit: int | str | None = None,
     force: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     watch: Watch = unwatched,
 ) -> dict[Any, int]:
-    """Write the map of a scene, by default the job's own, and a PNG beside it.
+    """Write the map of a scene, by default the job's own, and for classes a PNG beside it.
 
     `probabilities` and `novelty` name further rasters to write. `min_unit` is the smallest patch
     to keep, in pixels or as in "0.5ha". `force` maps a scene that does not seem to fit the model.
-    Returns the pixels of each class.
+    `interval` is a coverage, such as 0.9, and adds the bands "low" and "high" to a regression's
+    map. Returns the pixels of each class, or for a regression those that are "predicted".
     """
     result = result if isinstance(result, Result) else load(result)
     model = result.model(use)
+    if model.categories:
+        raise InputError(
+            f"The model needs the text of {listed(model.categories)}. Give it a table."
+        )
+    if min_unit and not model.classes:
+        raise InputError("--min-unit is for a map of classes. Leave it out.")
     profile = model.profile
-    by_code = np.argsort([entry.code for entry in profile.palette])
-    names = [str(model.classes[place]) for place in by_code]
-    outputs = [Output(Path(out), ["class"], profile.palette)]
-    functions: list[PixelFunction] = [model.map_codes]
-    if probabilities:
-        outputs.append(Output(Path(probabilities), names))
-        functions.append(lambda around: model.map_probabilities(around)[:, by_code])
-    if novelty:
-        outputs.append(Output(Path(novelty), ["novelty"]))
-        functions.append(lambda around: around.each(model.block_novelty))
+    outputs, functions = zip(
+        *_products(model, Path(out), probabilities, novelty, interval), strict=True
+    )
 
     gaps = {"mask_values": mask_values, "mask_bits": mask_bits, "nodata": nodata}
     with (
@@ -135,14 +179,20 @@ def predict_map(
         get_family(model.family).load()
         check_scene(model, recipe, scene, refuse=not (same or force))
 
-        depth = sum(len(output.bands) for output in outputs) + len(names) * bool(model.margin)
+        depth = sum(len(output.bands) for output in outputs) + len(model.classes) * bool(
+            model.margin
+        )
         with writing(scene.grid, outputs) as (draft, *others):
             found = stream_scene(
                 scene, recipe, functions, depth, pool, watch, cluster=cluster, margin=model.margin
             )
-            parts = _numbers(found, others)
-            if smallest > 1:
-                parts = _sieved(parts, scene.grid, smallest, draft)
-            if not any(counts := _paint(draft, profile.palette, parts)):
+            parts = _mapped(found, others)
+            if model.classes:
+                parts = ((at, (codes[0] - UNUSABLE).astype(np.uint8)) for at, codes in parts)
+                parts = _sieved(parts, scene.grid, smallest, draft) if smallest > 1 else parts
+                counts = _paint(draft, profile.palette, parts)
+            else:
+                counts = [_filled(draft, parts)]
+            if not any(counts):
                 raise InputError(f"{scene.name} has no clear pixel with a value in every band.")
-    return dict(zip(model.classes, counts, strict=True))
+    return dict(zip(model.classes or ["predicted"], counts, strict=True))

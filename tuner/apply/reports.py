@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from tuner._common.errors import InputError, listed, outages
 from tuner._common.files import check_outputs
 from tuner.apply.inputs import job_files
 from tuner.geo.io.gdal import bounded_cache
+from tuner.geo.io.raster import Raster
 from tuner.geo.maps.classmap import ClassMap
-from tuner.geo.maps.palette import make_palette
+from tuner.geo.maps.palette import make_palette, ramp, ramp_codes
 from tuner.geo.maps.picture import Picture, picture_shape
 from tuner.records.files import REPORT
 from tuner.report.page import write_page
@@ -16,6 +19,13 @@ from tuner.result.result import Result
 
 
 def _finished(path: Path, result: Result) -> Picture:
+    if result.continuous:
+        raster = Raster(path)
+        values = raster.overview(picture_shape(raster.grid))
+        known = values[np.isfinite(values)]
+        return Picture.of(
+            ramp_codes(values, known), ramp(known), raster.grid, f"The map {path.name}."
+        )
     with bounded_cache():
         source = ClassMap(path)
         codes = source.overview(picture_shape(source.grid))

@@ -16,6 +16,7 @@ from tuner.data.joined import Tables
 from tuner.data.layers import GEOMETRY
 from tuner.data.numbers import is_text
 from tuner.data.places import table_shapes
+from tuner.data.samples import usable
 from tuner.data.source import Decimal
 from tuner.data.table import PARQUET, Column, Table, mask, read_table
 from tuner.data.writing import DELIMITERS, check_format, write_tables
@@ -50,28 +51,42 @@ def predict_table(
     decimal: Decimal | None = None,
     workers: int | None = None,
     inputs: Iterable[Path] = (),
+    interval: float | None = None,
 ) -> int:
     """Write the table with one more column, `predicted`. Returns the number of rows.
 
-    `inputs` are further files that no output may replace.
+    `inputs` are further files that no output may replace. `interval` is a coverage, for a
+    regression's `predicted_low` and `predicted_high`.
     """
     outputs = list(filter(None, [out, probabilities]))
     for output in outputs:
         check_format(output)
     check_outputs(outputs, chain(with_parts([path]), inputs))
     model = model.for_rows
+    model.check_extras(probabilities is not None, interval)
     table = read_table(path, model.inputs)
-    x = Tables([table], decimal).features(model.inputs)
-    features = model.columns(marked_fills(x))
-    codes = model.on_threads(model.block_codes, features, workers)
-    if blank := int((codes == UNUSABLE).sum()):
-        logger.warning(f"{blank:,} of {len(x):,} rows lack a value, so their prediction is blank.")
-    spelt = (table.require(name, "") for name in model.inputs)
-    columns = _copied(table, dict(zip(spelt, x.T, strict=True)), out)
-    name = "predicted"
-    while name in columns:
+    x, notes = Tables([table], decimal).coded(model.inputs, model.categories)
+    features = model.columns(marked := marked_fills(x))
+    answers = model.on_threads(model.block_answers, features, workers)
+    blank = answers == UNUSABLE if model.classes else np.isnan(answers)
+    if blank.any():
+        notes.append(
+            f"{blank.sum():,} of {len(x):,} rows lack a value, so their prediction is blank."
+        )
+    if filled := int((~usable(marked).all(axis=1) & ~blank).sum()):
+        notes.append(f"{filled:,} of {len(x):,} rows have gaps, which the model has filled.")
+    for note in notes:
+        logger.warning(note)
+    read = zip(model.inputs, x.T, strict=True)
+    numbers = {table.require(n, ""): values for n, values in read if n not in model.categories}
+    columns, name = _copied(table, numbers, out), "predicted"
+    while {name, f"{name}_low", f"{name}_high"} & columns.keys():
         name += "_new"
-    columns[name] = pa.array(model.classes).take(pa.array(codes, mask=codes == UNUSABLE))
+    found = pa.array(answers, mask=blank)
+    columns[name] = pa.array(model.classes).take(found) if model.classes else found
+    if interval:
+        for end, values in zip(("low", "high"), model.bounds(answers, interval).T, strict=True):
+            columns[f"{name}_{end}"] = pa.array(values, mask=blank)
     written = {out: columns}
     if probabilities:
         chances = model.on_threads(model.block_probabilities, features, workers).T

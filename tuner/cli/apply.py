@@ -14,6 +14,8 @@ from tuner.cli import options
 from tuner.cli.options import Files, Text
 from tuner.cli.progress import watching
 
+FOR_TABLES = {"use", "probabilities", "interval", "force", "workers"}
+
 
 def predict(
     result: Annotated[Path, Argument(help="The result folder of a job.")],
@@ -34,6 +36,10 @@ def predict(
     ] = None,
     novelty: Annotated[
         Path | None, Option(help="Also write how unlike the training samples each pixel is.")
+    ] = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="COVERAGE", help="For a regression, also write an interval, such as 0.9."),
     ] = None,
     min_unit: Annotated[
         Text, Option(metavar="AREA", help="The smallest patch to keep: 9px, 0.5ha.")
@@ -60,16 +66,19 @@ def predict(
         from tuner.apply.inputs import job_files
         from tuner.apply.tables import predict_table
 
-        if len(inputs) > 1 or keywords.keys() - {"use", "probabilities", "force", "workers"}:
+        if len(inputs) > 1 or keywords.keys() - FOR_TABLES:
             raise InputError("Give one table, without the options that are for scenes.")
         model, kept = found.model(use), job_files(found)
-        rows = predict_table(model, inputs[0], out, probabilities, decimal, workers, kept)
+        rows = predict_table(model, inputs[0], out, probabilities, decimal, workers, kept, interval)
         print(f"Wrote {rows:,} rows to {out}", file=sys.stderr)
         return
     from tuner.apply.mapping import predict_map
 
     with watching() as watch:
         counts = predict_map(found, inputs, out, watch=watch, **keywords)
+    if found.continuous:
+        print(f"Mapped {sum(counts.values()):,} pixels to {out}", file=sys.stderr)
+        return
     preview = out.with_suffix(".png")
     print(f"Mapped {sum(counts.values()):,} pixels to {out}; see {preview}", file=sys.stderr)
     print(

@@ -67,14 +67,19 @@ def run(
         bool | None,
         Option("--plain", help="Search only kernel, C and gamma: no weights, context or vote."),
     ] = None,
+    task: Annotated[
+        Text, Option(help="classification or regression.  [default: as the labels are]")
+    ] = None,
     model: Annotated[
-        Text, Option(metavar="A,B", help="svm (the default), lssvm, rvm, random_forest or cart.")
+        Text,
+        Option(metavar="A,B", help="svm (the default), lssvm, rvm, random_forest, boosting, cart."),
     ] = None,
     feature_groups: Annotated[
         Text, Option(metavar="A,B", help='Features to switch on and off: "ndvi, texture: [glcm]".')
     ] = None,
     metric: Annotated[
-        Text, Option(help="accuracy (the default), balanced_accuracy, f1_macro or kappa.")
+        Text,
+        Option(help="f1_macro, roc_auc, mae, a scikit-learn scorer…  [default: accuracy, rmse]"),
     ] = None,
     folds: Annotated[Text, Option(metavar="N", help="Or loo, for lssvm.  [default: 5]")] = None,
     repeats: Annotated[int | None, Option(help="Seeds for each strategy.  [default: 1]")] = None,
@@ -121,6 +126,9 @@ def run(
 
 def resume(
     result: Annotated[Path, Argument(help="A job's result folder, or with --server its id.")],
+    budget: Annotated[
+        int | None, Option(help="Extend a finished job to so many settings per strategy.")
+    ] = None,
     workers: options.Workers = None,
     memory: options.Memory = None,
     scheduler: options.Scheduler = None,
@@ -130,7 +138,7 @@ def resume(
     out: Annotated[Path | None, Option(help="With --server, the folder to fetch it into.")] = None,
     json: options.Json = False,
 ) -> None:
-    """Finish a job that was stopped, and log whatever MLflow lacks of it."""
+    """Finish a job that was stopped, or extend one, and log whatever MLflow lacks of it."""
     overrides = given(locals(), "result", "server", "out", "json")
     if overrides if server else out:
         raise InputError("--out is for a job on a --server, and no other option is.")

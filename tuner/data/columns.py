@@ -30,6 +30,13 @@ BOOKKEEPING = re.compile(
     r"|subset|partition|(is|in)?(train|training|test|testing|val|valid|validation|holdout)(set)?"
     r"|traintest|sampleweights?|pred|predicted|prediction|classification|classified|remapped"
 )
+# Text under such a name tells how a sample was recorded, or what it was taken for.
+REMARKS = re.compile(
+    r"(.*(notes?|comments?|remarks?|descr(iption)?|file(name)?|path|url|photo|date|timestamp))\d*"
+    r"|name|source|layer|scene|image|tile|author|editor|operator|observer|annotator|surveyor"
+    r"|labell?er|interpreter|user(name)?|(created|edited)(by|user)|confidence|colou?r(code|hex)|crs"
+)
+LABEL_WORDS = re.compile(r"class|label|legend|cover|lulc|pred|truth|target")
 KEPT_BY_TOOLS, COORDINATE = "bookkeeping", "a coordinate"
 # Bookkeeping only in each other's company: terra's weights, and the edges of QGIS's cells.
 COMPANIES = (("id", "weight"), ("id", "fraction"), ("left", "top", "right", "bottom"))

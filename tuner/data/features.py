@@ -13,7 +13,8 @@ import pandas as pd
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import InputError
 from tuner.data import columns
-from tuner.data.copies import class_scaled, first_rows, richest, row_codes
+from tuner.data.categories import coded, values_of, why_not
+from tuner.data.copies import GLANCE, class_scaled, first_rows, richest, row_codes
 from tuner.data.fills import SURE_FILLS, marked_fills
 from tuner.data.groups import class_codes, fields_of, names_areas
 from tuner.data.joined import Tables
@@ -28,6 +29,7 @@ FEWEST_ROWS = 3  # of each value of a code, on average
 MOST_SUBCLASSES = 4  # of each class, on average. More values stand for polygons.
 FEWEST_TO_BLUR = 30  # rows, under which a measurement may look like a code by chance
 SPARE_CODES = 2  # of a recoded label, for "unknown" and the like
+SAME_ORDER = 0.9995  # the rank correlation of a quantity with itself, after rounding
 MAP_COORDINATE = 10_000  # metres, from the origin of a projection
 
 
@@ -125,6 +127,28 @@ class Evidence:
         known = Evidence(classes, self.areas, self.measurements[given])
         return PER_AREA if coded or known._share_more_than_the_value(values[given]) else None
 
+    def category_reason(self, codes: Floats, like_a_label: bool) -> str | None:
+        """As `reason`. A category may well tell much of the class, but only a label tells all."""
+        given = np.isfinite(codes)
+        keys, classes = pd.factorize(codes[given])[0], self.classes[given]
+        if (count := int(keys.max()) + 1) == 1:
+            return self.reason(codes, measured=False)
+        slack = 0.1 if like_a_label or count == self.class_count else 0.005
+        if _settles(classes, keys, slack):
+            return LABEL
+        if count > MOST_SUBCLASSES * self.class_count:
+            return PER_AREA if _settles(keys, classes, 0.05 if _in_runs(keys) else slack) else None
+        return FINER if _settles(keys, classes, slack) else None
+
+
+def _restates(values: Floats, labels: Floats) -> bool:
+    """Whether a column is the label in other units, or its logarithm or the like."""
+    given = np.isfinite(values)
+    if given.sum() < FEWEST_TO_BLUR or np.ptp(values[given]) == 0 or np.ptp(labels[given]) == 0:
+        return False
+    some = np.column_stack([values, labels])[given][:: 1 + given.sum() // GLANCE]
+    return bool(abs(pd.DataFrame(some).corr("spearman").to_numpy()[0, 1]) > SAME_ORDER)
+
 
 def _blurs_label(values: Floats, classes: Ints) -> bool:
     """Whether each class has a range of its own, in a way that no measurement has.
@@ -213,18 +237,25 @@ def choose_features(
     samples: Samples,
     groups: Array | None,
     places: Floats | None,
+    quantities: Floats | None,
 ) -> tuple[Samples, str | None]:
     """The samples with their features, and any column that marks polygons without saying so.
 
     `reasons` has the columns to choose from, each with what its name says against it.
+    `quantities` are the labels of a regression, for which the samples have strata.
     """
     reasons, labels = dict(reasons), samples.labels
     doubtful = [name for name in reasons if columns.bare_name(name) in columns.WHOLE_IF_KEPT]
     reasons |= {name: None for name, v in tables.numbers(doubtful).items() if (v % 1 > 0).any()}
     values = tables.numbers([name for name in reasons if not reasons[name]])
+    categories = {}
     for name in (name for name in reasons if not reasons[name]):
         if name not in values:
-            reasons[name] = "text"
+            texts, remark = tables.text(name), columns.REMARKS.fullmatch(columns.bare_name(name))
+            reasons[name] = why_not(texts) or (columns.KEPT_BY_TOOLS if remark else None)
+            if not reasons[name]:
+                categories[name] = values_of(texts)
+                values[name] = coded(texts, categories[name])
         elif (np.isnan(values[name]) | np.isin(values[name], SURE_FILLS)).all():
             reasons[name] = "empty"
         elif _counts_rows(values[name]):
@@ -238,13 +269,21 @@ def choose_features(
         for name, column in zip(names, known.T, strict=True):
             measured = bool(columns.MEASUREMENT.fullmatch(columns.bare_name(name)))
             counter = len(rows) < len(labels) and not measured and _counts_rows(column[rows])
-            reasons[name] = COUNTER if counter else evidence.reason(column[rows], measured)
+            if counter and name not in categories:
+                reasons[name] = COUNTER
+            elif quantities is not None:
+                reasons[name] = LABEL if len(names) > 1 and _restates(column, quantities) else None
+            elif name in categories:
+                alike = _is_like_a_label(name, categories[name], labels)
+                reasons[name] = evidence.category_reason(column[rows], alike)
+            else:
+                reasons[name] = evidence.reason(column[rows], measured)
         no_ids = None, "empty", COUNTER, columns.COORDINATE
         suspects = [name for name in reasons if reasons[name] not in no_ids]
         if groups is None:
             area_id = _area_id(tables, suspects, rows, evidence)
         # If most features are those of the polygon, the table describes polygons.
-        constants = [name for name in names if reasons[name] == PER_AREA]
+        constants = [n for n in names if reasons[n] == PER_AREA and n not in categories]
         if len(constants) > 3 * sum(not reasons[name] for name in names):
             reasons |= dict.fromkeys(constants)
     features = [name for name in names if not reasons[name]]
@@ -258,7 +297,16 @@ def choose_features(
         tables.require(name, "The other tables have it. Add it, or choose with --features.")
     notes = [f"Not used as features: {left_out}. --features overrides this."] if left_out else []
     chosen = np.ascontiguousarray(x[:, [not reasons[name] for name in names]])
-    return replace(samples, x=chosen, features=features, notes=(*samples.notes, *notes)), area_id
+    kept = {name: categories[name] for name in features if name in categories}
+    found = replace(samples, x=chosen, features=features, categories=kept)
+    return replace(found, notes=(*samples.notes, *notes)), area_id
+
+
+def _is_like_a_label(name: str, values: list[str], labels: Array) -> bool:
+    classes = {str(label).casefold() for label in pd.unique(labels)} - {"yes", "no"}
+    return bool(
+        columns.LABEL_WORDS.search(name.casefold()) or classes & {*map(str.casefold, values)}
+    )
 
 
 def _area_id(tables: Tables, suspects: list[str], rows: Array, evidence: Evidence) -> str | None:

@@ -175,7 +175,7 @@ def _joined(samples: Samples, pairs: Array, word: str) -> Samples:
 
 
 def with_copies_grouped(samples: Samples, prefix: str = "") -> Samples:
-    pairs = copy_pairs(samples.x, class_codes(samples.labels), samples.group_codes())
+    pairs = copy_pairs(samples.filled, class_codes(samples.strata), samples.group_codes())
     if pairs.size == 0:
         return samples
     note = f"{len(np.unique(pairs)):,} rows repeat each other. No split divides a row's copies."
@@ -226,7 +226,7 @@ def without_neighbours(
     `places` and `labels` are those of both, the latter in one legend.
     """
     classes = class_codes(np.concatenate(labels))
-    fields = _find_fields(np.vstack(places), classes, np.vstack([train.x, test.x]))
+    fields = _find_fields(np.vstack(places), classes, np.vstack([train.filled, test.filled]))
     if fields is None:
         return test
     ours = len(train)

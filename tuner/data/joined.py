@@ -4,10 +4,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from tuner._common.arrays import Array, Floats, Mask
+from tuner._common.errors import InputError
+from tuner.data.categories import Categories, coded, unseen_note, values_of
+from tuner.data.fills import marked_fills
 from tuner.data.labels import as_text
 from tuner.data.numbers import NumberReader
+from tuner.data.quantities import MOST_DOTTED, is_continuous
+from tuner.data.samples import usable
 from tuner.data.table import Table
 
 
@@ -91,3 +97,46 @@ class Tables:
             spelt = [part.require(name, "It is one of the features.") for name in names]
             blocks.append(NumberReader(part, spelt, self.decimal).matrix(spelt))
         return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+
+    def categories(self, names: list[str]) -> dict[str, list[str]]:
+        """Those of the columns that hold text, with their values."""
+        for name in names:
+            self.require(name, "It is one of the features.")
+        numeric = self.numbers(names)
+        return {name: values_of(self.text(name)) for name in names if name not in numeric}
+
+    def coded(self, names: list[str], categories: Categories) -> tuple[Floats, list[str]]:
+        """As `features`, with text as its places among `categories`; and notes on unseen text."""
+        numeric = [place for place, name in enumerate(names) if name not in categories]
+        if len(numeric) == len(names):
+            return self.features(names), []
+        x, notes = np.empty((len(self.owners), len(names))), []
+        if numeric:
+            x[:, numeric] = self.features([names[place] for place in numeric])
+        for place, name in enumerate(names):
+            if name in categories:
+                texts = self.text(self.require(name, "It is one of the features."))
+                x[:, place] = coded(texts, categories[name])
+                notes += unseen_note(name, texts, x[:, place])
+        return x, notes
+
+    def quantities(self, name: str, texts: Array, continuous: bool | None) -> Floats | None:
+        """A label's `texts` as numbers if it is `continuous`, or for None, if it plainly is."""
+        if continuous is None:  # most classes show themselves without reading every cell again
+            distinct = pd.Series(pd.unique(texts), dtype=object)
+            many, dotted = len(distinct) > MOST_DOTTED, distinct.str.contains(r"[.,]\d|%").any()
+            if distinct.str.contains(r"\d").mean() < 0.5 or not (many or dotted):
+                return None
+        if continuous is False:
+            return None
+        try:
+            values = self.features([name]) if continuous else self.numbers([name]).get(name)
+        except InputError:
+            if continuous or is_continuous(pd.to_numeric(texts, errors="coerce").astype(float)):
+                raise
+            return None
+        if values is None:
+            return None
+        values = marked_fills(values.reshape(-1, 1))[:, 0]
+        values = np.where(usable(values), values, np.nan)
+        return values if continuous or is_continuous(values) else None

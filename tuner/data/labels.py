@@ -95,6 +95,6 @@ def check_classes(classes: list[Any], samples: int, source: str) -> None:
         kind = "a continuous quantity" if numeric else "identifiers"
         raise InputError(
             f"{source}: the label has {len(classes):,} different values in {samples:,} rows "
-            f"({listed(classes, 3)}), so it looks like {kind}. tuner classifies, into at most "
-            f"{MOST_CLASSES} classes: choose another label, or bin this one."
+            f"({listed(classes, 3)}), so it looks like {kind}, and not like at most "
+            f"{MOST_CLASSES} classes. Choose another label{', or --task regression' * numeric}."
         )

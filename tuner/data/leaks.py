@@ -1,11 +1,14 @@
 """The checks that keep what trains out of what is assessed, wherever the samples came from."""
 
+import numpy as np
+
 from tuner._common.arrays import Array, Floats, Mask
 from tuner._common.errors import InputError, listed
 from tuner.data.copies import copies_among
 from tuner.data.groups import TEST, class_codes, with_copies_grouped
 from tuner.data.ids import members_of, shared_ids
-from tuner.data.samples import Samples
+from tuner.data.quantities import strata
+from tuner.data.samples import Samples, typical_row
 
 
 def ready(
@@ -20,7 +23,9 @@ def check_groups(train: Samples, test: Samples) -> None:
     """Refuse training and test samples that share groups."""
     if train.groups is None or test.groups is None:
         return
-    ours, theirs = members_of(train.groups, train.labels), members_of(test.groups, test.labels)
+    labels = [train.labels, test.labels]
+    classes = strata(labels) if train.continuous else labels
+    ours, theirs = map(members_of, (train.groups, test.groups), classes)
     if shared := shared_ids(ours, theirs):
         raise InputError(
             f"The groups {listed(sorted(shared, key=str))} are in both {train.source} and "
@@ -36,7 +41,8 @@ def trained_too(train: Floats, labels: Array, test: Floats) -> Mask:
 
 def without_copies(train: Samples, test: Samples) -> tuple[Samples, bool]:
     """The test samples that do not train. If all of them train they stay, and this says so."""
-    if not (copies := trained_too(train.x, train.labels, test.x)).any():
+    tested = np.where(np.isnan(test.x), typical_row(train.x), test.x)
+    if not (copies := trained_too(train.filled, train.strata, tested)).any():
         return test, False
     note = f"{copies.sum():,} of {len(test):,} test samples train too"
     if copies.all():

@@ -1,9 +1,9 @@
-"""The record of labelled samples, and how arrays and data frames become one."""
+"""The record of labelled samples."""
 
 import hashlib
-import numbers
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ import pandas as pd
 
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import InputError, listed
-from tuner.data.fills import LARGEST_VALUE, marked_fills
+from tuner.data.categories import Categories
+from tuner.data.fills import LARGEST_VALUE
+from tuner.data.quantities import strata
 from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
 from tuner.stats.labels import group_codes
 
@@ -33,7 +35,7 @@ class Components:
 
 @dataclass(frozen=True)
 class Samples:
-    x: Floats  # (sample, feature), all finite
+    x: Floats  # (sample, feature), with NaN for a gap in a table
     labels: Array
     groups: Array | None  # each sample's group, or None for one without
     rows: Ints  # positions among the source's data rows, from 0
@@ -44,6 +46,9 @@ class Samples:
     components: Components | None = None
     weights: Floats | None = None  # how many each stands for, if a cap favoured some classes
     windows: int = 1  # of SIDES; each has a run of the columns
+    categories: Categories = field(default_factory=dict)
+    dtypes: Mapping[str, str] = field(default_factory=dict)  # of those, in a data frame
+    continuous: bool = False  # whether the labels are a quantity
 
     @property
     def model_features(self) -> list[str]:
@@ -71,6 +76,8 @@ class Samples:
         digest = hashlib.sha256(repr((self.features, self.labels.tolist())).encode())
         digest.update(np.ascontiguousarray(self.x).data)
         digest.update(self.group_codes().data)
+        if self.categories:
+            digest.update(repr(self.categories).encode())
         if self.weights is not None:
             digest.update(self.weights.data)
         return digest.hexdigest()[:32]
@@ -79,35 +86,64 @@ class Samples:
         """At most so many, with a few of each class and otherwise in the classes' proportions."""
         if len(self) <= most:
             return self
-        codes = pd.factorize(self.labels)[0]
+        codes = pd.factorize(self.strata)[0]
         counts, keys = np.bincount(codes), np.random.default_rng(seed).random(len(self))
         quotas = apportion(counts, most, FEWEST_ROWS, counts)
         chosen = lowest_keys(keys, codes, quotas)
         drawn = replace(self.take(chosen), weights=sampling_weights(counts, codes[chosen]))
         note = f"drew {len(drawn):,} of {len(self):,} rows with seed {seed}"
-        return drawn.noted(f"{note}, in the classes' proportions.")
+        return drawn.noted(note + ("." if self.continuous else ", in the classes' proportions."))
 
-    def without_gaps(self) -> "Samples":
-        """Leave out the rows that lack a value, and say so."""
+    @property
+    def strata(self) -> Array:
+        """Its classes, or what stands for them."""
+        return strata([self.labels])[0] if self.continuous else self.labels
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.x).any())
+
+    @property
+    def filled(self) -> Floats:
+        """Without gaps, for the checks that compare rows. No model trains on this."""
+        return np.where(np.isnan(self.x), typical_row(self.x), self.x) if self.has_gaps else self.x
+
+    def with_gaps_marked(self) -> "Samples":
+        """NaN for all that is no measurement, and without the rows that have nothing else."""
         gaps = ~usable(self.x)
-        keep = np.asarray(~gaps.any(axis=1))
-        if keep.all():
+        if not gaps.any():
             return self
-        columns = listed(np.array(self.features, object)[gaps.any(axis=0)])
-        lacking = self.x[gaps]
+        names, lacking = np.array(self.features, object), self.x[gaps]
         kinds = {
             "empty cells": np.isnan(lacking),
             "infinite values": np.isinf(lacking),
             "nodata values (such as -9999)": np.isfinite(lacking),
         }
         causes = " and ".join(kind for kind, cells in kinds.items() if cells.any())
-        if not keep.any():
+        if gaps.all(axis=0).any():
             raise InputError(
-                f"{self.source}: every row lacks a value, for {causes} in {columns}. "
-                "Fill them, or choose other features."
+                f"{self.source}: every row lacks a value, for {causes} in "
+                f"{listed(names[gaps.all(axis=0)])}. Fill them, or choose other features."
             )
-        note = f"left out {(~keep).sum()} of {len(self)} rows for {causes} in {columns}"
-        return self.take(keep).noted(f"{note} ({losses(self.labels, keep)}).")
+        keep = np.asarray(~gaps.all(axis=1))
+        found = replace(self, x=np.where(gaps, np.nan, self.x)).take(keep)
+        if not keep.all():
+            lost = "" if self.continuous else f" ({losses(self.labels, keep)})"
+            note = f"left out {(~keep).sum():,} of {len(self):,} rows that have no value at all"
+            found = found.noted(f"{note}{lost}.")
+        if (gaps := gaps[keep]).any():
+            found = found.noted(
+                f"{gaps.any(axis=1).sum():,} of {len(found):,} rows have {causes} in "
+                f"{listed(names[gaps.any(axis=0)])}. They stay, and models fill the gaps."
+            )
+        return found
+
+
+def typical_row(x: Floats) -> Floats:
+    """The mean of each column, gaps aside."""
+    if np.isfinite(means := x.mean(axis=0)).all():
+        return np.asarray(means)
+    return np.asarray(np.nansum(x, axis=0) / np.isfinite(x).sum(axis=0).clip(1))
 
 
 def losses(labels: Array, keep: Array) -> str:
@@ -122,72 +158,3 @@ def losses(labels: Array, keep: Array) -> str:
 def usable(x: Floats) -> Array:
     """Which cells hold a measurement."""
     return np.abs(x) < LARGEST_VALUE
-
-
-def column_names(data: Any) -> list[str] | None:
-    """A data frame's column names, unless they are only positions."""
-    names = list(getattr(data, "columns", []))
-    return [str(name) for name in names] if any(isinstance(n, str) for n in names) else None
-
-
-def feature_matrix(data: Any, features: list[str] | None = None, named: bool = True) -> Floats:
-    """An array or data frame as float64, with its columns matched to `features` if given."""
-    names = column_names(data)
-    if names and len(set(names)) < len(names):
-        raise InputError(f"X has two columns named {Counter(names).most_common(1)[0][0]!r}.")
-    if features and named and names:
-        if missing := [name for name in features if name not in names]:
-            raise InputError(f"X lacks the columns {listed(missing)}. It has {listed(names)}.")
-        data = data[[data.columns[names.index(name)] for name in features]]
-    try:
-        if isinstance(data, pd.DataFrame):
-            if names is None and data.columns.is_unique and set(data) == set(range(data.shape[1])):
-                data = data.sort_index(axis=1)  # numbered columns match by number
-            data = data.astype(np.float64)
-        elif isinstance(data, np.ma.MaskedArray):
-            data = np.ma.filled(data.astype(np.float64), np.nan)
-        x = np.ascontiguousarray(data, np.float64)
-    except (TypeError, ValueError) as error:
-        text = data.select_dtypes(exclude=["number", "bool"]) if hasattr(data, "iloc") else None
-        cause = error if text is None else f"see the columns {listed(text.columns)}"
-        raise InputError(f"X must be a dense table of numbers: {cause}.") from error
-    if x.ndim != 2 or x.shape[1] == 0:
-        raise InputError(f"X must have the shape (samples, features), not {x.shape}.")
-    if features and x.shape[1] != len(features):
-        raise InputError(f"X has {x.shape[1]} features, but training had {len(features)}.")
-    return marked_fills(x)
-
-
-def from_arrays(
-    data: Any, labels: Any, groups: Any = None, source: str = "X", like: Samples | None = None
-) -> Samples:
-    """Samples from arrays or data frames. Every column is a feature, or those of `like` are."""
-    x = feature_matrix(data, like.features, like.named) if like else feature_matrix(data)
-    if len(x) == 0:
-        raise InputError(f"{source} has no rows.")
-    if np.ma.is_masked(labels):
-        raise InputError(f"{source}: some labels are masked. Leave those rows out.")
-    labels = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
-    if labels.shape == (len(x), 1):
-        labels = labels[:, 0]
-    for name, values in ("labels", labels), ("groups", groups):
-        if values is not None and np.shape(values) != (len(x),):
-            raise InputError(
-                f"{source} has {len(x)} rows, but its {name} have the shape {np.shape(values)}."
-            )
-    if pd.isna(labels).any():
-        raise InputError(f"{source}: row {pd.isna(labels).argmax()} has no label. Leave it out.")
-    if labels.dtype.kind == "S":
-        labels = np.char.decode(labels)
-    elif not isinstance(labels[0], str | numbers.Real | np.bool_):  # such as pandas.cut's bins
-        labels = np.array([str(label) for label in labels], object)
-    names = like.features if like else column_names(data)
-    return Samples(
-        x,
-        labels,
-        None if groups is None else np.asarray(groups, object),
-        np.arange(len(x)),
-        names or [f"x{column}" for column in range(x.shape[1])],
-        like.named if like else names is not None,
-        source,
-    ).without_gaps()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -30,6 +31,7 @@ from tuner.data.labels import LabelCase, check_classes, unify
 from tuner.data.leaks import check_groups, ready
 from tuner.data.legend import read_legend
 from tuner.data.places import Length, in_block_lengths, rough_places
+from tuner.data.quantities import strata
 from tuner.data.samples import Samples
 from tuner.data.table import read_table
 
@@ -79,23 +81,26 @@ def example_data(name: str) -> dict[str, str]:
     return {file.stem: str(file) for file in files if file.suffix in (".csv", ".tif")}
 
 
-def _labelled(source: TableSource, files: Files) -> tuple[Tables, Samples]:
+def _labelled(source: TableSource, files: Files, continuous: bool | None) -> tuple[Tables, Samples]:
     """The rows that have a label, and their samples as yet without features or groups."""
     paths = [files] if isinstance(files, Path) else dict.fromkeys(files)
     if not paths:
         raise InputError("The list of tables is empty. Name at least one file.")
     tables = Tables([read_table(path, [source.label]) for path in paths], source.decimal)
-    labels = tables.text(tables.require(source.label, "Name the label's column with --label."))
+    label = tables.require(source.label, "Name the label's column with --label.")
+    labels = tables.text(label)
     labels[pd.Series(labels).isin(map(str, SURE_FILLS))] = ""  # a label raster's nodata
-    rows, name = np.flatnonzero(labels != ""), tables.name
+    values = tables.quantities(label, labels, continuous)
+    labels, given = (labels, labels != "") if values is None else (values, np.isfinite(values))
+    rows, name = np.flatnonzero(given), tables.name
     if len(rows) == 0:
         raise InputError(
             f"{tables.parts[0].path} has no rows with a label. It needs one row for each sample."
         )
     lost = len(labels) - len(rows)
     notes = (f"{name}: left out {lost} rows without a label.",) if lost else ()
-    x = np.empty((len(rows), 0))
-    return tables.where(labels != ""), Samples(x, labels[rows], None, rows, [], True, name, notes)
+    found = Samples(np.empty((len(rows), 0)), labels[rows], None, rows, [], True, name, notes)
+    return tables.where(given), replace(found, continuous=values is not None)
 
 
 def _in_one_legend(source: TableSource, parts: list[Samples]) -> list[Array]:
@@ -142,7 +147,12 @@ def _with_ids(
 
 
 def _with_features(
-    source: TableSource, sides: list[Tables], parts: list[Samples], xy: bool, places: Floats | None
+    source: TableSource,
+    sides: list[Tables],
+    parts: list[Samples],
+    xy: bool,
+    places: Floats | None,
+    quantities: Floats | None,
 ) -> tuple[list[Samples], list[str]]:
     """The samples with their values, and the columns that give their groups."""
     tables, train = sides[0], parts[0]
@@ -154,35 +164,37 @@ def _with_features(
     if features := source.features:
         if label in map(tables.find, features):
             raise InputError(f"The label {label!r} cannot be a feature too. Take it off the list.")
-        train = replace(train, x=marked_fills(tables.features(features)), features=features)
+        categories = tables.categories(features)
+        x = marked_fills(tables.coded(features, categories)[0])
+        train = replace(train, x=x, features=features, categories=categories)
     else:
-        if len(classes := pd.unique(train.labels).tolist()) == 1:
+        if len(classes := pd.unique(train.labels).tolist()) == 1 and quantities is None:
             check_classes(classes, len(train), str(tables.parts[0].path))
         reasons = named_reasons(tables.names, xy)
         reasons = {name: why for name, why in reasons.items() if name not in (label, *grouping)}
         groups = read_ids([tables], grouping, [train.labels])[0] if grouping else None
-        train, area_id = choose_features(tables, reasons, train, groups, places)
+        train, area_id = choose_features(tables, reasons, train, groups, places, quantities)
         if area_id and source.group is None:
             grouping = [area_id]
     filled, features = [train], train.features
     for side, test in zip(sides[1:], parts[1:], strict=True):
-        filled.append(replace(test, x=marked_fills(side.features(features)), features=features))
+        x, notes = side.coded(features, train.categories)
+        test = replace(test, x=marked_fills(x), features=features, categories=train.categories)
+        filled.append(reduce(Samples.noted, notes, test))
     return filled, grouping
 
 
-def read_samples(source: TableSource, seed: int = 0) -> tuple[Samples, Samples | None]:
-    """The training samples, and the test samples if there is a test table."""
-    read = [_labelled(source, files) for files in (source.train, source.test) if files is not None]
-    sides, parts = [side for side, _ in read], [part for _, part in read]
-    labels = source.unified([part.labels for part in parts])
-    parts = [replace(part, labels=unified) for part, unified in zip(parts, labels, strict=True)]
+def _completed(
+    source: TableSource, sides: list[Tables], parts: list[Samples], quantities: Floats | None
+) -> list[Samples]:
+    """With their features and groups."""
     xy = measured_xy(sides[0], source.label, source.features)
     pairs, count = place_pairs(xy), len(parts[0])
     everywhere = rough_places([t for side in sides for t in side.parts], source.decimal, pairs)
     trained = None if everywhere is None else everywhere[:count]
-    parts, grouping = _with_features(source, sides, parts, xy, trained)
+    parts, grouping = _with_features(source, sides, parts, xy, trained, quantities)
     whole = _with_ids(source, sides, parts, grouping, pairs)
-    parts = [part.without_gaps() for part in whole]
+    parts = [part.with_gaps_marked() for part in whole]
 
     def kept(number: int, places: Floats) -> Floats:
         return places[np.searchsorted(whole[number].rows, parts[number].rows)]
@@ -195,7 +207,7 @@ def read_samples(source: TableSource, seed: int = 0) -> tuple[Samples, Samples |
             parts[1] = without_neighbours(parts[0], parts[1], both, _in_one_legend(source, parts))
         for number, part in enumerate(parts):
             located = kept(number, places[number])
-            fields[number] = fields_of(part.groups, located, part.labels, part.x)
+            fields[number] = fields_of(part.groups, located, part.labels, part.filled)
     for number, (side, found, prefix) in enumerate(zip(sides, fields, ("", TEST), strict=False)):
         if source.blocks:
             lengths = [in_block_lengths(t, source.blocks, source.decimal) for t in side.parts]
@@ -205,4 +217,27 @@ def read_samples(source: TableSource, seed: int = 0) -> tuple[Samples, Samples |
             parts[number] = with_blocks(parts[number], located, prefix, found)
         elif found:
             parts[number] = with_neighbours_grouped(parts[number], found, prefix)
+    return parts
+
+
+def read_samples(
+    source: TableSource, seed: int = 0, continuous: bool | None = False
+) -> tuple[Samples, Samples | None]:
+    """The training samples, and the test samples if there is a test table.
+
+    `continuous` says whether the labels are a quantity. None leaves that to them.
+    """
+    read = [_labelled(source, source.train, continuous)]
+    continuous = read[0][1].continuous
+    read += [_labelled(source, source.test, continuous)] if source.test is not None else []
+    sides, given = [side for side, _ in read], [part for _, part in read]
+    labels = [part.labels for part in given]
+    classes = strata(labels) if continuous else source.unified(labels)
+    parts = [replace(part, labels=found) for part, found in zip(given, classes, strict=True)]
+    parts = _completed(source, sides, parts, labels[0] if continuous else None)
+    if continuous:
+        parts = [
+            replace(part, labels=whole.labels[np.searchsorted(whole.rows, part.rows)])
+            for part, whole in zip(parts, given, strict=True)
+        ]
     return ready(parts[0], parts[1] if source.test else None, source.max_samples, seed)

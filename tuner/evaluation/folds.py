@@ -1,19 +1,23 @@
 """A job's folds: preprocess and train inside each, and score the pooled predictions."""
 
-from collections.abc import Hashable
+import math
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints, is_quantity
 from tuner.evaluation.crossvalidation import Outcome
 from tuner.evaluation.training import Learner, Training
-from tuner.models.family import LeavesOut
+from tuner.models.calibration import HeldOut, winners
+from tuner.models.family import LeavesOut, undecided
 from tuner.search.parameters import Setting
 from tuner.search.trial import Trial
-from tuner.tasks.splits import Fold
-from tuner.tasks.task import Task
+from tuner.stats.labels import checked_weights
+from tuner.tasks.metrics import Metric
+from tuner.tasks.splits import ALWAYS_TRAINS, Fold, fold_numbers
 
 ROOM = 2**27  # bytes for all folds, since strategies go back and forth between steps' values
 
@@ -22,7 +26,7 @@ class Subset(NamedTuple):
     """The samples that a search sees."""
 
     rows: Ints  # of all the job's
-    y: Ints
+    y: Array
     weights: Floats | None
     groups: Ints
     folds: list[Fold]  # of these rows
@@ -32,14 +36,40 @@ class Subset(NamedTuple):
         """Whether the samples are single points, by and large, and not parts of polygons."""
         return len(self.rows) <= 2 * len(np.unique(self.groups))
 
+    @property
+    def held(self) -> Ints:
+        """Those of its rows that some fold holds out."""
+        return np.flatnonzero(fold_numbers(self.folds, len(self.rows)) != ALWAYS_TRAINS)
+
+    @property
+    def calibrating(self) -> list[Ints]:
+        """Each fold's test rows. Those that are never held out make do with the first's model."""
+        first, *rest = (test for _, test in self.folds)
+        return [np.append(first, np.setdiff1d(np.arange(len(self.rows)), self.held)), *rest]
+
+    def held_out(self, seed: int) -> HeldOut:
+        return HeldOut(self.y, checked_weights(self.weights, len(self.y)), self.held, seed)
+
+    def score(self, function: Callable[..., float], rows: Ints, answers: Array) -> float:
+        return function(self.y[rows], answers, None if self.weights is None else self.weights[rows])
+
+
+def pooled_chances(learner: Learner, seen: Subset, decisions: Sequence[Floats]) -> Floats:
+    """(row, class) from each fold's decisions, calibrated on them all as a saved model is."""
+    held, order = seen.held_out(learner.seed), np.argsort(np.concatenate(seen.calibrating))
+    pooled = np.concatenate(decisions)[order]
+    held.add(np.arange(len(pooled)), pooled, winners(pooled, held.classes))
+    if calibration := learner.family.calibrate(held):
+        return calibration.of(np.asarray, pooled, held.classes)
+    return undecided(pooled, held.classes)
+
 
 @dataclass(frozen=True)
 class ModelFolds:
     """Each fold is prepared where it is first needed."""
 
     learner: Learner
-    task: Task
-    metric: str
+    metric: Metric
     subset: Subset
     leave_one_out: bool = False  # each group that the folds hold out, all in one unit
     _trainings: dict[int, Training] = field(default_factory=dict)
@@ -50,32 +80,58 @@ class ModelFolds:
     def path(self, setting: Setting) -> Hashable:
         return self.learner.path(setting)
 
-    def score_path(self, x: Floats, fold: int, settings: list[Setting]) -> list[Array | None]:
-        """Each setting's tally, or None where a fit did not converge."""
-        rows, y, weights, groups, folds = self.subset
-        train, test = folds[fold]
+    @cached_property
+    def _asked(self) -> list[Ints]:
+        tests = [test for _, test in self.subset.folds]
         if self.leave_one_out:
-            train, test = np.arange(len(rows)), np.concatenate([held for _, held in folds])
+            return [np.concatenate(tests)]
+        return self.subset.calibrating if self.metric.chances else tests
+
+    def score_path(self, x: Floats, fold: int, settings: list[Setting]) -> Sequence[Array | None]:
+        """What each setting says of the fold's rows, or None where a fit did not converge."""
+        rows, y, _, groups, folds = self.subset
+        train = np.arange(len(rows)) if self.leave_one_out else folds[fold].train
         if fold not in self._trainings:
             self.learner.family.load()
-            samples = x[rows[train]], y[train], x[rows[test]]
+            samples = x[rows[train]], y[train], x[rows[self._asked[fold]]]
             self._trainings.setdefault(fold, Training(self.learner, *samples, ROOM // len(self)))
         _, trainer, held_out = self._trainings[fold].prepared(settings[0])
         settings = list(map(self.learner.for_family, settings))
         if self.leave_one_out:
             assert isinstance(trainer, LeavesOut)
-            found = [*trainer.leave_out(settings, groups)[:, test]]
-        else:
-            found = [*trainer.fit_path(settings)(held_out)]
-        return [None if one is None else self.task.tally(y, weights, test, one) for one in found]
+            return [*trainer.leave_out(settings, groups)[:, self._asked[fold]]]
+        if self.metric.chances:
+            return trainer.decide_path(settings, held_out)
+        found = trainer.fit_path(settings)(held_out)
+        return [one if one is None or is_quantity(y) else one.astype(np.uint8) for one in found]
 
     def trial(self, setting: Setting, outcomes: list[Outcome]) -> Trial:
-        values, score = [outcome.value for outcome in outcomes], self.task.metrics[self.metric]
-        seconds = sum(outcome.seconds for outcome in outcomes)
-        scores = tuple(score(v) if isinstance(v, np.ndarray) else None for v in values)
-        if None not in scores:
-            return Trial(setting, score(np.sum(values, axis=0)), scores, seconds)
-        for value in values:
-            if isinstance(value, Exception):
-                return Trial(setting, None, scores, seconds, "failed", str(value) or repr(value))
-        return Trial(setting, None, scores, seconds, "unconverged", "The solver did not converge.")
+        values = [outcome.value for outcome in outcomes]
+        seconds, blank = sum(outcome.seconds for outcome in outcomes), (None,) * len(outcomes)
+        try:
+            for error in (value for value in values if isinstance(value, Exception)):
+                raise error
+            if any(value is None for value in values):
+                cause = "The solver did not converge."
+                return Trial(setting, None, blank, seconds, "unconverged", cause)
+            return Trial(setting, *self._scores(values), seconds)
+        except MemoryError:
+            raise
+        except Exception as error:  # of a fit, or of the user's metric
+            return Trial(setting, None, blank, seconds, "failed", str(error) or repr(error))
+
+    def _scores(self, answers: list[Array]) -> tuple[float, tuple[float | None, ...]]:
+        """Of the pooled answers, and of each fold's."""
+        seen, metric, tests = self.subset, self.metric, self._asked
+        if metric.chances:
+            tests = [test for _, test in seen.folds]
+            chances = pooled_chances(self.learner, seen, answers)
+            answers = [chances[test] for test in tests]
+        if not math.isfinite(
+            score := seen.score(metric.score, *map(np.concatenate, (tests, answers)))
+        ):
+            raise ValueError(f"Its {metric.title} is {score}.")
+        scores = (
+            seen.score(metric.score_if_any, *pair) for pair in zip(tests, answers, strict=True)
+        )
+        return score, tuple(one if math.isfinite(one) else None for one in scores)

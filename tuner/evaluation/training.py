@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tuner._common.arrays import Floats, Ints
-from tuner.models.family import Classifier, Family, Trainer
+from tuner._common.arrays import Array, Floats
+from tuner.models.family import Family, Predictor, Trainer
 from tuner.parallel.workers import Workers
 from tuner.preprocessing.step import Preprocessing, Step, Transform, for_models
 from tuner.search.parameters import Setting
@@ -44,7 +44,7 @@ class Learner:
 
 class Fit(NamedTuple):
     preprocessing: Preprocessing
-    classifier: Classifier
+    predictor: Predictor
     converged: bool
 
 
@@ -58,7 +58,7 @@ class Training:
     """One training set, for any setting."""
 
     def __init__(
-        self, learner: Learner, x: Floats, y: Ints, held_out: Floats | None = None, room: int = 0
+        self, learner: Learner, x: Floats, y: Array, held_out: Floats | None = None, room: int = 0
     ) -> None:
         """`room` is the bytes in which it may keep what it has prepared, beside the latest."""
         self.learner, self._x, self._y = learner, x, y

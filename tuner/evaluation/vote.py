@@ -1,8 +1,9 @@
 """Several kernel models that answer as one.
 
-A member scores each class by its narrowest lead over another class, and the scores are summed.
-Members are asked in turn, best first, and only about the samples that are still in doubt. So a
-vote takes two or three times as long as one model, however many it has.
+For a quantity, the answer is their mean. For classes, a member scores each class by its narrowest
+lead over another class, and the scores are summed. Members are asked in turn, best first, and only
+about the samples that are still in doubt. So a vote takes two or three times as long as one model,
+however many it has.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints
-from tuner.models.family import Classifier
-from tuner.models.svm.classifier import KernelClassifier
+from tuner.models.family import Classifier, Predictor
+from tuner.models.svm.classifier import KernelModel
 from tuner.preprocessing.step import Preprocessing
 from tuner.search.parameters import Setting
 
@@ -23,7 +24,7 @@ SHARPNESS = 2.0  # of the softmax that makes scores of leads
 class Member(NamedTuple):
     params: Setting
     preprocessing: Preprocessing
-    classifier: KernelClassifier
+    predictor: KernelModel
 
 
 def member_arrays(arrays: Mapping[str, Array], number: int) -> dict[str, Array]:
@@ -32,19 +33,38 @@ def member_arrays(arrays: Mapping[str, Array], number: int) -> dict[str, Array]:
 
 
 @dataclass(frozen=True)
-class Vote(Classifier):
+class Committee(Predictor):
     """It takes samples as they are, since each member has its own preprocessing."""
 
     members: Sequence[Member]
-    offsets: Floats  # added to the log of each class's score
-    enough: float  # the lead, in members' whole votes, at which a sample is settled
 
     @property
     def vectors(self) -> int:
-        return sum(member.classifier.vectors for member in self.members)
+        return sum(member.predictor.vectors for member in self.members)
+
+    def decide(self, x: Floats) -> Floats:
+        """The mean of all the members' decisions."""
+        decisions = (one.predictor.machine.decide(one.preprocessing(x)) for one in self.members)
+        return np.asarray(sum(decisions) / len(self.members))
+
+    def predict(self, x: Floats) -> Array:
+        return self.decide(x)[:, 0]
+
+    def arrays(self) -> dict[str, Array]:
+        return {
+            f"member{number}-{key}": values
+            for number, (_, preprocessing, predictor) in enumerate(self.members)
+            for key, values in (predictor.arrays() | preprocessing.arrays()).items()
+        }
+
+
+@dataclass(frozen=True)
+class Vote(Committee, Classifier):
+    offsets: Floats  # added to the log of each class's score
+    enough: float  # the lead, in members' whole votes, at which a sample is settled
 
     def _opinion(self, member: Member, x: Floats) -> Floats:
-        logs = SHARPNESS * member.classifier.machine.leads(member.preprocessing(x))
+        logs = SHARPNESS * member.predictor.machine.leads(member.preprocessing(x))
         logs += self.offsets[:, None]
         scores = np.exp(logs - logs.max(axis=0))
         return np.asarray(scores / scores.sum(axis=0))
@@ -66,14 +86,5 @@ class Vote(Classifier):
     def predict(self, x: Floats) -> Ints:
         return np.asarray(self.scores(x).argmax(axis=1))
 
-    def decide(self, x: Floats) -> Floats:
-        """The mean of all the members' decisions, from which probabilities are calibrated."""
-        decisions = (one.classifier.decide(one.preprocessing(x)) for one in self.members)
-        return np.asarray(sum(decisions) / len(self.members))
-
     def arrays(self) -> dict[str, Array]:
-        return {"offsets": self.offsets, "enough": np.array(self.enough)} | {
-            f"member{number}-{key}": values
-            for number, (_, preprocessing, classifier) in enumerate(self.members)
-            for key, values in (classifier.arrays() | preprocessing.arrays()).items()
-        }
+        return {"offsets": self.offsets, "enough": np.array(self.enough)} | super().arrays()

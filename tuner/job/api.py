@@ -1,7 +1,7 @@
 """Running a job from Python. A keyword that is None leaves the job's key as it is."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,11 +13,13 @@ from tuner._common.errors import InputError
 from tuner._common.files import Paths, expand
 from tuner._common.keywords import given, known_keywords
 from tuner._common.validation import validated
+from tuner.data.categories import decoded
+from tuner.data.frames import from_arrays
 from tuner.data.labels import LabelCase
 from tuner.data.leaks import check_groups, ready
-from tuner.data.samples import from_arrays
 from tuner.data.source import Decimal, MaxSamples, TableSource, read_samples
 from tuner.geo.scene.source import Dates
+from tuner.job.config.objects import wants_quantity
 from tuner.job.config.reading import DATA_KEYS, read_job
 from tuner.job.data import checked_data, read_data
 from tuner.job.execution import execute
@@ -25,6 +27,7 @@ from tuner.job.pipeline import prepare
 from tuner.result.result import Result
 
 Names = str | Sequence[str]
+Models = Any  # names, import paths or estimators: one, or a list
 SpaceKey = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Configured = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]  # names, with options
 
@@ -68,7 +71,7 @@ def run(
     test_mask: Paths | None = None,
     name: str | None = None,
     task: str | None = None,
-    model: Names | None = None,
+    model: Models | None = None,
     kernel: Names | None = None,
     space: SpaceKey | None = None,
     preprocessing: Names | None = None,
@@ -78,7 +81,7 @@ def run(
     feature_groups: Configured | None = None,
     strategies: Configured | None = None,
     budget: int | None = None,
-    metric: str | None = None,
+    metric: str | Callable[..., float] | None = None,
     folds: int | Literal["loo"] | None = None,
     seed: int | None = None,
     repeats: int | None = None,
@@ -110,7 +113,7 @@ def tune(
     max_samples: int | None = None,
     name: str | None = None,
     task: str | None = None,
-    model: Names | None = None,
+    model: Models | None = None,
     kernel: Names | None = None,
     space: SpaceKey | None = None,
     preprocessing: Names | None = None,
@@ -119,7 +122,7 @@ def tune(
     feature_groups: Configured | None = None,
     strategies: Configured | None = None,
     budget: int | None = None,
-    metric: str | None = None,
+    metric: str | Callable[..., float] | None = None,
     folds: int | Literal["loo"] | None = None,
     seed: int | None = None,
     repeats: int | None = None,
@@ -132,13 +135,14 @@ def tune(
     tracking_uri: str | Path | None = None,
     experiment: str | None = None,
 ) -> Result:
-    """Tune on an array or a data frame, every column of which is a feature.
+    """Tune on an array or a data frame, whose columns are all features but for ids and free text.
 
     `test` is (X, y) or (X, y, groups). Without it, samples are held out or cross-validation is
     nested. No split divides one of the `groups`, or the copies of a row. The keywords are a job's.
     """
     keys = given(locals(), "X", "y", "test", "groups", "max_samples")
-    job, train = read_job({}, **keys), from_arrays(X, y, groups)
+    job = read_job({}, **keys)
+    train = from_arrays(X, y, groups, continuous=wants_quantity(job))
     most, held = validated(_Cap, {"max_samples": max_samples}).max_samples, None
     if test is not None:
         if not isinstance(test, tuple | list) or len(test) not in (2, 3):
@@ -162,7 +166,7 @@ def read_labelled(
 ) -> tuple[pd.DataFrame, Array, Array | None]:
     """A table's features, labels and groups, as a job with these keys of `data` reads them."""
     keys = given(locals(), "path")
-    samples = read_samples(validated(TableSource, keys | {"train": expand(path)}))[0]
+    samples = read_samples(validated(TableSource, keys | {"train": expand(path)}), 0, None)[0]
     for note in samples.notes:
         logger.warning(note)
-    return pd.DataFrame(samples.x, columns=samples.features), samples.labels, samples.groups
+    return decoded(samples.x, samples.features, samples.categories), samples.labels, samples.groups

@@ -1,31 +1,34 @@
 """The sixth stage: what the saved models learn from held-out samples.
 
-That is their probabilities, and what is unusual.
+That is their probabilities or their intervals, and what is unusual.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
-from tuner._common.arrays import Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import InputError
+from tuner.data.quantities import as_codes
+from tuner.evaluation.folds import Subset
 from tuner.evaluation.training import Fit
 from tuner.job.config.schema import Job
 from tuner.job.data import Data
 from tuner.job.finalists import Choice, distinct_fits
 from tuner.job.plan import Plan
-from tuner.models.calibration import HeldOut
+from tuner.models.family import Classifier
+from tuner.models.intervals import Intervals
 from tuner.models.novelty import Novelty
 from tuner.parallel.workers import Workers
 from tuner.result.model import Model
-from tuner.stats.labels import checked_weights, group_codes
-from tuner.tasks.splits import ALWAYS_TRAINS, Fold, fold_numbers
-from tuner.tasks.task import TASKS
+from tuner.stats.labels import group_codes
+from tuner.tasks.splits import Fold
 
-DECISIONS_AT_ONCE, MOST_COUPLED, PROBES = 2**20, 5000, 100
+DECISIONS_AT_ONCE, PROBES = 2**20, 100
 
 
 def _novelty(job: Job, data: Data, folds: list[Fold], model: Model) -> Novelty:
@@ -33,8 +36,8 @@ def _novelty(job: Job, data: Data, folds: list[Fold], model: Model) -> Novelty:
     if data.survey and data.samples.groups is None:
         polygons = group_codes(data.survey.train.natural, len(data.y))
         with suppress(InputError):  # there may be too few to hold one out
-            folds = TASKS[job.task]().folds(data.y, polygons, job.fold_count, job.seed)
-    return Novelty.fit(model.steps(data.samples.x), data.y, folds, job.seed)
+            folds = data.task.folds(data.y, polygons, job.fold_count, job.seed)
+    return Novelty.fit(model.steps(data.samples.filled), as_codes(data.y), folds, job.seed)
 
 
 def _rescaling(fit: Fit, saved: Model, x: Floats) -> tuple[Floats, Floats]:
@@ -43,60 +46,78 @@ def _rescaling(fit: Fit, saved: Model, x: Floats) -> tuple[Floats, Floats]:
     Under a small C decisions grow with the samples, which would make the saved model too sure.
     Both have seen the samples `x`.
     """
-    ours, theirs = (model.classifier.decide(model.preprocessing(x)) for model in (saved, fit))
+    ours = saved.classifier.decide(saved.preprocessing(x))
+    theirs = cast(Classifier, fit.predictor).decide(fit.preprocessing(x))
     spread = theirs.std(axis=0)
     factor = np.divide(ours.std(axis=0), spread, np.ones(len(spread)), where=spread > 0)
     return factor, ours.mean(axis=0) - factor * theirs.mean(axis=0)
 
 
+def _fold_fits(
+    data: Data, plan: Plan, seen: Subset, choices: Collection[Choice], workers: Workers
+) -> Iterator[tuple[Hashable, Fit, Ints, list[Ints]]]:
+    """Each fold's fits, with its training rows, and the rows that it answers for, in parts."""
+    for fold, rows in zip(seen.folds, seen.calibrating, strict=True):
+        count = max(workers.count, len(rows) * len(data.classes) ** 2 // DECISIONS_AT_ONCE)
+        parts, train = np.array_split(rows, min(count, len(rows))), seen.rows[fold.train]
+        for key, fit in distinct_fits(plan, choices, data.samples.x[train], data.y[train], workers):
+            yield key, fit, train, parts
+
+
 def calibrate(
-    job: Job,
     data: Data,
     plan: Plan,
-    folds: list[Fold],
+    seen: Subset,
     choices: Mapping[str, Choice],
     models: Mapping[str, Model],
     workers: Workers,
-) -> tuple[dict[str, Model], dict[str, Ints]]:
-    """The models as they are saved, and the codes that their settings give held-out samples."""
-    x, y, k = data.samples.x, data.y, len(data.classes)
-    distinct = {choice.key: models[name] for name, choice in choices.items()}
-    # Samples that are never held out have to make do with a model that saw them.
-    assessed = fold_numbers(folds, len(x)) != ALWAYS_TRAINS
-    unheld, weights = np.flatnonzero(~assessed), checked_weights(data.samples.weights, len(x))
-    order = np.random.default_rng(job.seed).permutation(np.flatnonzero(assessed))
-    drawn = np.sort(order[: min(MOST_COUPLED, 4 * DECISIONS_AT_ONCE // k**2)])
-    held = {key: HeldOut(y, weights, drawn) for key in distinct}
+) -> tuple[dict[str, Model], dict[str, Array]]:
+    """The models of the `seen` samples with their probabilities or intervals.
 
-    def record(key: Hashable, fit: Fit, factor: Floats, shift: Floats, rows: Ints) -> None:
-        classifier, inputs = fit.classifier, fit.preprocessing(x[rows])
-        held[key].add(rows, factor * classifier.decide(inputs) + shift, classifier.predict(inputs))
+    With them comes what their settings say of each of those samples when it is held out.
+    """
+    x, distinct = data.samples.x, {choice.key: models[name] for name, choice in choices.items()}
+    answers = {key: np.empty_like(seen.y) for key in distinct}
+    held = {
+        key: seen.held_out(plan.learners[one.family].seed)
+        for key, one in distinct.items()
+        if data.classes
+    }
 
-    for fold in folds:
-        rows, unheld = np.concatenate([fold.test, unheld]), unheld[:0]
-        count = max(workers.count, len(rows) * k**2 // DECISIONS_AT_ONCE)
-        parts = np.array_split(rows, min(count, len(rows)))
-        probes = x[fold.train[:: 1 + len(fold.train) // PROBES]]
-        fits = distinct_fits(plan, choices.values(), x[fold.train], y[fold.train], workers)
-        for key, fit in fits:
-            rescaling = _rescaling(fit, distinct[key], probes)
-            list(workers.map(partial(record, key, fit, *rescaling), parts))
+    def record(key: Hashable, fit: Fit, rescaling: Sequence[Floats], rows: Ints) -> None:
+        inputs = fit.preprocessing(x[seen.rows[rows]])
+        answers[key][rows] = fit.predictor.predict(inputs)
+        if rescaling:
+            decisions = rescaling[0] * cast(Classifier, fit.predictor).decide(inputs) + rescaling[1]
+            held[key].add(rows, decisions, answers[key][rows])
 
-    def completed(key: Hashable) -> Model:
-        model = distinct[key]
-        return replace(
-            model,
-            calibration=plan.learners[model.family].family.calibrate(held[key]),
-            novelty=novelties[inputs[key]],
-            scene=data.survey.profile if data.survey else None,
-            typical=x.mean(axis=0).tolist(),
-        )
+    for key, fit, train, parts in _fold_fits(data, plan, seen, choices.values(), workers):
+        probes = x[train[:: 1 + len(train) // PROBES]]
+        rescaling = _rescaling(fit, distinct[key], probes) if held else ()
+        list(workers.map(partial(record, key, fit, rescaling), parts))
 
-    inputs = {key: plan.learners[m.family].for_steps(m.params) for key, m in distinct.items()}
-    alike = {inputs[key]: model for key, model in distinct.items()}
-    novelties = {values: _novelty(job, data, folds, model) for values, model in alike.items()}
-    saved = dict(zip(distinct, workers.map(completed, distinct), strict=True))
+    def learnt(key: Hashable) -> dict[str, Any]:
+        if not held:
+            return {"intervals": Intervals.fit(seen.y[seen.held], answers[key][seen.held])}
+        found = plan.learners[distinct[key].family].family.calibrate(held[key])
+        return {"calibration": found and replace(found, leads=plan.metric.chances)}
+
+    lessons = dict(zip(distinct, workers.map(learnt, distinct), strict=True))
     return (
-        {name: saved[choice.key] for name, choice in choices.items()},
-        {name: held[choice.key].votes for name, choice in choices.items()},
+        {name: replace(models[name], **lessons[choice.key]) for name, choice in choices.items()},
+        {name: answers[choice.key] for name, choice in choices.items()},
     )
+
+
+def with_novelty(
+    job: Job, data: Data, plan: Plan, folds: list[Fold], models: Mapping[str, Model]
+) -> dict[str, Model]:
+    """And with what they must know of the scene."""
+    inputs = {name: plan.learners[m.family].for_steps(m.params) for name, m in models.items()}
+    keys = {name: (*models[name].steps.transforms, values) for name, values in inputs.items()}
+    alike = {keys[name]: model for name, model in models.items()}
+    novelties = {key: _novelty(job, data, folds, model) for key, model in alike.items()}
+    scene = data.survey.profile if data.survey else None
+    return {
+        name: replace(m, novelty=novelties[keys[name]], scene=scene) for name, m in models.items()
+    }

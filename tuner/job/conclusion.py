@@ -18,8 +18,9 @@ from tuner.records.job import BASELINE, VOTE, WEIGHT, Entry
 from tuner.result.model import Model
 from tuner.result.result import Result
 from tuner.search.space import Space
-from tuner.stats.accuracy import METRIC_TITLES
+from tuner.stats.accuracy import METRICS as OF_MATRICES
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, p_text
+from tuner.tasks.metrics import Metric, figure
 from tuner.tasks.splits import ALWAYS_TRAINS, DOMINANT, fold_numbers
 
 CLEAR_LEAD, CLEAR_SAMPLES = 0.001, 3  # a lead is clear if it exceeds both
@@ -35,36 +36,34 @@ OF_THE_MAP = (
 OF_A_MAP = (
     "It holds for samples like these; a map's accuracy needs `tuner sample` and `tuner compare`."
 )
+OF_QUANTITIES = "It holds for samples like these, and not for others that lie beyond their range."
 PACKAGES = ("svm-tuner", "numba", "numpy", "scikit-learn", "deap", "pyswarms", "optuna", "mlflow")
 
 
-def _default_stays(assessed: Assessed, metric: str, scope: str) -> str:
-    scores = {name: model.test.score(metric) for name, model in assessed.finalists.items()}
-    figure = f"(the default's {METRIC_TITLES[metric]} is {scores[BASELINE]:.4f}"
+def _default_stays(assessed: Assessed, metric: Metric, scope: str) -> str:
+    scores = {name: figure(score.value) for name, score in assessed.scores.items()}
+    figures = f"(the default's {metric.title} is {scores[BASELINE]}"
     ways = defaultdict(list)
     for pair in assessed.comparisons:
         if pair.a == BASELINE and pair.p_holm < ALPHA:
-            rival = f"{pair.b} ({scores[pair.b]:.4f})"
+            rival = f"{pair.b} ({scores[pair.b]})"
             ways["better" if pair.lead > 0 else "worse"].append(rival)
     finding = "tuning makes no significant difference"
     if ways:
         found = (f"significantly {way} than {', '.join(rivals)}" for way, rivals in ways.items())
         finding = f"it stays. On the assessed samples it is {', and '.join(found)}"
-    return f"No search beat the default in cross-validation, so {finding} {figure}{scope})."
+    return f"No search beat the default in cross-validation, so {finding} {figures}{scope})."
 
 
-def _verdict(assessed: Assessed, winner: str, metric: str, scope: str) -> str:
+def _verdict(assessed: Assessed, winner: str, metric: Metric, scope: str) -> str:
     """The best model against the default. `scope` follows the figures, and limits them."""
     if winner == BASELINE:
         return _default_stays(assessed, metric, scope)
     best = assessed.finalists[winner]
-    ours, theirs = (assessed.finalists[name].test.score(metric) for name in (winner, BASELINE))
+    ours, theirs = (figure(assessed.scores[name].value) for name in (winner, BASELINE))
     test = next(c for c in assessed.comparisons if (c.a, c.b) == (BASELINE, winner))
-    method = "McNemar" if metric == "accuracy" else "permutation"
-    figures = (
-        f"({METRIC_TITLES[metric]} {ours:.4f} against {theirs:.4f}, "
-        f"{method} {p_text(test.p_value)}{scope})"
-    )
+    method = "McNemar" if metric.name == "accuracy" else "permutation"
+    figures = f"({metric.title} {ours} against {theirs}, {method} {p_text(test.p_value)}{scope})"
     if test.discordant_groups < FEWEST_GROUPS:
         unit = "group" if best.test.grouped else "sample"
         count = f"{test.discordant_groups} {unit}{'' if test.discordant_groups == 1 else 's'}"
@@ -82,36 +81,38 @@ def _verdict(assessed: Assessed, winner: str, metric: str, scope: str) -> str:
 
 
 def _family_verdicts(
-    assessed: Assessed, leaders: Mapping[str, str], winning: str, metric: str
+    assessed: Assessed, leaders: Mapping[str, str], winning: str, metric: Metric
 ) -> list[str]:
     """A sentence on the winner against the best of each other family."""
     winner, sentences = leaders[winning], []
     for family, name in leaders.items():
         if family != winning and name != BASELINE:  # the verdict itself is on the default
             test = next(c for c in assessed.comparisons if {c.a, c.b} == {name, winner})
-            ours, theirs = (assessed.finalists[one].test.score(metric) for one in (winner, name))
-            finding = f"it is significantly {'better' if ours > theirs else 'worse'}"
+            ours, theirs = (assessed.scores[one].value for one in (winner, name))
+            finding = (
+                f"it is significantly {'better' if metric.sign * (ours - theirs) > 0 else 'worse'}"
+            )
             if test.discordant_groups < FEWEST_GROUPS:
                 finding = "the differences are too few to tell"
             elif test.p_holm >= ALPHA:
                 finding = "there is no significant difference"
-            figures = f"{METRIC_TITLES[metric]} {theirs:.4f}, {p_text(test.p_holm)} after Holm"
+            figures = f"{metric.title} {figure(theirs)}, {p_text(test.p_holm)} after Holm"
             sentences.append(f"Against the best {family} ({name}; {figures}), {finding}.")
     return sentences
 
 
 def _estimates(data: Data, splits: Splits, assessed: int) -> str:
     """What the accuracy figures are estimates of."""
-    total = len(data.samples)
+    total, subject = len(data.samples), "The error" if data.task.continuous else "Accuracy"
     if splits.design == "test":
-        return f"Accuracy is that of the saved models on the {assessed:,} test samples."
+        return f"{subject} is that of the saved models on the {assessed:,} test samples."
     if splits.design == "holdout":
         return (
-            f"Accuracy is that of models trained without {assessed:,} held-out samples. The saved "
+            f"{subject} is that of models trained without {assessed:,} held-out samples. The saved "
             f"models use the same settings and all {total:,}, so it is a little cautious."
         )
     return (
-        f"Accuracy is from nested cross-validation over {len(splits.rounds) - 1} outer folds. It "
+        f"{subject} is from nested cross-validation over {len(splits.rounds) - 1} outer folds. It "
         "estimates how each way of tuning does on new samples like these; the saved models were "
         f"then tuned and trained on all {total:,}."
     )
@@ -132,6 +133,8 @@ def _caveats(data: Data, splits: Splits) -> list[str]:
         )
     if data.test_trains:
         found.append("They all train too, which flatters it.")
+    if data.task.continuous:
+        return [*found, OF_QUANTITIES]
     if data.broad:
         found.append(f"It is for the {len(set(data.assessed_classes))} broad classes.")
     unheld = fold_numbers(splits.folds, len(data.samples)) == ALWAYS_TRAINS
@@ -150,7 +153,7 @@ def _caveats(data: Data, splits: Splits) -> list[str]:
 
 
 def _search_notes(
-    space: Space, samples: int, searches: Mapping[str, Search], winner: Entry
+    space: Space, metric: Metric, samples: int, searches: Mapping[str, Search], winner: Entry
 ) -> list[str]:
     """Trials that could not compete, and a clear winner on the edge of its range."""
     notes = []
@@ -174,12 +177,23 @@ def _search_notes(
     ]
     for name, end in space.edges(winner.params):
         inside = [score for score, edges in rivals if (name, end) not in edges]
-        if inside and winner.score - max(inside) > max(CLEAR_LEAD, CLEAR_SAMPLES / samples):
+        unit = 1 if metric.name in OF_MATRICES else abs(winner.score)
+        if inside and winner.score - max(inside) > unit * max(CLEAR_LEAD, CLEAR_SAMPLES / samples):
             notes.append(
                 f"The winner's {name} = {winner.params[name]:.4g} is on the {end} edge of its "
                 "range. A wider range may do better."
             )
     return notes
+
+
+def note_extensions(result: Result, extensions: int) -> None:
+    """Whoever extends a job has seen its figures, and may have gone on because of them."""
+    if extensions:
+        result.assessments = 1 + extensions
+        what = "test set has" if result.assessment == "test" else "held-out samples have"
+        times = "twice" if extensions == 1 else f"{1 + extensions} times"
+        note = f"The job was extended, so its {what} been used {times}, which may flatter it."
+        result.verdict, result.methods = f"{result.verdict} {note}", f"{result.methods} {note}"
 
 
 def conclude(
@@ -192,7 +206,8 @@ def conclude(
     models: Mapping[str, Model],
     trials: list[Entry],
 ) -> Result:
-    finalists, comparisons, repeats, table, unassessed = assessed
+    finalists, scores, comparisons, repeats, table, unassessed = assessed
+    metric = plan.metric
     bests = [best for name in finalists if (best := searches[name].best)]
     if votes := [best for best in bests if best.strategy == VOTE]:
         # Its members' scores are the luckiest of many, so it need not beat them to stand for them.
@@ -212,17 +227,20 @@ def conclude(
         classes = len(set(data.assessed_classes))
         scope += f"; {classes - len(unassessed)} of {classes} classes assessed"
     sentences = [
-        _verdict(assessed, winner.name, job.metric, scope),
-        *_family_verdicts(assessed, leaders, winner.family, job.metric),
+        _verdict(assessed, winner.name, metric, scope),
+        *_family_verdicts(assessed, leaders, winner.family, metric),
     ]
+    space = plan.spaces[winner.family]
     versions = {package: version(package) for package in PACKAGES}
     return Result(
         name=job.name,
         verdict=" ".join([ON_TRAINING] * data.test_trains + sentences),
         best=winner.name,
         leaders=leaders,
-        metric=job.metric,
-        tested_metric=job.metric,
+        task=str(job.task),
+        metric=metric.name,
+        lower_is_better=metric.negated,
+        tested_metric=metric.name,
         weighted=WEIGHT in table,
         assessment=splits.design,
         estimates=" ".join([_estimates(data, splits, len(table)), *_caveats(data, splits)]),
@@ -232,11 +250,12 @@ def conclude(
         unassessed=unassessed,
         features=data.samples.model_features,
         models=finalists,
+        scores=scores,
         comparisons=comparisons,
         repeats=repeats,
         methods=methods(job, data, plan, splits, finalists[winner.name], models, versions),
         left_out=lacking,
-        notes=[*_search_notes(plan.spaces[winner.family], len(data.y), searches, winner), *lacking],
+        notes=[*_search_notes(space, metric, len(data.y), searches, winner), *lacking],
         digest=data.digest,
         versions=versions,
         folder=job.out,

@@ -15,7 +15,9 @@ from tuner._common.errors import InputError, Outage, outages
 from tuner._common.files import write_whole
 from tuner._common.keywords import given, known_keywords
 from tuner._common.progress import Watch, unwatched
+from tuner._common.validation import validated
 from tuner.data.table import read_text
+from tuner.job.conclusion import note_extensions
 from tuner.job.config.reading import read_job
 from tuner.job.config.schema import RUNTIME_KEYS, Job
 from tuner.job.data import read_data
@@ -24,7 +26,7 @@ from tuner.job.plan import search_specs, vote_spec
 from tuner.job.searches import best_of
 from tuner.parallel.cluster import connected
 from tuner.parallel.workers import Runner
-from tuner.records.files import JOB, RESULT, SAMPLES, TRIALS
+from tuner.records.files import JOB, RERUN, RESULT, SAMPLES, TRIALS
 from tuner.records.resume import DataSet, ResumeInfo
 from tuner.result.folder import (
     adopt_rerun,
@@ -38,6 +40,7 @@ from tuner.result.folder import (
 from tuner.result.journal import Journal, read_entries
 from tuner.result.result import Result
 from tuner.search.parameters import setting_text
+from tuner.tasks.metrics import figure
 from tuner.tracking.location import remembered_uri, resolve_uri, without_autologging
 from tuner.tracking.process import tracker_for
 from tuner.tracking.tracker import Tracker
@@ -65,6 +68,10 @@ def _resume_info(prepared: Prepared) -> ResumeInfo:
             if part is not None
         ],
     )
+
+
+def _job_text(prepared: Prepared) -> str:
+    return f"{SAMPLES}{prepared.data.digest}\n{prepared.job.to_yaml()}"
 
 
 def _open_tracker(tracker: Tracker, job: Job, design: str, info: ResumeInfo) -> None:
@@ -103,7 +110,9 @@ def _work_in(
     with without_autologging(), threadpool_limits(1, "blas"), tracker:
         if job.tracking:
             _open_tracker(tracker, job, prepared.splits.design, info)
-        result = compute(prepared, journal, tracker.add_batch, cluster, watch)
+        reused = read_entries(path / TRIALS) if info.extensions and work != path else ()
+        result = compute(prepared, journal, tracker.add_batch, cluster, watch, reused)
+        note_extensions(result, info.extensions)
         result.mlflow = tracker.tracked
         if job.out or result.mlflow:
             write_result(result, work)
@@ -120,8 +129,7 @@ def execute(prepared: Prepared, watch: Watch = unwatched) -> Result:
         stack.enter_context(writing_in(path))
         # First, so that a mistyped address costs the folder nothing.
         cluster = stack.enter_context(connected(job.scheduler, job.memory))
-        text = f"{SAMPLES}{prepared.data.digest}\n{job.to_yaml()}"
-        info = stack.enter_context(claim(path, text, _resume_info(prepared)))
+        info = stack.enter_context(claim(path, _job_text(prepared), _resume_info(prepared)))
         return _work_in(path, prepared, info, cluster, watch)
 
 
@@ -164,25 +172,44 @@ def check_unchanged(path: Path, prepared: Prepared) -> ResumeInfo:
     return now
 
 
-def _finish(job: Job, path: Path, earlier: ResumeInfo | None, watch: Watch) -> Result:
+def _finish(
+    job: Job, path: Path, earlier: ResumeInfo | None, budget: int | None, watch: Watch
+) -> Result:
+    """With a `budget`, a finished job is extended. Its result stays until the new one is whole."""
     if job.data is None:
-        raise InputError(
-            f"The samples of {path} came from Python. Call tuner.tune as before, with the same "
-            "`out`, and it goes on."
-        )
+        remedy = "Call tuner.tune as before, with the same `out`, and it goes on."
+        if budget:
+            remedy = "Only a job on files can be extended, so call tuner.tune with a larger budget."
+        raise InputError(f"The samples of {path} came from Python. {remedy}")
     prepared = prepare(job, read_data(job, watch))
     if earlier:
         prepared = prepared._replace(notes=earlier.notes, remarks=earlier.remarks)
     info = check_unchanged(path, prepared).continuing(earlier)
-    info.write(path)
     with connected(job.scheduler, job.memory) as cluster:
+        if budget:
+            larger = prepare(job.model_copy(update={"budget": budget}), prepared.data)
+            prepared = larger._replace(notes=prepared.notes, remarks=prepared.remarks)
+            info = _resume_info(prepared).model_copy(update={"extensions": load(path).assessments})
+            (path / RERUN).mkdir()
+            write_whole(path / JOB, _job_text(prepared).encode())
+        info.write(path)
         return _work_in(path, prepared, info, cluster, watch)
+
+
+def _larger_budget(job: Job, path: Path, written: Any) -> int:
+    budget = validated(Job, {"budget": written}).budget
+    if is_unfinished(path):
+        raise InputError(f"{path} is unfinished. Resume it without a budget, and then extend it.")
+    if not (budget and job.budget and budget > job.budget):
+        raise InputError(f"The job has had a budget of {job.budget:,}. Give a larger one.")
+    return budget
 
 
 @known_keywords()
 def resume(
     folder: str | Path,
     *,
+    budget: int | None = None,
     workers: int | None = None,
     memory: int | str | None = None,
     scheduler: str | None = None,
@@ -193,9 +220,10 @@ def resume(
 ) -> Result:
     """Finish a stopped job, and log whatever MLflow lacks of it.
 
-    The keywords say where it runs and logs, where that differs from before.
+    A larger `budget` extends a finished job, and reuses its trials. The other keywords say where
+    it runs and logs, where that differs from before.
     """
-    keys = given(locals(), "folder", "watch")
+    keys = given(locals(), "folder", "budget", "watch")
     path = Path(folder).resolve()
     if not (path / JOB).is_file():
         raise InputError(f"{folder} is not a result folder: it has no {JOB}. Give a run's --out.")
@@ -206,8 +234,10 @@ def resume(
         if "tracking_uri" in keys:
             keys.setdefault("tracking", True)
         job = read_job(path / JOB, out=path, **before | keys)
+        if budget not in (None, job.budget):
+            return _finish(job, path, info, _larger_budget(job, path, budget), watch)
         if is_unfinished(path):
-            return _finish(job, path, info, watch)
+            return _finish(job, path, info, None, watch)
         # A folder from a service has no resume.json, and is logged only on request.
         return _log_late(job, path, info or (ResumeInfo() if "tracking_uri" in keys else None))
 
@@ -221,5 +251,5 @@ def best_so_far(path: Path) -> str | None:
     where = "" if best.outer_fold is None else f" in outer fold {best.outer_fold}"
     return (
         f"{len(entries):,} trials are saved. The best so far{where} is {best.name}: "
-        f"{setting_text(best.params)}, with a CV score of {best.score:.4f}."
+        f"{setting_text(best.params)}, with a CV score of {figure(best.score or 0.0)}."
     )

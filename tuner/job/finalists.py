@@ -1,26 +1,27 @@
 """The fifth stage: the best setting of each search, its model, and what that predicts."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tuner._common.arrays import Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints, is_quantity
 from tuner._common.errors import InputError
-from tuner.data.samples import Samples
-from tuner.evaluation.training import Fit, Training
-from tuner.evaluation.vote import Member, Vote
+from tuner.data.samples import Samples, typical_row
+from tuner.evaluation.training import Fit, Learner, Training
+from tuner.evaluation.vote import Committee, Member, Vote
 from tuner.geo.features.context import Smoothing
 from tuner.job.data import Data
 from tuner.job.plan import Plan
-from tuner.job.searches import Search, best_of
-from tuner.models.svm.classifier import KernelClassifier
+from tuner.job.scoring import CHANCES
+from tuner.job.searches import Search, ranked
+from tuner.models.svm.classifier import KernelModel
 from tuner.parallel.workers import Workers
-from tuner.preprocessing.builtin import WINDOW
+from tuner.preprocessing.builtin import ENCODE, WINDOW
 from tuner.preprocessing.step import Preprocessing
 from tuner.records.job import BASELINE, WEIGHT
-from tuner.result.model import Model
+from tuner.result.model import Gaps, Model
 from tuner.search.parameters import Setting
 from tuner.search.space import setting_key
 
@@ -63,35 +64,42 @@ def best_settings(plan: Plan, searches: Mapping[str, Search], fill: bool) -> dic
 
 def lone_choice(plan: Plan, searches: Mapping[str, Search], family: str) -> Choice:
     """The family's best setting that needs no neighbours."""
-    own = (s for s in searches.values() if s.spec.family == family and not s.spec.repeat)
-    best = best_of(t for search in own for t in search.trials if t.params.get(WINDOW, 1) == 1)
+    best = next((t for t in ranked(searches, family) if t.params.get(WINDOW, 1) == 1), None)
     return Choice(family, best.params if best else plan.baselines[family])
 
 
-def _joined(choice: Choice, fits: Mapping[Hashable, Fit], y: Ints) -> Fit:
+def _joined(choice: Choice, fits: Mapping[Hashable, Fit], y: Array) -> Fit:
     members, converged = [], True
     for params in choice.members:
-        preprocessing, classifier, ended = fits[setting_key(params)]
-        assert isinstance(classifier, KernelClassifier)
-        members.append(Member(params, preprocessing, classifier))
+        preprocessing, predictor, ended = fits[setting_key(params)]
+        assert isinstance(predictor, KernelModel)
+        members.append(Member(params, preprocessing, predictor))
         converged &= ended
-    vote = Vote(members, leaning(y, choice.lean), choice.enough)
+    vote = Committee(members)
+    if not is_quantity(y):
+        vote = Vote(members, leaning(y, choice.lean), choice.enough)
     return Fit(Preprocessing({}, preprocessing.features), vote, converged)
 
 
 def distinct_fits(
-    plan: Plan, choices: Collection[Choice], x: Floats, y: Ints, workers: Workers | None
+    plan: Plan, choices: Collection[Choice], x: Floats, y: Array, workers: Workers | None
 ) -> Iterator[tuple[Hashable, Fit]]:
     """Fits from nothing, one for each `Choice.key`."""
     for family, learner in plan.learners.items():
-        own = {choice.key: choice for choice in choices if choice.family == family}
-        settings = {setting_key(s): s for c in own.values() for s in (c.params, *c.members)}
+        chosen = {choice.key: choice for choice in choices if choice.family == family}
+        settings = {setting_key(s): s for c in chosen.values() for s in (c.params, *c.members)}
         training = Training(learner, x, y)
         order = sorted(settings, key=lambda key: repr(learner.for_steps(settings[key])))
         fits = {key: training.fit(settings[key], workers) for key in order}
-        for key, choice in own.items():
+        for key, choice in chosen.items():
             single = fits[setting_key(choice.params)]
             yield key, _joined(choice, fits, y) if choice.members else single
+
+
+def _gaps(data: Data, learner: Learner) -> Gaps:
+    if data.survey:
+        return "blank"
+    return "trained" if ENCODE in learner.steps or data.samples.has_gaps else "typical"
 
 
 def fit_models(
@@ -100,21 +108,26 @@ def fit_models(
     """The models of these rows, and notes on any that did not converge."""
     samples, models, notes = data.samples, {}, {}
     fits = dict(distinct_fits(plan, choices.values(), samples.x[rows], data.y[rows], workers))
+    typical = typical_row(samples.x[rows])
+    typical[np.isin(samples.features, list(samples.categories))] = 0  # the commonest
     for name, choice in choices.items():
-        preprocessing, classifier, converged = fits[choice.key]
+        preprocessing, predictor, converged = fits[choice.key]
         models[name] = Model(
             *(choice.family, choice.params, samples.features, samples.named, data.classes),
-            *(preprocessing, classifier),
+            *(preprocessing, predictor),
+            typical=typical.tolist(),
             smoothing=choice.smoothing,
+            categories=samples.categories,
+            gaps=_gaps(data, plan.learners[choice.family]),
         )
         if not converged:
             notes[name] = f"{name}: the last fit stopped before it converged."
     return models, notes
 
 
-def _codes(model: Model, data: Data, test: Samples, workers: Workers) -> Ints:
+def _answers(model: Model, data: Data, test: Samples, workers: Workers) -> Array:
     if not model.margin:
-        return model.on_threads(model.block_codes, test.x, workers.count)
+        return model.on_threads(model.for_rows.block_answers, test.x, workers.count)
     from tuner.job.neighbours import smoothed_codes  # which loads GDAL
 
     survey = data.survey
@@ -124,12 +137,18 @@ def _codes(model: Model, data: Data, test: Samples, workers: Workers) -> Ints:
 
 
 def predict(
-    models: Mapping[str, Model], data: Data, test: Samples, workers: Workers
+    models: Mapping[str, Model], data: Data, test: Samples, chances: bool, workers: Workers
 ) -> pd.DataFrame:
-    classes = np.array(data.assessed_classes, object)
-    keys = {name: (id(model.classifier), model.smoothing) for name, model in models.items()}
-    distinct = {keys[name]: model for name, model in models.items()}
-    found = {key: classes[_codes(model, data, test, workers)] for key, model in distinct.items()}
-    weights = {} if test.weights is None else {WEIGHT: test.weights}
-    samples = {"row": test.rows, "group": test.groups, "reference": test.labels}
-    return pd.DataFrame(samples | {name: found[key] for name, key in keys.items()} | weights)
+    """A column for each model, and with `chances` another of its probabilities."""
+    columns: dict[str, Any] = {"row": test.rows, "group": test.groups, "reference": test.labels}
+    classes, firsts = np.array(data.assessed_classes, object), dict[Hashable, str]()
+    for name, model in models.items():
+        if (first := firsts.setdefault((id(model.predictor), model.smoothing), name)) == name:
+            answers = _answers(model, data, test, workers)
+            columns[name] = classes[answers] if data.classes else answers
+            if chances:
+                block = model.for_rows.block_probabilities
+                columns[CHANCES + name] = list(model.on_threads(block, test.x, workers.count))
+        else:
+            columns |= {kind + name: columns[kind + first] for kind in ["", CHANCES][: 1 + chances]}
+    return pd.DataFrame(columns | ({} if test.weights is None else {WEIGHT: test.weights}))

@@ -14,25 +14,30 @@ from tuner._common.arrays import Array, Floats
 from tuner._common.errors import InputError, unknown
 from tuner._common.keywords import given, known_keywords
 from tuner._common.validation import validated
+from tuner.data.categories import Categories
+from tuner.data.frames import feature_matrix, from_arrays
 from tuner.data.leaks import ready
-from tuner.data.samples import Samples, feature_matrix, from_arrays, usable
+from tuner.data.samples import Samples, usable
 from tuner.evaluation.crossvalidation import CrossValidation, by_path
 from tuner.evaluation.training import Learner, Training
 from tuner.job.api import SpaceKey
+from tuner.job.config.preset import for_task
 from tuner.job.config.schema import USUAL_FOLDS, Job
 from tuner.job.config.space import family_space
 from tuner.job.data import Data, checked_data
-from tuner.job.plan import budget_of, learner_of
+from tuner.job.plan import budget_of, learner_of, width_of
+from tuner.job.scoring import metric_of
 from tuner.job.searches import model_folds
 from tuner.job.splits import subset
-from tuner.models.family import PathModels
+from tuner.models.family import PathModels, is_import_path
 from tuner.parallel.memory import DEFAULT_MEMORY
 from tuner.parallel.workers import Workers, map_rows
-from tuner.preprocessing.builtin import STANDARDISE
+from tuner.preprocessing.builtin import ENCODE, STANDARDISE
 from tuner.preprocessing.step import Preprocessing
 from tuner.search.parameters import Setting, setting_text
 from tuner.search.strategies.grid import Grid
 from tuner.search.trial import Trial
+from tuner.tasks.metrics import is_for_quantities, known_metric
 
 
 def _planned(
@@ -40,10 +45,11 @@ def _planned(
 ) -> tuple[Job, Data, Learner, list[Setting]]:
     steps = [STANDARDISE] * scale
     job = validated(Job, {**keys, "space": grid, "strategies": "grid", "preprocessing": steps})
-    if len(job.families) > 1:
-        raise InputError("A grid is for one model. To compare several, use tuner.tune.")
+    job = for_task(job, samples.continuous)
+    if len(job.families) > 1 or is_import_path(job.model):
+        raise InputError("A grid is for one model of tuner's. For any others, use tuner.tune.")
     learner = learner_of(job, job.model, data := checked_data(job, samples))
-    family, features = learner.family, samples.x.shape[1]
+    family, features = learner.family, width_of(learner, data)
     for name in (name for part in job.space for name in part if name not in family.parameters):
         raise unknown("parameter", name, family.parameters)
     parts = [family.baseline(features) | part for part in job.space]
@@ -86,9 +92,10 @@ def cross_validate(
     `grid` is a job's `space` with lists; what it leaves out is the baseline's.
     """
     keys = given(locals(), "X", "y", "grid", "groups", "scale")
-    job, data, learner, settings = _planned(ready(from_arrays(X, y, groups))[0], grid, scale, keys)
+    samples = from_arrays(X, y, groups, continuous=is_for_quantities(known_metric(metric)))
+    job, data, learner, settings = _planned(ready(samples)[0], grid, scale, keys)
     with _workers(job) as pool:
-        held = model_folds(job, learner, subset(job, data))
+        held = model_folds(job, learner, metric_of(job, data.classes, data.y), subset(job, data))
         return next(CrossValidation(held, data.samples.x, pool).evaluate([settings]))
 
 
@@ -98,13 +105,13 @@ class Fits:
 
     settings: list[Setting]
     classes: list[Any]
-    _features: tuple[list[str], bool]  # and whether they are matched by name
+    _features: tuple[list[str], bool, Categories]  # as `feature_matrix` takes them
     _preprocessing: Preprocessing
     _paths: list[tuple[list[int], PathModels]]
     _workers: int | None
 
     def _codes(self, x: Floats) -> Array:
-        if not usable(x).all():
+        if ENCODE not in self._preprocessing.transforms and not usable(x).all():
             raise InputError("X has empty cells. Leave those rows out.")
         codes, inputs = np.empty((len(self.settings), len(x)), np.uint8), self._preprocessing(x)
         for members, models in self._paths:
@@ -141,5 +148,5 @@ def fit_grid(
     with _workers(job) as pool:
         models = pool.map(trainer.fit_path, ([settings[n] for n in path] for path in paths))
         fitted = list(zip(paths, models, strict=True))
-    features = samples.features, samples.named
+    features = samples.features, samples.named, samples.categories
     return Fits(settings, data.classes, features, preprocessing, fitted, job.workers)

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 
 from tuner.evaluation.training import Training
-from tuner.job.config.schema import SMOOTHING, VOTING_FAMILY, Job
+from tuner.job.config.schema import SMOOTHING, VOTING_FAMILY
 from tuner.job.data import Data
 from tuner.job.finalists import Choice
 from tuner.job.plan import Plan
-from tuner.job.searches import Search
+from tuner.job.scoring import Scoring
+from tuner.job.searches import Search, ranked
 from tuner.job.splits import Splits
-from tuner.job.voting import UNTUNED, Elected, candidates
+from tuner.job.voting import UNTUNED, Elected
 from tuner.preprocessing.builtin import SWITCHES, WINDOW
 from tuner.preprocessing.weights import LEARNED, WEIGHTING, WEIGHTS
-from tuner.records.job import BASELINE, VOTE, WEIGHT, FeatureWeights, Gain
+from tuner.records.job import BASELINE, VOTE, FeatureWeights, Gain
 from tuner.result.model import Model
-from tuner.tasks.task import TASKS
 
 # Each step up, with the parameters that still have their untuned values.
 FIXED = {"tuning": [*UNTUNED], "kernel": [WEIGHTING, WINDOW], "weights": [WINDOW], "context": []}
@@ -27,7 +27,7 @@ FIXED = {"tuning": [*UNTUNED], "kernel": [WEIGHTING, WINDOW], "weights": [WINDOW
 
 def feature_weights(plan: Plan, data: Data, model: Model) -> FeatureWeights | None:
     """As learned from all the samples in the model's window, whether it uses them or not."""
-    learner, names = plan.learners[model.family], data.samples.model_features
+    learner, names = plan.learners[model.family], data.columns
     if WEIGHTS not in learner.steps:
         return None
     training = Training(learner, data.samples.x, data.y)
@@ -59,7 +59,7 @@ class Step(NamedTuple):
 
 def steps_up(searches: Mapping[str, Search], elected: Elected) -> dict[str, Step]:
     """From the untuned SVM, by the best trial that has one more parameter free, to the vote."""
-    trials, vote, found = candidates(searches), elected.choice, {}
+    trials, vote, found = ranked(searches, VOTING_FAMILY), elected.choice, {}
 
     def add(name: str, choice: Choice, cv_score: float | None) -> None:
         found[name] = Step(f"step {name}", choice, cv_score)
@@ -76,22 +76,19 @@ def steps_up(searches: Mapping[str, Search], elected: Elected) -> dict[str, Step
 
 
 def gains(
-    job: Job, plan: Plan, splits: Splits, table: pd.DataFrame, steps: Mapping[str, Step]
+    plan: Plan, splits: Splits, scoring: Scoring, steps: Mapping[str, Step]
 ) -> dict[str, Gain]:
     """Of the steps that the job could take."""
-    task, reach = TASKS[job.task](), splits.reach
+    reach, sign = splits.reach, scoring.metric.sign
     could = {
         "weights": WEIGHTS in plan.learners[VOTING_FAMILY].steps,
         "context": reach and reach.means,
         SMOOTHING: reach and reach.smoothing,
     }
-    reference, weights = table["reference"], table.get(WEIGHT)
     scores = {
-        name: task.assess(reference, table[step.column], None, weights, "test").score(job.metric)
-        for name, step in steps.items()
-        if could.get(name, True)
+        name: scoring.score(step.column) for name, step in steps.items() if could.get(name, True)
     }
     return {
-        name: Gain(cv_score=steps[name].cv_score, score=score, gain=score - before)
+        name: Gain(cv_score=steps[name].cv_score, score=sign * score, gain=score - before)
         for (_, before), (name, score) in pairwise(scores.items())
     }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from platform import python_version
 
-from tuner.evaluation.vote import Vote
+from tuner.evaluation.vote import Committee
 from tuner.job.config.schema import LEAVE_ONE_OUT, Job
 from tuner.job.data import Data
 from tuner.job.plan import Plan
@@ -12,8 +12,10 @@ from tuner.job.splits import Splits
 from tuner.records.job import BASELINE, VOTE, Finalist
 from tuner.result.model import Model
 from tuner.search.parameters import Branch, Range, setting_text, value_text
-from tuner.stats.accuracy import METRIC_TITLES
+from tuner.stats.accuracy import METRICS as OF_MATRICES
+from tuner.tasks.metrics import title_of
 from tuner.tasks.splits import NESTED_DESIGN_EFFECT
+from tuner.tasks.task import REGRESSION
 
 METHODS = {
     "grid": "grid search",
@@ -32,7 +34,7 @@ def _joined(items: Iterable[str]) -> str:
 
 
 def _metric(job: Job) -> str:
-    return METRICS.get(job.metric, METRIC_TITLES[job.metric])
+    return METRICS.get(str(job.metric), title_of(str(job.metric)))
 
 
 def _branch(branch: Branch) -> str:
@@ -54,9 +56,10 @@ def _branch(branch: Branch) -> str:
 def _data(job: Job, data: Data, plan: Plan) -> str:
     samples = data.samples
     groups = int(samples.group_codes().max()) + 1
+    kind = f"{len(data.classes)} classes" if data.classes else "a quantity"
     text = (
         f"The data were {len(samples):,} labelled {'pixels' if data.survey else 'samples'} of "
-        f"{len(data.classes)} classes with {len(samples.model_features):,} features"
+        f"{kind} with {len(samples.model_features):,} features"
     )
     if groups < len(samples):
         text += f", in {groups:,} groups that no split divided"
@@ -84,7 +87,9 @@ def _search(job: Job, plan: Plan, splits: Splits, versions: Mapping[str, str]) -
         METHODS[name].format_map(versions) if name in METHODS else f"the strategy {name}"
         for name in job.strategies
     )
-    validation = f"stratified {splits.fold_count}-fold cross-validation"
+    validation = (
+        f"{'stratified ' * (job.task != REGRESSION)}{splits.fold_count}-fold cross-validation"
+    )
     if job.folds == LEAVE_ONE_OUT:
         validation = "closed-form leave-one-out cross-validation"
     each = " each, on the same folds" if len(job.strategies) > 1 else ""
@@ -103,8 +108,10 @@ def _search(job: Job, plan: Plan, splits: Splits, versions: Mapping[str, str]) -
 
 
 def _vote(model: Model) -> list[str]:
-    if not isinstance(vote := model.classifier, Vote):
+    if not isinstance(vote := model.predictor, Committee):
         return []
+    if not model.classes or (model.calibration and model.calibration.leads):
+        return [f"The {len(vote.members)} best distinct settings of the SVM were averaged."]
     sentences = [
         f"The {len(vote.members)} best distinct settings of the SVM formed a vote, in which each "
         "was asked in turn while a sample was in doubt. How far it leaned towards small classes "
@@ -119,7 +126,7 @@ def _vote(model: Model) -> list[str]:
     return sentences
 
 
-def _assessment(job: Job, data: Data, splits: Splits, best: Finalist) -> list[str]:
+def _assessment(job: Job, data: Data, plan: Plan, splits: Splits, best: Finalist) -> list[str]:
     where = {
         "test": f"on a separate test set of {best.test.n:,} samples",
         "holdout": f"on {best.test.n:,} samples that were held out from the search",
@@ -132,8 +139,13 @@ def _assessment(job: Job, data: Data, splits: Splits, best: Finalist) -> list[st
     test = "a sign-flip form of McNemar's test" if grouped or weighted else "McNemar's exact test"
     if job.metric != "accuracy":
         test = f"a paired permutation test of {_metric(job)}"
+    if job.metric not in OF_MATRICES:
+        values = "losses" if plan.metric.losses else "jackknife pseudo-values"
+        test = f"a sign-flip test of {_metric(job)}, on paired differences of {values}"
     test += " on whole groups" * grouped
     intervals = f"95% {'Korn-Graubard' if grouped or weighted else 'Wilson'} intervals"
+    if data.task.continuous:
+        intervals = "95% jackknife intervals"
     if splits.design == "nested":
         intervals += f" (with a design effect of {NESTED_DESIGN_EFFECT:g} for the shared training)"
     verdict = "" if best.name == BASELINE else "the chosen one with the untuned one, and "
@@ -142,8 +154,8 @@ def _assessment(job: Job, data: Data, splits: Splits, best: Finalist) -> list[st
         where += f", beyond a buffer of {splits.reach.pixels} pixels from those that trained"
     return [
         f"{'The vote' if best.strategy == VOTE else chosen} was chosen.",
-        f"Accuracy was assessed {where}, with {intervals}. It is that of the labelled samples, "
-        "not of a map.",
+        f"{'Accuracy' if data.classes else 'Error'} was assessed {where}, with {intervals}. "
+        "It is that of the labelled samples, not of a map.",
         f"Models were compared by {test} (two-sided, at the 5% level): {verdict}all pairs with "
         "Holm's correction.",
     ]
@@ -163,6 +175,7 @@ def methods(
         f"{versions['numpy']}, numba {versions['numba']} and scikit-learn "
         f"{versions['scikit-learn']}, and the seed {job.seed}."
     )
-    search, assessment = _search(job, plan, splits, versions), _assessment(job, data, splits, best)
+    search = _search(job, plan, splits, versions)
+    assessment = _assessment(job, data, plan, splits, best)
     votes = (sentence for model in models.values() for sentence in _vote(model))
     return " ".join([_data(job, data, plan), *search, *votes, *assessment, software])

@@ -43,7 +43,7 @@ def smoothed_codes(
     for batch in np.array_split(order, 1 + len(order) // _at_once(survey)):
         around = _around(survey, scene, positions[batch], workers)
         parts = np.array_split(np.arange(len(batch)), min(workers.count, len(batch)))
-        codes[batch] = np.concatenate([*workers.map(model.map_codes, map(around.part, parts))])
+        codes[batch] = np.concatenate([*workers.map(model.map_answers, map(around.part, parts))])
     return codes
 
 

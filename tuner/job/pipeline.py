@@ -5,26 +5,31 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from tuner._common.arrays import Array
 from tuner._common.progress import Watch
 from tuner.data.source import TableSource
 from tuner.job.assessing import assess_finalists
-from tuner.job.calibrating import calibrate
+from tuner.job.calibrating import calibrate, with_novelty
 from tuner.job.conclusion import conclude
+from tuner.job.config.preset import for_task
 from tuner.job.config.schema import Job
 from tuner.job.config.space import write_spaces
 from tuner.job.data import Data
-from tuner.job.finalists import best_settings, fit_models, lone_choice, predict
-from tuner.job.importance import feature_weights, gains, steps_up
-from tuner.job.plan import Plan, plan_searches
-from tuner.job.searches import Searcher
+from tuner.job.finalists import Choice, best_settings, fit_models, lone_choice, predict
+from tuner.job.importance import Step, feature_weights, gains, steps_up
+from tuner.job.plan import Plan, plan_searches, vote_spec
+from tuner.job.scoring import Scoring, metric_of
+from tuner.job.searches import Search, Searcher
 from tuner.job.splits import Splits, split
 from tuner.job.voting import make_voter
 from tuner.parallel.workers import Runner, Workers
 from tuner.records.files import POLYGONS
 from tuner.records.job import Entry, Voted
 from tuner.result.journal import Journal
+from tuner.result.model import Model
 from tuner.result.result import Result
 
 LONE = "for lone pixels: "  # and then a family; no finalist has such a name
@@ -44,8 +49,15 @@ class Prepared(NamedTuple):
 
 
 def prepare(job: Job, data: Data) -> Prepared:
+    job = for_task(job, data.task.continuous)
+    metric = metric_of(job, data.classes, data.y)
+    if data.survey and (metric.chances or data.task.continuous):  # only labels are smoothed
+        reach = replace(data.survey.reach, smoothing=False)
+        data = replace(data, survey=replace(data.survey, reach=reach))
     splits = split(job, data)
-    plan = plan_searches(job, data, means=bool(splits.reach and splits.reach.means))
+    tested = np.concatenate([part.test.labels for part in splits.rounds if part.test is not None])
+    Scoring(job, data, metric, pd.DataFrame({"reference": tested})).check()
+    plan = plan_searches(job, data, metric, means=bool(splits.reach and splits.reach.means))
     filled: dict[str, Any] = {"budget": plan.budget, "space": write_spaces(plan.spaces)}
     filled["plain"] = False  # the space says so now
     if isinstance(job.data, TableSource):
@@ -54,48 +66,87 @@ def prepare(job: Job, data: Data) -> Prepared:
     return Prepared(job.model_copy(update=filled), data, plan, splits, data.notes, remarks)
 
 
+class _Rounds(NamedTuple):
+    """What the last round chose, and what all the rounds' models predicted."""
+
+    searches: dict[str, Search]
+    choices: dict[str, Choice]
+    steps: dict[str, Step]  # from the untuned model to the vote, if there is one
+    table: pd.DataFrame
+    fitted: tuple[dict[str, Model], dict[str, str]]  # in the last round that had test samples
+
+
+def _run_rounds(prepared: Prepared, searcher: Searcher, workers: Workers) -> _Rounds:
+    job, data, plan, splits, *_ = prepared
+    voter, predictions, steps = make_voter(job, plan, data, splits, workers), [], {}
+    for part in splits.rounds:
+        searches = searcher.run(part)
+        choices = best_settings(plan, searches, fill=part.outer_fold is not None)
+        if voter:
+            vote, search, _ = elected = voter(part.seen, searches)
+            choices[search.spec.key], searches[search.spec.key] = vote, search
+            steps = steps_up(searches, elected)
+        if part.test is not None:
+            assessed = choices | {step.column: step.choice for step in steps.values()}
+            models, _ = fitted = fit_models(plan, assessed, data, part.seen.rows, workers)
+            if plan.metric.chances:
+                models = calibrate(data, plan, part.seen, assessed, models, workers)[0]
+            predictions.append(predict(models, data, part.test, plan.metric.chances, workers))
+    choices = {key: choices[key] for key in choices if not searches[key].spec.repeat}
+    table = pd.concat(predictions).sort_values("row", ignore_index=True)
+    return _Rounds(searches, choices, steps, table, fitted)
+
+
+def _saved_models(
+    prepared: Prepared, rounds: _Rounds, workers: Workers
+) -> tuple[dict[str, Model], dict[str, str], dict[str, Array]]:
+    """With notes on them, and what their settings say of each sample when it is held out."""
+    (job, data, plan, splits, *_), choices, (models, doubts) = (
+        prepared,
+        rounds.choices,
+        rounds.fitted,
+    )
+    if splits.design != "test":
+        models, doubts = fit_models(plan, choices, data, slice(None), workers)
+    lacking = {name: models[name].family for name in choices if models[name].uses_means}
+    lone = {
+        LONE + family: lone_choice(plan, rounds.searches, family) for family in lacking.values()
+    }
+    models |= fit_models(plan, lone, data, slice(None), workers)[0]
+    models, held_out = calibrate(data, plan, splits.whole(data), choices | lone, models, workers)
+    made = with_novelty(job, data, plan, splits.folds, models)
+    saved = {name: made[name] for name in choices}
+    saved |= {name: replace(made[name], lone=made[LONE + f]) for name, f in lacking.items()}
+    return saved, doubts, held_out
+
+
 def compute(
     prepared: Prepared,
     journal: Journal,
     on_batch: Callable[[Sequence[Entry]], None],
     cluster: Runner | None,
     watch: Watch,
+    reused: Sequence[Entry] = (),
 ) -> Result:
-    """What the journal has is replayed. `on_batch` gets every batch of trials."""
+    """What the journal has is replayed. `on_batch` gets every batch of trials.
+
+    `reused` are the trials of the same job with a smaller budget.
+    """
     job, data, plan, splits, notes, remarks = prepared
     with Workers(job.workers, job.memory) as workers:
-        searcher = Searcher(job, plan, splits, data, cluster or workers, journal, on_batch, watch)
-        voter = make_voter(job, plan, data, splits, workers)
-        predictions, steps = [], {}
-        for part in splits.rounds:
-            searches = searcher.run(part)
-            choices = best_settings(plan, searches, fill=part.outer_fold is not None)
-            if voter:
-                vote, search, _ = elected = voter(part.seen, searches)
-                choices[search.spec.key], searches[search.spec.key] = vote, search
-                steps = steps_up(searches, elected)
-            if part.test is not None:
-                assessed = choices | {step.column: step.choice for step in steps.values()}
-                models, doubts = fit_models(plan, assessed, data, part.seen.rows, workers)
-                predictions.append(predict(models, data, part.test, workers))
+        runner = cluster or workers
+        searcher = Searcher(job, plan, splits, data, runner, journal, on_batch, watch, reused)
+        searches, choices, steps, table, _ = rounds = _run_rounds(prepared, searcher, workers)
+        saved, doubts, held_out = _saved_models(prepared, rounds, workers)
 
-        choices = {key: choices[key] for key in choices if not searches[key].spec.repeat}
-        if splits.design != "test":
-            models, doubts = fit_models(plan, choices, data, slice(None), workers)
-        lacking = {name: models[name].family for name in choices if models[name].uses_means}
-        lone = {LONE + family: lone_choice(plan, searches, family) for family in lacking.values()}
-        models |= fit_models(plan, lone, data, slice(None), workers)[0]
-        made, held_out = calibrate(job, data, plan, splits.folds, choices | lone, models, workers)
-        saved = {name: made[name] for name in choices}
-        saved |= {name: replace(made[name], lone=made[LONE + f]) for name, f in lacking.items()}
-
-    table = pd.concat(predictions).sort_values("row", ignore_index=True)
-    found = assess_finalists(job, data, splits.design, searches, saved, table)
+    scoring = Scoring(job, data, plan.metric, table)
+    found = assess_finalists(job, data, splits.design, searches, saved, table, scoring)
     result = conclude(job, data, plan, splits, searches, found, saved, searcher.trials)
     result.weights = feature_weights(plan, data, result.model())
-    if voter:
+    if job.vote:
+        vote = choices[vote_spec(job).key]
         result.vote = Voted(members=vote.members, lean=vote.lean, smoothing=vote.smoothing)
-        result.gains = gains(job, plan, splits, table, steps)
+        result.gains = gains(plan, splits, scoring, steps)
     result.notes += [doubts[name] for name in saved if name in doubts]
     for note in result.notes:
         logger.warning(note)

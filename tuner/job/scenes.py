@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from rasterio.windows import Window
 
-from tuner._common.arrays import Ints
+from tuner._common.arrays import Array
 from tuner._common.files import replacing
 from tuner._common.progress import unwatched
 from tuner.evaluation.vote import Vote
@@ -17,6 +17,7 @@ from tuner.geo.io.gdal import bounded_cache
 from tuner.geo.io.vectors import write_layer
 from tuner.geo.labels.splitting import Part
 from tuner.geo.labels.survey import Survey
+from tuner.geo.maps.palette import ramp_codes
 from tuner.geo.maps.picture import Picture
 from tuner.job.data import Data
 from tuner.parallel.workers import Workers
@@ -34,24 +35,36 @@ def _commonest(pixels: pd.DataFrame, column: str) -> pd.Series:
     return counts.drop_duplicates("unit").set_index("unit")[column]
 
 
+def _mistakes(pixels: pd.DataFrame) -> dict[str, pd.Series]:
+    wrong = (pixels["predicted"] != pixels["reference"]).where(pixels["predicted"].notna())
+    return {
+        "error_rate": wrong.astype(float).groupby(pixels["unit"]).mean(),
+        "mistaken_for": _commonest(pixels[wrong.eq(True)], "predicted").astype("string"),
+    }
+
+
+def _errors(pixels: pd.DataFrame) -> dict[str, pd.Series]:
+    predicted, units = pixels["predicted"].astype(float), pixels["unit"]
+    squares = np.square(predicted - pixels["label"]).groupby(units).mean()
+    return {"predicted": predicted.groupby(units).mean(), "rmse": squares**0.5}
+
+
 def _write_layer(draft: Path, path: Path, name: str, part: Part, pixels: pd.DataFrame) -> None:
     """`pixels` has each sample's `reference`, and its `predicted` and `fold` where it has them."""
-    pixels = pixels.assign(
-        unit=part.pixels.units,
-        label=part.samples.labels,
-        wrong=(pixels["predicted"] != pixels["reference"]).where(pixels["predicted"].notna()),
-    )
-    units = pixels.astype({"wrong": float}).groupby("unit")
-    mistakes = pixels[pixels["wrong"].eq(True)]
+    pixels = pixels.assign(unit=part.pixels.units, label=part.samples.labels)
+    units, continuous = pixels.groupby("unit"), part.samples.continuous
     ids, shapes = part.labels.shapes(part.pixels)
     table = pd.DataFrame(
         {
-            "class": units["label"].first(),
+            **(
+                {"observed": units["label"].mean()}
+                if continuous
+                else {"class": units["label"].first()}
+            ),
             "pixels": units.size(),
             "fold": _commonest(pixels, "fold").astype("Int32"),
             "folds": units["fold"].nunique(),
-            "error_rate": units["wrong"].mean(),
-            "mistaken_for": _commonest(mistakes, "predicted").astype("string"),
+            **(_errors if continuous else _mistakes)(pixels),
         }
     )
     fields = {"source_id": ids} | {
@@ -61,11 +74,11 @@ def _write_layer(draft: Path, path: Path, name: str, part: Part, pixels: pd.Data
 
 
 def write_polygons(
-    data: Data, held: list[Fold], result: Result, held_out: Ints, path: Path
+    data: Data, held: list[Fold], result: Result, held_out: Array, path: Path
 ) -> None:
     """Each polygon's fold and error rate as a GeoPackage, in which bad labels stand out.
 
-    `held_out` has the codes that the best setting gives each sample when it is held out.
+    `held_out` has what the best setting says of each sample when it is held out.
     """
     survey = data.survey
     assert survey
@@ -73,7 +86,8 @@ def write_polygons(
     folds = fold_numbers(held, len(data.samples))
     assessed = result.predictions.set_index("row")[["reference", result.best_name]].astype(object)
     assessed = assessed.set_axis(["reference", "predicted"], axis=1)
-    train = pd.DataFrame({"reference": names[data.y], "predicted": names[held_out], "fold": folds})
+    reference, predicted = (names[one] if data.classes else one for one in (data.y, held_out))
+    train = pd.DataFrame({"reference": reference, "predicted": predicted, "fold": folds})
     train[["predicted", "fold"]] = train[["predicted", "fold"]].where(
         train["fold"] != ALWAYS_TRAINS
     )
@@ -88,9 +102,9 @@ def write_polygons(
 def _excerpt(survey: Survey, model: Model) -> Window:
     """As much of the scene as there is time for, around the middle of the labels."""
     grid, columns = survey.scene.grid, max(len(model.features), len(model.profile.bands))
-    vectors = model.classifier.vectors or FOREST_VECTORS
-    if isinstance(model.classifier, Vote):  # which takes about as long as two of its members
-        vectors = 2 * vectors // len(model.classifier.members)
+    vectors = model.predictor.vectors or FOREST_VECTORS
+    if isinstance(model.predictor, Vote):  # which takes about as long as two of its members
+        vectors = 2 * vectors // len(model.predictor.members)
     products = vectors * (model.steps.width + KERNEL_COST)
     pixels = max(1, min(MOST_PIXELS, MOST_VALUES // columns, MOST_PRODUCTS // products))
     width = min(grid.width, max(math.isqrt(pixels), pixels // grid.height))
@@ -104,15 +118,18 @@ def _excerpt(survey: Survey, model: Model) -> Window:
 def quick_look(survey: Survey, result: Result, workers: int | None) -> Picture:
     model, scene = result.model(), survey.scene
     palette, part, grid = model.profile.palette, _excerpt(survey, model), scene.grid
-    places = np.empty((part.height, part.width), np.int64)
+    places = np.empty((part.height, part.width))
     with bounded_cache(), Workers(workers) as pool:
-        functions = [model.map_codes]
+        functions = [model.map_answers]
         for at, (found,) in stream_scene(
             scene, model.profile.recipe, functions, 1, pool, unwatched, part, margin=model.margin
         ):
             top, left = at.row_off - part.row_off, at.col_off - part.col_off
             places[top : top + at.height, left : left + at.width] = found[0]
-    codes = np.array([*(entry.code for entry in palette), np.nan])[places]
+    if model.classes:
+        codes = np.array([*(entry.code for entry in palette), np.nan])[places.astype(np.int64)]
+    else:
+        codes = ramp_codes(places, survey.train.samples.labels)
     caption = f"{scene.name}, as {result.best_name} maps it."
     if places.shape != (grid.height, grid.width):
         caption += (

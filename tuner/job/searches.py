@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, islice
@@ -26,7 +26,7 @@ from tuner.search.registry import make_strategy
 from tuner.search.space import setting_key
 from tuner.search.spread import spread_order
 from tuner.search.trial import Trial
-from tuner.tasks.task import TASKS
+from tuner.tasks.metrics import Metric
 
 MOST_PATHS = 12  # in a batch, which is the most that a stop can lose
 
@@ -51,29 +51,28 @@ class Search:
         return last.elapsed if last else 0.0
 
 
+def _merit(trial: Entry) -> tuple[float, bool]:
+    return -(trial.score or 0.0), trial.strategy != BASELINE
+
+
+def _complexity(trial: Entry) -> tuple[float, ...]:
+    return get_family(trial.family).complexity(trial.params)
+
+
 def best_of(trials: Iterable[Entry]) -> Entry | None:
     """The top score. A tie goes to a default, then to the simpler setting, then to the first."""
     scored = [trial for trial in trials if trial.score is not None]
-    top = max((trial.score or 0.0 for trial in scored), default=None)
-    tied = [trial for trial in scored if trial.score == top]
-    tied = [trial for trial in tied if trial.strategy == BASELINE] or tied
-    return min(
-        (trial for trial in tied if trial.family == tied[0].family),
-        key=lambda trial: get_family(trial.family).complexity(trial.params),
-        default=None,
-    )
+    if not (top := min(scored, key=_merit, default=None)):
+        return None
+    tied = (t for t in scored if (_merit(t), t.family) == (_merit(top), top.family))
+    return min(tied, key=_complexity)
 
 
-def ranked(trials: Iterable[Entry]) -> list[Entry]:
-    """One family's trials that have a score, in the order of `best_of`."""
-    return sorted(
-        (trial for trial in trials if trial.score is not None),
-        key=lambda trial: (
-            -(trial.score or 0.0),
-            trial.strategy != BASELINE,
-            get_family(trial.family).complexity(trial.params),
-        ),
-    )
+def ranked(searches: Mapping[str, Search], family: str) -> list[Entry]:
+    """The family's trials with the job's own seed, in the order of `best_of`."""
+    chosen = (s for s in searches.values() if s.spec.family == family and not s.spec.repeat)
+    scored = (trial for search in chosen for trial in search.trials if trial.score is not None)
+    return sorted(scored, key=lambda trial: (_merit(trial), _complexity(trial)))
 
 
 def _trial(entry: Entry) -> Trial:
@@ -86,17 +85,21 @@ def search_seconds(job: Job, splits: Splits) -> float | None:
     return job.timeout and job.timeout / searches
 
 
-def model_folds(job: Job, learner: Learner, seen: Subset) -> ModelFolds:
-    return ModelFolds(learner, TASKS[job.task](), job.metric, seen, job.folds == LEAVE_ONE_OUT)
+def model_folds(job: Job, learner: Learner, metric: Metric, seen: Subset) -> ModelFolds:
+    return ModelFolds(learner, metric, seen, job.folds == LEAVE_ONE_OUT)
 
 
-def _batches(job: Job, plan: Plan, spec: SearchSpec, evaluate: Evaluate) -> Iterator[list[Trial]]:
+def _batches(
+    job: Job, plan: Plan, spec: SearchSpec, evaluate: Evaluate, reused: list[Trial]
+) -> Iterator[list[Trial]]:
+    """`reused` are the search's trials from before its budget was raised."""
+    yield from filter(None, [reused])
     if spec.strategy == BASELINE:
-        yield from evaluate([plan.baselines[spec.family]])
+        yield from () if reused else evaluate([plan.baselines[spec.family]])
         return
     space, seed = plan.spaces[spec.family], (job.seed + spec.repeat) % 2**32
     strategy = make_strategy(spec.strategy, space, plan.budget, seed, job.strategies[spec.strategy])
-    yield from search(strategy, space, plan.budget, evaluate)
+    yield from search(strategy, space, plan.budget, evaluate, reused)
 
 
 @dataclass
@@ -208,6 +211,7 @@ class Searcher:
     journal: Journal
     on_batch: Callable[[Sequence[Entry]], None]
     watch: Watch
+    reused: Sequence[Entry] = ()
 
     def __post_init__(self) -> None:
         self.trials: list[Entry] = []
@@ -225,7 +229,7 @@ class Searcher:
         job, plan, found = self.job, self.plan, {}
         seconds = search_seconds(job, self.splits)
         for family, specs in groupby(search_specs(job), lambda spec: spec.family):
-            folds = model_folds(job, plan.learners[family], part.seen)
+            folds = model_folds(job, plan.learners[family], plan.metric, part.seen)
             validation = CrossValidation(folds, self._x, self.runner)
             earlier: Earlier = {}
             for spec in specs:
@@ -233,7 +237,13 @@ class Searcher:
                 run = _Run(
                     spec, part.outer_fold, seconds, validation, self.journal, earlier, advance
                 )
-                found[spec.key] = run.finish(_batches(job, plan, spec, run.evaluate), self.on_batch)
+                place = spec.key, part.outer_fold
+                reused = [
+                    _trial(one) for one in self.reused if (one.search, one.outer_fold) == place
+                ]
+                advance(len(reused))
+                batches = _batches(job, plan, spec, run.evaluate, reused)
+                found[spec.key] = run.finish(batches, self.on_batch)
                 self.trials += found[spec.key].trials
                 advance(round(end) - self._done[spec.name])
         return found

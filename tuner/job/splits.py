@@ -16,7 +16,6 @@ from tuner.job.config.schema import LEAVE_ONE_OUT, Job
 from tuner.job.data import Data
 from tuner.stats.labels import group_codes
 from tuner.tasks.splits import Design, Fold, buffered, kept_share
-from tuner.tasks.task import TASKS
 
 if TYPE_CHECKING:
     from tuner.geo.labels.reach import Reach
@@ -38,6 +37,11 @@ class Splits(NamedTuple):
     remarks: list[str]
     reach: "Reach | None"  # the spatial context that they keep a buffer for
 
+    def whole(self, data: Data) -> Subset:
+        """All the samples, in `folds`."""
+        rows, samples = np.arange(len(data.y)), data.samples
+        return Subset(rows, data.y, samples.weights, samples.group_codes(), self.folds)
+
     @property
     def fold_count(self) -> int:
         """In the searches that chose the saved models."""
@@ -48,11 +52,11 @@ def subset(job: Job, data: Data, rows: Ints | None = None, margin: int = 0) -> S
     """These rows, or all of them, in the job's folds. `margin` is that of the widest window."""
     rows = np.arange(len(data.y)) if rows is None else rows
     y, groups, weights = data.y[rows], data.samples.group_codes()[rows], data.samples.weights
-    folds = TASKS[job.task]().folds(y, groups, job.fold_count, job.seed)
+    folds = data.task.folds(y, groups, job.fold_count, job.seed)
     seen = Subset(rows, y, None if weights is None else weights[rows], groups, folds)
     # Scattered points are as near to each other as the map's pixels are to them, and need none.
     if margin and data.survey and not seen.is_scattered:
-        apart = buffered(folds, y, data.survey.train.places[rows], margin)
+        apart = buffered(folds, data.strata[rows], data.survey.train.places[rows], margin)
         if kept_share(folds, apart) >= ENOUGH:
             return seen._replace(folds=apart)
     return seen
@@ -69,11 +73,11 @@ class _Outer(NamedTuple):
 def _with_buffer(job: Job, data: Data, usual: _Outer, reach: "Reach") -> _Outer | None:
     """None if the buffer would leave too little, even around large blocks."""
     assert data.survey
-    task, y, places, pixels = TASKS[job.task](), data.y, data.survey.train.places, reach.pixels
+    task, y, places, pixels = data.task, data.y, data.survey.train.places, reach.pixels
     remark = f"Assessed models trained on nothing within {pixels} pixels of a held-out pixel"
 
     def tried(outer: _Outer, least: float, how: str = "") -> _Outer | None:
-        apart = buffered(outer.folds, y, places, pixels)
+        apart = buffered(outer.folds, data.strata, places, pixels)
         if (share := kept_share(outer.folds, apart)) < least:
             return None
         cost = f", which took {1 - share:.0%} of their samples." if share < 0.995 else "."
@@ -90,9 +94,8 @@ def _with_buffer(job: Job, data: Data, usual: _Outer, reach: "Reach") -> _Outer 
         return None
     with suppress(InputError):  # no block can be held out
         design, folds = task.outer_folds(y, codes, job.seed)
-        if (
-            usual.design == "holdout" and count >= HOLDOUT_BLOCKS
-        ):  # nesting takes five times as long
+        # Nesting would take five times as long.
+        if usual.design == "holdout" and count >= HOLDOUT_BLOCKS:
             design, folds = usual.design, task.folds(y, codes, 4, job.seed)[:1]
         return tried(_Outer(design, folds, reach, blocks), ENOUGH, f", in blocks of {side}px")
     return None
@@ -103,9 +106,7 @@ def _outer(job: Job, data: Data) -> _Outer:
     wanted = data.survey.reach if data.survey else None
     if data.test is not None:
         return _Outer("test", [], wanted)
-    usual = _Outer(
-        *TASKS[job.task]().outer_folds(data.y, data.samples.group_codes(), job.seed), None
-    )
+    usual = _Outer(*data.task.outer_folds(data.y, data.samples.group_codes(), job.seed), None)
     if wanted is None:
         return usual
     for reach in wanted.narrowing():

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tuner._common.arrays import Array, Ints
-from tuner.evaluation.folds import Subset
-from tuner.evaluation.vote import Vote
+from tuner.evaluation.folds import Subset, pooled_chances
+from tuner.evaluation.vote import Committee, Vote
 from tuner.job.config.schema import VOTING_FAMILY, Job
 from tuner.job.data import Data
 from tuner.job.finalists import Choice, distinct_fits, leaning
@@ -23,9 +23,10 @@ from tuner.preprocessing.weights import NONE, WEIGHTING
 from tuner.records.job import Entry
 from tuner.search.parameters import Setting
 from tuner.search.trial import Trial
+from tuner.stats.accuracy import METRICS as OF_MATRICES
 from tuner.stats.labels import checked_weights
+from tuner.tasks.metrics import Metric
 from tuner.tasks.splits import Fold
-from tuner.tasks.task import TASKS
 
 if TYPE_CHECKING:
     from tuner.job.neighbours import Neighbours
@@ -39,22 +40,23 @@ ENOUGH, ENOUGH_IF_SMOOTHED = 1.5, 0.5
 UNTUNED: Setting = {"kernel": "rbf", WEIGHTING: NONE, WINDOW: 1}
 
 
-def candidates(searches: Mapping[str, Search]) -> list[Entry]:
-    """The trials that may vote, best first."""
-    own = (s for s in searches.values() if s.spec.family == VOTING_FAMILY and not s.spec.repeat)
-    return ranked(trial for search in own for trial in search.trials)
-
-
 def _alike(a: Setting, b: Setting) -> bool:
     a, b = UNTUNED | a, UNTUNED | b
-    same = all(a[name] == b.get(name) for name in a.keys() - {"C", "gamma"})
+    same = all(a[name] == b.get(name) for name in a.keys() - {"C", "gamma", "epsilon"})
     return same and 1 / ALIKE < a.get("gamma", 1) / b.get("gamma", 1) < ALIKE
 
 
-def _members(trials: Sequence[Entry], most: int, groups: int) -> list[Setting]:
+def _standard_error(trial: Entry, metric: Metric, seen: Subset) -> float:
+    if metric.name in OF_MATRICES:
+        top, groups = min(max(trial.score or 0.0, 0.0), 1.0), len(np.unique(seen.groups))
+        return math.sqrt((top * (1 - top) + 1 / groups) / groups)
+    scores = [score for score in trial.fold_scores if score is not None]
+    return float(np.std(scores, ddof=1)) / math.sqrt(len(scores)) if scores[1:] else 0.0
+
+
+def _members(trials: Sequence[Entry], most: int, error: float) -> list[Setting]:
     """The best settings that differ, and that are within two standard errors of the very best."""
-    top = min(max(trials[0].score or 0.0, 0.0), 1.0)
-    least = (trials[0].score or 0.0) - 2 * math.sqrt((top * (1 - top) + 1 / groups) / groups)
+    least = (trials[0].score or 0.0) - 2 * error
     members: list[Setting] = []
     for trial in trials:
         if len(members) == most or (trial.score or 0.0) < least:
@@ -88,9 +90,8 @@ class Voter:
     neighbours: "Neighbours | None"  # if scores may be smoothed
     workers: Workers
 
-    def _score(self, seen: Subset, rows: Ints, labels: Ints) -> float:
-        task = TASKS[self.job.task]()
-        return task.metrics[self.job.metric](task.tally(seen.y, seen.weights, rows, labels))
+    def _score(self, seen: Subset, rows: Ints, answers: Array) -> float:
+        return seen.score(self.plan.metric.score, rows, answers)
 
     def _preferred[T](self, seen: Subset, rows: Ints, options: Mapping[T, Array]) -> T:
         """The first option whose labels score within noise of the best's."""
@@ -103,22 +104,50 @@ class Voter:
         """Each of the function's arrays, joined over the folds."""
         return list(map(np.concatenate, zip(*self.workers.map(function, *items), strict=True)))
 
+    def _unleaned(self, seen: Subset, committees: Sequence[Committee]) -> float:
+        """The score of quantities or of probabilities, in which a lean has no part."""
+        x, asked = self.data.samples.x, [seen.rows[rows] for rows in seen.calibrating]
+        found = list(self.workers.map(lambda one, rows: one.decide(x[rows]), committees, asked))
+        if self.plan.metric.chances:
+            answers = pooled_chances(self.plan.learners[VOTING_FAMILY], seen, found)
+        else:
+            answers = np.concatenate(found)[np.argsort(np.concatenate(seen.calibrating)), 0]
+        return self._score(seen, seen.held, answers[seen.held])
+
     def __call__(self, seen: Subset, searches: Mapping[str, Search]) -> Elected:
-        start, x, trials = time.perf_counter(), self.data.samples.x, candidates(searches)
-        members = _members(trials, self.job.vote, len(np.unique(seen.groups)))
+        start, trials = time.perf_counter(), ranked(searches, VOTING_FAMILY)
+        error = _standard_error(trials[0], self.plan.metric, seen)
+        members = _members(trials, self.job.vote, error)
         enough = ENOUGH_IF_SMOOTHED if self.neighbours else ENOUGH
         choice = Choice(VOTING_FAMILY, members[0], members, enough=enough)
 
-        def trained(fold: Fold) -> dict[float, Vote]:
-            y = seen.y[fold.train]
-            ((_, fit),) = distinct_fits(self.plan, [choice], x[seen.rows[fold.train]], y, None)
-            assert isinstance(fit.classifier, Vote)
-            return {lean: replace(fit.classifier, offsets=leaning(y, lean)) for lean in LEANS}
+        def trained(fold: Fold) -> Any:
+            x, y = self.data.samples.x[seen.rows[fold.train]], seen.y[fold.train]
+            return next(distinct_fits(self.plan, [choice], x, y, None))[1].predictor
+
+        committees = list(self.workers.map(trained, seen.folds))
+        if self.plan.metric.chances or self.data.task.continuous:
+            score = final = self._unleaned(seen, committees)
+        else:
+            choice, score, final = self._adjusted(seen, choice, committees)
+        spec, seconds = vote_spec(self.job), time.perf_counter() - start
+        place = {"batch": 0, "batch_size": 1, "elapsed": seconds}
+        entry = Entry.of(Trial(choice.params, final), **vars(spec), **place)
+        return Elected(choice, Search(spec, [], None, entry), score)
+
+    def _adjusted(
+        self, seen: Subset, choice: Choice, trained: Sequence[Vote]
+    ) -> tuple[Choice, float, float]:
+        """With its lean and its smoothing; and its scores without the latter, and with it."""
+        x = self.data.samples.x
+        votes = [
+            {lean: replace(vote, offsets=leaning(seen.y[fold.train], lean)) for lean in LEANS}
+            for vote, fold in zip(trained, seen.folds, strict=True)
+        ]
 
         def leaned(fold: Fold, votes: Mapping[float, Vote]) -> list[Ints]:
             return [fold.test, *(vote.predict(x[seen.rows[fold.test]]) for vote in votes.values())]
 
-        votes = list(self.workers.map(trained, seen.folds))
         rows, *labels = self._by_fold(leaned, seen.folds, votes)
         by_lean = dict(zip(LEANS, labels, strict=True))
         if seen.is_scattered:
@@ -141,11 +170,7 @@ class Voter:
                 gain = self._score(seen, rows, options[choice.smoothing])
                 gain -= self._score(seen, rows, options["none"])  # on a draw, if there are many
                 final = min(1.0, score + gain)
-
-        spec, seconds = vote_spec(self.job), time.perf_counter() - start
-        place = {"batch": 0, "batch_size": 1, "elapsed": seconds}
-        entry = Entry.of(Trial(choice.params, final), **vars(spec), **place)
-        return Elected(choice, Search(spec, [], None, entry), score)
+        return choice, score, final
 
 
 def make_voter(job: Job, plan: Plan, data: Data, splits: Splits, workers: Workers) -> Voter | None:

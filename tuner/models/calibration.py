@@ -8,6 +8,7 @@ Coupling spreads doubt over every class, the more the more classes there are. So
 raised to a power, the one at which held-out samples' labels are right as often as p says.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ NEWTON_STEPS, SETTLED, RIDGE = 100, 1e-6, 1e-9
 SUREST = 1e-7  # keeps the coupling solvable
 POWERS, HALVINGS = (0.25, 8.0), 16
 CLEAR_LEAD = 1 + 1e-5  # which survives rounding to float32
+MOST_COUPLED, MOST_DECISIONS = 5000, 2**22
 COUPLING_CELLS = 2**18  # rows × classes², few enough to stay in cache
 
 
@@ -75,14 +77,21 @@ def led_by(chances: Floats, votes: Ints) -> Floats:
     return np.asarray(led / led.sum(axis=1, keepdims=True))
 
 
-def _raised(chances: Floats, power: float, votes: Ints) -> Floats:
-    return led_by(softmax(power * np.log(chances.clip(SUREST**2)), axis=1), votes)
+def _raised(chances: Floats, power: float) -> Floats:
+    return np.asarray(softmax(power * np.log(chances.clip(SUREST**2)), axis=1))
+
+
+def winners(decisions: Floats, classes: int) -> Ints:
+    """The class that wins most pairs."""
+    first, second = np.eye(classes, dtype=np.float32)[np.array(np.triu_indices(classes, 1))]
+    return np.asarray(((decisions > 0) @ (first - second) + second.sum(axis=0)).argmax(axis=1))
 
 
 @dataclass(frozen=True)
 class Calibration:
     sigmoids: Floats  # (slope and offset, pair)
     power: float | None = None  # None leaves the coupled probabilities as they are
+    leads: bool = False  # whether labels follow the probabilities, and not the other way round
 
     @classmethod
     def fit(cls, values: Floats, codes: Ints) -> "Calibration":
@@ -100,9 +109,14 @@ class Calibration:
 
     def __call__(self, classifier: "Classifier", x: Floats, classes: int) -> Floats:
         """(sample, class) for scaled samples."""
+        chances = self.of(classifier.decide, x, classes)
+        return chances if self.leads or not self.power else led_by(chances, classifier.predict(x))
+
+    def of(self, decide: Callable[[Floats], Floats], x: Floats, classes: int) -> Floats:
+        """Whichever class the decisions vote for."""
         parts = np.array_split(x, 1 + len(x) * classes**2 // COUPLING_CELLS)
-        chances = np.concatenate([self.coupled(classifier.decide(part), classes) for part in parts])
-        return _raised(chances, self.power, classifier.predict(x)) if self.power else chances
+        chances = np.concatenate([self.coupled(decide(part), classes) for part in parts])
+        return _raised(chances, self.power) if self.power else chances
 
     def coupled(self, decisions: Floats, classes: int) -> Floats:
         """(sample, class) from (sample, pair)."""
@@ -121,9 +135,11 @@ class Calibration:
 class HeldOut:
     """What one setting says of each sample when that is held out."""
 
-    def __init__(self, y: Ints, weights: Floats, drawn: Ints) -> None:
-        """Only the `drawn` rows keep the decisions of all pairs, which would fill the memory."""
-        self.y, self.weights, self.classes, self._drawn = y, weights, int(y.max()) + 1, drawn
+    def __init__(self, y: Ints, weights: Floats, assessed: Ints, seed: int) -> None:
+        """Only some `assessed` rows keep all pairs' decisions, which would fill the memory."""
+        self.y, self.weights, self.classes = y, weights, int(y.max()) + 1
+        most = min(MOST_COUPLED, MOST_DECISIONS // self.classes**2)
+        self._drawn = drawn = np.sort(np.random.default_rng(seed).permutation(assessed)[:most])
         self.votes, self._pairs = np.empty(len(y), np.int64), pairs_of(self.classes)
         self._with_own_class = np.empty((len(y), self.classes - 1))
         self._with_all = np.empty((len(drawn), self._pairs.max() + 1))
@@ -150,6 +166,6 @@ class HeldOut:
         low, high = POWERS
         for _ in range(HALVINGS):
             power = (low * high) ** 0.5
-            sure = np.average(_raised(chances, power, votes)[rows, votes], weights=weights)
+            sure = np.average(led_by(_raised(chances, power), votes)[rows, votes], weights=weights)
             low, high = (power, high) if sure < target else (low, power)
         return replace(weighted, power=power)

@@ -6,6 +6,8 @@ K = V diag(λ) Vᵀ is known, G = V diag(1 / (λ + 1/C)) Vᵀ for every C.
 
 Leaving out the samples I is the same as taking r = (H_II)⁻¹ α_I off their y, so leave-one-out needs
 no second fit (Cawley and Talbot 2004).
+
+Regression is a single pair, with the quantities for y.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -13,10 +15,16 @@ from functools import partial
 
 import numpy as np
 
-from tuner._common.arrays import Floats, Ints, Mask
+from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner.models.family import PathModels
 from tuner.models.pairwise import Pair, Pairs, kernel_matrix, prepare_gram
-from tuner.models.svm.classifier import KernelClassifier, KernelFamily, kernel_of
+from tuner.models.svm.classifier import (
+    KernelClassifier,
+    KernelFamily,
+    KernelModel,
+    Target,
+    kernel_of,
+)
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.machine import Machine
 from tuner.parallel.workers import FEW_ROWS, Workers, current_worker
@@ -78,8 +86,10 @@ class LssvmTrainer(Pairs):
         machine = self._machine(settings)
         return lambda x: list(machine.predict(x))
 
-    def fit(self, setting: Setting, workers: Workers | None) -> tuple[KernelClassifier, bool]:
-        assert workers  # which only the inherited `fit_path` leaves out
+    def decide_path(self, settings: Sequence[Setting], x: Floats) -> list[Floats]:
+        return list(self._machine(settings).decisions(x))
+
+    def fit(self, setting: Setting, workers: Workers | None) -> tuple[KernelModel, bool]:
         return KernelClassifier(self._machine([setting], workers)), True
 
     def _left_out(self, kernel: Kernel, path: Floats, pair: Pair, groups: Ints) -> Floats:
@@ -109,7 +119,7 @@ class LssvmTrainer(Pairs):
                 decisions[:, others] -= change[:, :-1] @ values.T + change[:, -1:]
         return decisions
 
-    def leave_out(self, settings: Sequence[Setting], groups: Ints) -> Ints:
+    def leave_out(self, settings: Sequence[Setting], groups: Ints) -> Array:
         kernel, path = kernel_of(settings[0]), np.array([s["C"] for s in settings])
         votes = np.zeros((self.classes, len(path), len(self.x)), np.uint8)
         for pair in self.pairs:
@@ -117,6 +127,24 @@ class LssvmTrainer(Pairs):
             votes[pair.first] += first
             votes[pair.second] += ~first
         return np.asarray(votes.argmax(axis=0)[:, np.argsort(self.order)])
+
+
+class LssvrTrainer(LssvmTrainer):
+    def __init__(self, x: Floats, y: Floats) -> None:
+        super().__init__(x, np.arange(len(y)) * 2 // len(y))  # which leaves them in their order
+        self._target = Target(y)
+        self.pairs = [self.pairs[0]._replace(signs=self._target.scaled)]
+
+    def fit_path(self, settings: Sequence[Setting]) -> PathModels:
+        machine = self._machine(settings)
+        return lambda x: list(self._target.restored(machine.decisions(x)[..., 0]))
+
+    def fit(self, setting: Setting, workers: Workers | None) -> tuple[KernelModel, bool]:
+        return self._target.regressor(self._machine([setting])), True
+
+    def leave_out(self, settings: Sequence[Setting], groups: Ints) -> Floats:
+        kernel, path = kernel_of(settings[0]), np.array([s["C"] for s in settings])
+        return self._target.restored(self._left_out(kernel, path, self.pairs[0], groups))
 
 
 def _crowds(groups: Ints, rows: Ints, outside: Mask) -> Iterator[tuple[Ints, Ints]]:
@@ -149,3 +177,16 @@ class LssvmFamily(KernelFamily):
 
     def trainer(self, x: Floats, y: Ints, seed: int) -> LssvmTrainer:
         return LssvmTrainer(x, y)
+
+    def regression(self) -> "LssvrFamily":
+        return LssvrFamily()
+
+
+class LssvrFamily(LssvmFamily):
+    title = "least-squares support vector machine for regression"
+
+    def memory(self, y: Array) -> int:
+        return 8 * MATRICES * len(y) ** 2
+
+    def trainer(self, x: Floats, y: Array, seed: int) -> LssvrTrainer:
+        return LssvrTrainer(x, y)

@@ -64,7 +64,7 @@ class Pairs(Trainer):
         coefficients = np.zeros((models, self.classes - 1, len(self.x)))
         intercepts = np.empty((models, len(self.pairs)))
         for number, (pair, solution) in enumerate(zip(self.pairs, solutions, strict=True)):
-            others = np.where(pair.signs > 0, pair.second - 1, pair.first)
+            others = np.where(self.codes[pair.rows] == pair.first, pair.second - 1, pair.first)
             coefficients[:, others, pair.rows] = solution[:, :-1]
             intercepts[:, number] = solution[:, -1]
         used = np.asarray(coefficients.any(axis=(0, 1)))

@@ -1,6 +1,6 @@
 """Principal components, standardisation, and the choices of a window and of groups of features."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,17 +14,17 @@ from tuner.search.parameters import Branch, Range, Setting
 
 STANDARDISE = "standardise"
 # A job's data and feature groups bring these, which change the columns.
-WINDOW, PCA, SWITCHES = BROUGHT = "window", "pca", "switches"
+ENCODE, WINDOW, PCA, SWITCHES = BROUGHT = "encode", "window", "pca", "switches"
 NO_VARIANCE = 1e-12  # of the first component's
 
 
-class _OfArrays(Transform):
+class OfArrays(Transform):
     def arrays(self) -> Mapping[str, Array]:
         return vars(self)
 
 
 @dataclass(frozen=True)
-class Projection(_OfArrays):
+class Projection(OfArrays):
     kept: Mask  # the columns that stay, before the components
     inputs: Ints
     centre: Floats
@@ -57,7 +57,7 @@ class PrincipalComponents(Step):
     title = "projected on principal components"
     components: Components | None = None  # which only fitting needs
 
-    def fit(self, setting: Setting, x: Floats, y: Ints) -> Projection:
+    def fit(self, setting: Setting, x: Floats, y: Array) -> Projection:
         assert self.components
         return Projection.fit(x, self.components)
 
@@ -66,7 +66,7 @@ class PrincipalComponents(Step):
 
 
 @dataclass(frozen=True)
-class Scaling(_OfArrays):
+class Scaling(OfArrays):
     mean: Floats
     scale: Floats
 
@@ -79,19 +79,23 @@ class Scaling(_OfArrays):
         return wanted
 
 
+@dataclass(frozen=True)
 class Standardise(Step):
     title = "standardised"
+    marks: Sequence[int] = ()  # columns of 0 and 1, of which a rare one must not be blown up
 
-    def fit(self, setting: Setting, x: Floats, y: Ints) -> Scaling:
+    def fit(self, setting: Setting, x: Floats, y: Array) -> Scaling:
         # A constant column's deviation is rounding noise, which must not be blown up.
-        return Scaling(x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0))
+        scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
+        scale[list(self.marks)] = 1
+        return Scaling(x.mean(axis=0), scale)
 
     def restore(self, setting: Setting, arrays: Mapping[str, Array], features: int) -> Scaling:
         return Scaling(arrays["mean"].reshape(features), arrays["scale"].reshape(features))
 
 
 @dataclass(frozen=True)
-class Selection(_OfArrays):
+class Selection(OfArrays):
     kept: Mask
 
     def __call__(self, x: Floats) -> Floats:
@@ -125,7 +129,7 @@ class Windows(Step):
     def path(self, setting: Setting) -> int:
         return SIDES.index(setting.get(WINDOW, SIDES[0]))
 
-    def fit(self, setting: Setting, x: Floats, y: Ints) -> Selection:
+    def fit(self, setting: Setting, x: Floats, y: Array) -> Selection:
         return Selection(np.arange(x.shape[1]) * self.present // x.shape[1] == self.path(setting))
 
     def restore(self, setting: Setting, arrays: Mapping[str, Array], features: int) -> Selection:
@@ -138,6 +142,7 @@ class Switches(Step):
 
     title = "chosen by group"
     groups: Mapping[str, frozenset[int]] = field(default_factory=dict)
+    width: int = 0  # the columns that it takes
 
     def space(self, features: int) -> Branch:
         return dict.fromkeys(self.groups, (False, True))
@@ -151,20 +156,21 @@ class Switches(Step):
             if isinstance(values, Range) or not all(value in (False, True) for value in values):
                 raise InputError(f"space.{name}: {values!r} is not true, false or a list of both.")
             positions[name] = tuple(sorted(set(map(bool, values))))
-        if self.needs_one(features) and not any(map(any, positions.values())):
+        if self.needs_one and not any(map(any, positions.values())):
             raise InputError("The space turns every feature off. Let one group be on.")
         return [positions]
 
-    def needs_one(self, features: int) -> list[str]:
+    @property
+    def needs_one(self) -> list[str]:
         """The switches of which one must be on, since their groups are all the features."""
-        return list(self.groups) * (len(set[int]().union(*self.groups.values())) == features)
+        return list(self.groups) * (len(set[int]().union(*self.groups.values())) == self.width)
 
     def path(self, setting: Setting) -> tuple[int, ...]:
         """The features that are left out: those in a group, but in none that is on."""
         on = (features for name, features in self.groups.items() if setting[name])
         return tuple(sorted(set[int]().union(*self.groups.values()).difference(*on)))
 
-    def fit(self, setting: Setting, x: Floats, y: Ints) -> Selection:
+    def fit(self, setting: Setting, x: Floats, y: Array) -> Selection:
         return Selection(~np.isin(np.arange(x.shape[1]), self.path(setting)))
 
     def restore(self, setting: Setting, arrays: Mapping[str, Array], features: int) -> Selection:

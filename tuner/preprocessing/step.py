@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from tuner._common.arrays import Array, Floats, Ints, Mask
+from tuner._common.arrays import Array, Floats, Mask
 from tuner._common.plugins import Registry
 from tuner.search.parameters import Setting, Tunable
 
@@ -31,7 +31,7 @@ class Step(Tunable):
 
     title: ClassVar[str] = "transformed by a plug-in"  # follows "Features were"
 
-    def fit(self, setting: Setting, x: Floats, y: Ints) -> Transform:
+    def fit(self, setting: Setting, x: Floats, y: Array) -> Transform:
         raise NotImplementedError
 
     def path(self, setting: Setting) -> Hashable:

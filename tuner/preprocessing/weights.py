@@ -1,7 +1,7 @@
 """Distances that suit the labels: learned feature weights, or whitening within the classes.
 
 The weights are the diagonal form of the recursive feature machine (Radhakrishnan et al.
-2024). Kernel ridge regression is fitted to the classes' indicators, with the kernel
+2024). Kernel ridge regression is fitted to the classes' indicators or to the label, with the kernel
 exp(−g |x−y|). Each feature is multiplied by the root of the fit's mean squared gradient along it,
 and that is repeated.
 
@@ -17,8 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from tuner._common.arrays import Array, Floats, Ints, Mask, in_turns
+from tuner._common.arrays import Array, Floats, Ints, Mask, in_turns, is_quantity
 from tuner._common.errors import unknown
+from tuner.data.quantities import as_codes
 from tuner.preprocessing.step import Step, Transform
 from tuner.search.parameters import Branch, Setting
 
@@ -83,11 +84,17 @@ def _reweighted(x: Floats, targets: Floats, weights: Floats) -> Floats:
     return new / np.sqrt(np.square(new).mean()) if new.any() else weights
 
 
-def _learned(x: Floats, y: Ints, start: Floats) -> Weighing:
+def _targets(y: Array) -> Floats:
+    if is_quantity(y):
+        return np.asarray(y[:, None] / (y.std() or 1))
     classes = int(y.max()) + 1
     # Random mixtures of many classes have nearly the same gradients as they have.
     codes = np.random.default_rng(0).normal(size=(classes, TARGETS))
-    targets = (codes if classes > TARGETS else np.eye(classes))[y]
+    return np.asarray((codes if classes > TARGETS else np.eye(classes))[y])
+
+
+def _learned(x: Floats, y: Array, start: Floats) -> Weighing:
+    targets = _targets(y)
     for _ in range(ROUNDS):
         start = _reweighted(x, targets - targets.mean(axis=0), start)
     return Weighing.diagonal(start)
@@ -125,11 +132,11 @@ class Weights(Step):
     def path(self, setting: Setting) -> str:
         return str(setting.get(WEIGHTING, NONE))
 
-    def _fitted(self, kind: str, x: Floats, y: Ints, digest: bytes) -> Weighing:
+    def _fitted(self, kind: str, x: Floats, y: Array, digest: bytes) -> Weighing:
         if found := self._known.get((digest, kind)):
             return found
         if kind == WHITENED:
-            found = _whitened(x, y)
+            found = _whitened(x, as_codes(y))
         elif kind == SHARP:
             found = _learned(x, y, self._fitted(LEARNED, x, y, digest).weights)
         else:
@@ -139,10 +146,10 @@ class Weights(Step):
         self._known[digest, kind] = found
         return found
 
-    def fit(self, setting: Setting, x: Floats, y: Ints) -> Weighing:
+    def fit(self, setting: Setting, x: Floats, y: Array) -> Weighing:
         if (kind := self.path(setting)) == NONE:
             return Weighing.diagonal(np.ones(x.shape[1]))
-        rows = in_turns(y, seed=0)[:SAMPLES]
+        rows = in_turns(as_codes(y), seed=0)[:SAMPLES]
         x, y = np.ascontiguousarray(x[rows]), y[rows]
         return self._fitted(kind, x, y, hashlib.sha256(x.tobytes() + y.tobytes()).digest())
 

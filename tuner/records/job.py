@@ -12,10 +12,12 @@ from tuner.geo.maps.picture import Picture
 from tuner.search.parameters import Setting
 from tuner.search.trial import Trial
 from tuner.stats.accuracy import Assessment
+from tuner.stats.errors import Errors
 from tuner.stats.mcnemar import Comparison
 from tuner.tasks.splits import Design
+from tuner.tasks.task import CLASSIFICATION, REGRESSION
 
-FORMAT = 3
+FORMAT = 4
 BASELINE = "default"  # the untuned model, which the others are held against
 VOTE = "vote"  # of the best settings
 WEIGHT = "sample_weight"  # the last column of the predictions, if they have weights
@@ -65,11 +67,28 @@ class Finalist(BaseModel):
     params: Setting
     features_off: list[str]  # by the search over feature groups
     vectors: int | None  # of the saved model, if it is a kernel model
-    cv_score: float
+    cv_score: float  # higher is better, so an error is negated
     trials: int
     seconds: float
-    test: Assessment
-    deviation: Deviation
+    test: Assessment | Errors  # of classes, or of a quantity
+    deviation: Deviation | None  # of classes
+
+    @property
+    def accuracy(self) -> Assessment:
+        assert isinstance(self.test, Assessment)
+        return self.test
+
+    @property
+    def errors(self) -> Errors:
+        assert isinstance(self.test, Errors)
+        return self.test
+
+
+class Score(BaseModel):
+    """A finalist's value of the job's metric, on the assessed samples."""
+
+    value: float
+    interval: tuple[float, float] | None = None  # 95%, for a metric that `test` does not hold
 
 
 class Spread(BaseModel):
@@ -77,7 +96,7 @@ class Spread(BaseModel):
 
     seeds: list[int] = []
     cv_scores: list[float] = []
-    accuracies: list[float] = []
+    accuracies: list[float] = []  # in a regression, the values of the metric
     seconds: list[float] = []
     p_holm: float | None = None  # of its CV scores against those with the best mean, if another's
 
@@ -93,7 +112,7 @@ class Gain(BaseModel):
 
     cv_score: float | None
     score: float  # on the assessed samples
-    gain: float  # over the step before
+    gain: float  # over the step before; positive if it is better
 
 
 class FeatureWeights(BaseModel):
@@ -119,7 +138,9 @@ class JobRecord(BaseModel):
     verdict: str
     best_name: str = Field(alias="best")
     leaders: dict[str, str]  # each family's best model
+    task: str = CLASSIFICATION
     metric: str
+    lower_is_better: bool = False
     tested_metric: str = "accuracy"  # by `comparisons`
     weighted: bool = False  # whether each sample counts for the labels that it was drawn from
     assessment: Design
@@ -130,7 +151,9 @@ class JobRecord(BaseModel):
     unassessed: list[str]
     features: list[str]
     models: dict[str, Finalist]
+    scores: dict[str, Score] = {}
     comparisons: list[Comparison]
+    assessments: int = 1  # that the assessed samples have served for; an extended job has more
     repeats: dict[str, Spread]  # empty unless the job has them
     vote: Voted | None = None
     gains: dict[str, Gain] = {}  # in order, from the untuned model to the vote
@@ -151,6 +174,10 @@ class JobRecord(BaseModel):
     def best(self) -> Finalist:
         """The vote, or without one the model with the best cross-validation score."""
         return self.models[self.best_name]
+
+    @property
+    def continuous(self) -> bool:
+        return self.task == REGRESSION
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=1) + "\n"

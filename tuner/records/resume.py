@@ -32,6 +32,7 @@ class ResumeInfo(BaseModel):
     notes: list[str] = []
     remarks: list[str] = []
     data: list[DataSet] = []
+    extensions: int = 0  # of a finished job's budget
     used: bool = Field(default=False, exclude=True)  # whether MLflow may have its key already
 
     @field_serializer("runtime")
@@ -41,7 +42,10 @@ class ResumeInfo(BaseModel):
 
     def continuing(self, earlier: "ResumeInfo | None") -> Self:
         """With the key of an earlier attempt at the job, so that its runs are taken up."""
-        return self.model_copy(update={"key": earlier.key, "used": True}) if earlier else self
+        if not earlier:
+            return self
+        kept = {"key": earlier.key, "used": True, "extensions": earlier.extensions}
+        return self.model_copy(update=kept)
 
     def write(self, folder: Path) -> None:
         write_whole(folder / RESUME, self.model_dump_json(indent=1).encode())

@@ -6,7 +6,7 @@ Places are shares of the way along each axis. The template draws them.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from tuner.search.parameters import setting_text
 
 MOST_TICKS = 5
 WIDE = 10  # the ratio of the ends from which positive values get a log scale
-MOST_MARKS = 600  # on one chart
+MOST_MARKS, MOST_DOTS = 600, 2000  # on one chart
 UNITS = ("trial", "second")
 Place = tuple[float, float]
 
@@ -74,6 +74,7 @@ class Chart:
     marks: list[Mark] = field(default_factory=list)
     cells: list[tuple[float, list[Place]]] = field(default_factory=list)  # shade and outline
     shade: Axis | None = None
+    dots: list[Place] = field(default_factory=list)  # about the diagonal
 
     def place(self, x: float, y: float) -> Place:
         return self.x.share(x), max(-1.0, self.y.share(y))
@@ -174,7 +175,7 @@ def _landscape(trials: list[Entry], best: Entry | None) -> Chart | None:
     if len(names) == 1:
         columns.append(list(map(_score, trials)))
         axes.append(Axis.around("CV score", columns[1]))
-    title = ", ".join(filter(None, [trials[0].family, trials[0].params.get("kernel")]))
+    title = ", ".join(map(str, filter(None, [trials[0].family, trials[0].params.get("kernel")])))
     chart = Chart(title, axes[0], axes[1])
     for trial, x, y in zip(trials, *columns, strict=True):
         text = f"{trial.search}: {setting_text(trial.params)} scores {trial.score:.4f}"
@@ -182,6 +183,16 @@ def _landscape(trials: list[Entry], best: Entry | None) -> Chart | None:
     if len(names) == 2:
         _cells(chart, trials)
     return chart
+
+
+def scatters(result: JobRecord, names: Sequence[str]) -> list[Chart]:
+    """Predicted against observed, for each of these models, on one scale."""
+    table = result.predictions[:: 1 + len(result.predictions) // MOST_DOTS]
+    x = Axis.around("observed", table[["reference", *names]].to_numpy().ravel().tolist())
+    found = [Chart(name, x, replace(x, title="predicted")) for name in names]
+    for chart in found:
+        chart.dots = list(map(chart.place, table["reference"], table[chart.title]))
+    return found
 
 
 def landscapes(result: JobRecord) -> list[Chart]:

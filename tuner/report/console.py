@@ -69,7 +69,8 @@ def print_comparison(console: Console, found: Findings) -> None:
 
 def print_result(console: Console, result: JobRecord) -> None:
     found, best = sheets.of_result(result), result.best_name
-    console.print(table(found[f"classes_{best}"]), _matrix(found[f"errors_{best}"]))
+    if not result.continuous:
+        console.print(table(found[f"classes_{best}"]), _matrix(found[f"errors_{best}"]))
     for name in "mcnemar", "searches", "repeats", "gains", "finalists":
         if name in found:
             console.print(table(found[name]))

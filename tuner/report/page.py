@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tuner._common.files import replacing, write_whole
-from tuner.records.job import BASELINE, JobRecord
+from tuner.records.job import BASELINE, Finalist, JobRecord
 from tuner.report import charts, sheets
 from tuner.report.charts import Axis
 
@@ -26,12 +26,12 @@ _templates.filters["base64"] = lambda content: b64encode(content).decode()
 
 
 def _summary(result: JobRecord) -> dict[str, Any]:
-    ends = (end for model in result.models.values() for end in model.test.interval or ())
+    ends = [end for model in result.models.values() for end in model.test.interval or ()]
     strategies = dict.fromkeys(trial.strategy for trial in result.trials)
     return {
         "result": result,
         "tables": sheets.of_result(result),
-        "accuracy": Axis.around("accuracy", ends),
+        "accuracy": Axis.around("accuracy", ends) if ends else None,
         "curves": charts.curves(result),
         "styles": {name: number for number, name in enumerate(strategies)},
     }
@@ -41,31 +41,40 @@ def notebook_html(result: JobRecord) -> str:
     return _templates.get_template("notebook.html").render(_summary(result))
 
 
+def _of_classes(result: JobRecord, rival: Finalist) -> dict[str, Any]:
+    scores = (f1 for m in (rival, result.models[BASELINE]) for f1 in m.accuracy.f1.values())
+    confusions = {
+        name: sheets.confusions(name, model.accuracy, MOST_CONFUSIONS)
+        for name, model in result.models.items()
+        if len(model.accuracy.classes) > LARGEST_MATRIX
+    }
+    return {
+        "f1": Axis.around("F1", (f1 for f1 in scores if f1 is not None)),
+        "confusions": confusions,
+    }
+
+
 def write_page(result: JobRecord, path: Path) -> None:
     tuned = (model for model in result.models.values() if model.name != BASELINE)
     rival = max(tuned, key=lambda model: (model.name == result.best_name, model.cv_score))
-    pairs = result.comparisons
+    pairs, content = result.comparisons, _summary(result)
     if len(pairs) > MOST_PAIRS:
         pairs = [pair for pair in pairs if result.best_name in (pair.a, pair.b)]
-    scores = (f1 for m in (rival, result.models[BASELINE]) for f1 in m.test.f1.values())
-    confusions = {
-        name: sheets.confusions(name, model.test, MOST_CONFUSIONS)
-        for name, model in result.models.items()
-        if len(model.test.classes) > LARGEST_MATRIX
-    }
+    if result.continuous:
+        content["scatters"] = charts.scatters(result, [rival.name, BASELINE])
+    else:
+        content |= _of_classes(result, rival)
     page = _templates.get_template("report.html").render(
-        _summary(result),
+        content,
         rival=rival,
         pairs=sheets.tests_of(result, pairs),
-        f1=Axis.around("F1", (f1 for f1 in scores if f1 is not None)),
-        confusions=confusions,
         weights=[
             (
                 replace(sheet, rows=sheet.rows[:MOST_WEIGHTS]),
                 Axis("weight", 0, 1.05 * sheet.rows[0][1]),
                 len(sheet.rows),
             )
-            for name, sheet in sheets.of_result(result).items()
+            for name, sheet in content["tables"].items()
             if name.startswith("weights_")
         ],
         landscapes=charts.landscapes(result),

@@ -10,9 +10,10 @@ import pandas as pd
 
 from tuner.records.job import BASELINE, VOTE, Finalist, JobRecord, Voted
 from tuner.search.parameters import setting_text
-from tuner.stats.accuracy import METRIC_TITLES, Assessment, percentage_deviation
+from tuner.stats.accuracy import METRICS, Assessment, percentage_deviation
 from tuner.stats.areas import AreaAssessment, Estimate
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
+from tuner.tasks.metrics import figure, title_of
 
 FORMULA = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs text that starts so
 SCORE, SHARE, CHANGE, COUNT = ".4f", ".3f", "+.2f", ",d"
@@ -34,9 +35,9 @@ class Heading:
     def text(self, value: Any) -> str:
         if value is None:
             return "-"
-        if callable(self.form):
-            return self.form(value)
         ends = value if isinstance(value, tuple) else [value]
+        if callable(self.form):
+            return "–".join(map(self.form, ends))
         return "–".join(format(end, self.form or "") for end in ends)
 
 
@@ -94,26 +95,55 @@ def accuracies(tests: Mapping[str, Assessment], samples: int) -> Sheet:
 
 
 def finalists(result: JobRecord) -> Sheet:
-    headings = [MODEL, *ACCURACY, Heading("vs default %", CHANGE)]
-    rows = [
-        [m.name, *_accuracy(m.test), m.deviation.overall_accuracy] for m in result.models.values()
-    ]
-    if result.metric == "balanced_accuracy":  # the other metrics have their columns
-        headings.append(Heading(METRIC_TITLES[result.metric], SCORE))
-        for row, model in zip(rows, result.models.values(), strict=True):
-            row.append(model.test.balanced_accuracy)
+    models = result.models.values()
+    if result.continuous:
+        titles, shown = ("RMSE", "95% interval", "MAE", "R²", "bias"), ["rmse", "mae", "r2"]
+        headings = [MODEL, *(Heading(title, figure) for title in titles)]
+        rows = [
+            [m.name, e.rmse, e.interval, e.mae, e.r2, e.bias] for m in models if (e := m.errors)
+        ]
+    else:
+        headings, shown = [MODEL, *ACCURACY, Heading("vs default %", CHANGE)], [*METRICS]
+        shown.remove("balanced_accuracy")
+        changes = [m.deviation.overall_accuracy if m.deviation else None for m in models]
+        rows = [[m.name, *_accuracy(m.accuracy), c] for m, c in zip(models, changes, strict=True)]
+    if result.metric not in shown:
+        bounded = any(score.interval for score in result.scores.values())
+        headings += [
+            Heading(title_of(result.metric), figure),
+            *[Heading("its interval", figure)] * bounded,
+        ]
+        for row, score in zip(rows, result.scores.values(), strict=True):
+            row += [score.value, *[score.interval] * bounded]
     return Sheet(
         f"Assessment on {result.n_test:,} labelled samples", headings, rows, result.estimates
     )
 
 
+def _cv_heading(result: JobRecord) -> Heading:
+    return Heading(
+        f"CV {title_of(result.metric)}" if result.lower_is_better else "CV score", figure
+    )
+
+
+def _cv_value(result: JobRecord, score: float | None) -> float | None:
+    return score and -score if result.lower_is_better else score
+
+
 def searches(result: JobRecord) -> Sheet:
-    figures = ("CV score", SCORE), ("saved vectors", COUNT), ("trials", COUNT), ("seconds", ".1f")
+    counts = Heading("saved vectors", COUNT), Heading("trials", COUNT), Heading("seconds", ".1f")
     return Sheet(
         f"Searches on {result.n_train:,} samples, tuned for {result.metric}",
-        [MODEL, Heading("best setting"), *(Heading(*figure) for figure in figures)],
+        [MODEL, Heading("best setting"), _cv_heading(result), *counts],
         [
-            [m.name, _setting(result, m), m.cv_score, m.vectors, m.trials, m.seconds]
+            [
+                m.name,
+                _setting(result, m),
+                _cv_value(result, m.cv_score),
+                m.vectors,
+                m.trials,
+                m.seconds,
+            ]
             for m in result.models.values()
         ],
     )
@@ -132,11 +162,14 @@ def members(vote: Voted) -> Sheet:
 
 
 def gains(result: JobRecord) -> Sheet:
-    metric = METRIC_TITLES[result.metric]
-    headings = [Heading("step"), Heading("CV score", SCORE), Heading(metric, SCORE)]
-    rows = [[STEPS[name], g.cv_score, g.score, 100 * g.gain] for name, g in result.gains.items()]
-    title = "What each step added to the untuned SVM"
-    return Sheet(title, [*headings, Heading("gain, points", CHANGE)], rows, result.estimates)
+    headings = [Heading("step"), _cv_heading(result), Heading(title_of(result.metric), figure)]
+    points = result.metric in METRICS
+    headings.append(Heading("gain, points", CHANGE) if points else Heading("gain", "+.3g"))
+    rows = [
+        [STEPS[name], _cv_value(result, g.cv_score), g.score, g.gain * (100 if points else 1)]
+        for name, g in result.gains.items()
+    ]
+    return Sheet("What each step added to the untuned SVM", headings, rows, result.estimates)
 
 
 def weights(kind: str, found: Mapping[str, float]) -> Sheet:
@@ -147,7 +180,8 @@ def weights(kind: str, found: Mapping[str, float]) -> Sheet:
 def repeats(result: JobRecord) -> Sheet:
     headings = [MODEL, Heading("seeds", COUNT), Heading("CV score", SCORE), Heading("SD", SCORE)]
     headings += [Heading("range", SCORE), Heading("p Holm", _p)]
-    headings += [Heading("accuracy", SCORE), Heading("its SD", SCORE)]
+    assessed = title_of(result.metric) if result.continuous else "accuracy"
+    headings += [Heading(assessed, SCORE), Heading("its SD", SCORE)]
     rows = [
         [
             *(name, len(spread.seeds), fmean(spread.cv_scores), stdev(spread.cv_scores)),
@@ -168,23 +202,29 @@ def _finding(pair: Comparison) -> str:
 
 
 def mcnemar(
-    comparisons: Sequence[Comparison], grouped: bool, weighted: bool, metric: str = "accuracy"
+    comparisons: Sequence[Comparison],
+    grouped: bool,
+    weighted: bool,
+    metric: str = "accuracy",
+    continuous: bool = False,
 ) -> Sheet:
     method = comparisons[0].method
-    chi2 = method != "exact"  # an exact p does not come from it
-    headings = [Heading("a"), Heading("b"), Heading("only a", COUNT), Heading("only b", COUNT)]
+    chi2 = method in ("chi2", "corrected")  # no other p comes from it
+    counts = ("a closer", "b closer") if continuous else ("only a", "only b")
+    headings = [Heading("a"), Heading("b"), *(Heading(title, COUNT) for title in counts)]
     headings += [*[Heading("chi2", ".2f")] * chi2, Heading("p", _p), Heading("p Holm", _p)]
     rows = [
         [c.a, c.b, c.only_a, c.only_b, *[c.statistic] * chi2, c.p_value, c.p_holm, _finding(c)]
         for c in comparisons
     ]
     manner = method + ", on whole groups" * grouped + ", weighted" * weighted
-    name = "McNemar tests" if metric == "accuracy" else f"Paired tests of {METRIC_TITLES[metric]}"
+    name = "McNemar tests" if metric == "accuracy" else f"Paired tests of {title_of(metric)}"
     return Sheet(f"{name} ({manner})", [*headings, Heading("after Holm")], rows)
 
 
 def tests_of(result: JobRecord, comparisons: Sequence[Comparison]) -> Sheet:
-    return mcnemar(comparisons, result.best.test.grouped, result.weighted, result.tested_metric)
+    manner = result.best.test.grouped, result.weighted, result.tested_metric, result.continuous
+    return mcnemar(comparisons, *manner)
 
 
 def by_class(name: str, test: Assessment, default: Assessment | None = None) -> Sheet:
@@ -263,9 +303,11 @@ def of_result(result: JobRecord) -> dict[str, Sheet]:
         if len(learned.bands) < len(learned.features):  # else the features are the bands
             by_kind = {"band": learned.bands} | by_kind
         found |= {f"weights_{kind}s": weights(kind, one) for kind, one in by_kind.items() if one}
-    default = result.models[BASELINE].test
+    if result.continuous:
+        return found
+    default = result.models[BASELINE].accuracy
     for name, model in result.models.items():
-        classes = by_class(name, model.test, None if name == BASELINE else default)
+        classes = by_class(name, model.accuracy, None if name == BASELINE else default)
         found[f"classes_{name}"] = replace(classes, scope=result.estimates)
-        found[f"errors_{name}"] = errors(name, model.test)
+        found[f"errors_{name}"] = errors(name, model.accuracy)
     return found

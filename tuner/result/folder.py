@@ -28,11 +28,13 @@ from tuner.records.files import (
     TABLES,
     TRIALS,
 )
-from tuner.records.job import FORMAT, WEIGHT
+from tuner.records.job import FORMAT, WEIGHT, Score
 from tuner.records.resume import RESUME, ResumeInfo
 from tuner.result.journal import read_entries
-from tuner.result.model import Model, load_model, read_versioned
+from tuner.result.model import Model
 from tuner.result.result import Result
+from tuner.result.stored import load_model, read_versioned, save_model
+from tuner.tasks.task import REGRESSION
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +122,7 @@ def write_result(result: Result, path: Path) -> None:
     write_table(dict(result.predictions), path / PREDICTIONS)
     for name, model in result.fitted.items():
         with replacing(path / MODELS / name) as draft:
-            model.save(draft)
+            save_model(model, draft)
     if result.picture:
         write_whole(path / PICTURE, result.picture.png)
     write_whole(path / RESULT, result.to_json().encode())  # it says that the rest is complete
@@ -189,6 +191,8 @@ def load(path: str | Path) -> Result:
             folder / PREDICTIONS, dtype="string", keep_default_na=False, na_values=[""]
         )
         numbers = {"row": int} | ({WEIGHT: float} if content.get("weighted") else {})
+        if content.get("task") == REGRESSION:
+            numbers |= dict.fromkeys(["reference", *content["models"]], float)
         result = Result(
             **content,
             folder=given,
@@ -196,6 +200,11 @@ def load(path: str | Path) -> Result:
             predictions=predictions.astype(numbers),
             fitted=models,
         )
+        if not result.scores:  # before format 4, every metric was among a finalist's figures
+            values = {
+                name: one.accuracy.score(result.metric) for name, one in result.models.items()
+            }
+            result.scores = {name: Score(value=value) for name, value in values.items()}
         counts = Counter(trial.search for trial in result.trials if trial.outer_fold is None)
         if any(counts[name] != model.trials for name, model in result.models.items()):
             raise ValueError(f"{TRIALS} lacks trials")

@@ -1,66 +1,43 @@
-"""A trained model with all that it needs to predict, and its form on disk.
+"""A trained model with all that it needs to predict."""
 
-A model is a folder: model.json describes it and arrays.npz holds plain numbers. Nothing is
-pickled, so loading one cannot run code.
-"""
-
-import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from tuner._common.arrays import Array, Floats, Ints
-from tuner._common.errors import InputError, Outage, outages
-from tuner.data.samples import Components, column_names, feature_matrix, usable
-from tuner.evaluation.vote import Member, Vote, member_arrays
+from tuner._common.arrays import Array, Floats, Ints, Mask
+from tuner._common.errors import InputError
+from tuner.data.categories import Categories
+from tuner.data.frames import column_names, feature_matrix
+from tuner.data.samples import usable
+from tuner.evaluation.vote import Committee, Vote
 from tuner.geo.features.context import RADIUS, Around, Smoothing
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.maps.palette import make_palette
 from tuner.geo.scene.layers import Layer
 from tuner.geo.scene.profile import Profile
 from tuner.models.calibration import Calibration, led_by
-from tuner.models.family import FAMILIES, Classifier, get_family
+from tuner.models.family import Classifier, Predictor, get_family
+from tuner.models.intervals import Intervals
 from tuner.models.novelty import Novelty
 from tuner.parallel.workers import map_rows
-from tuner.preprocessing.builtin import PCA, STANDARDISE, SWITCHES, WINDOW
-from tuner.preprocessing.step import STEPS, Preprocessing
+from tuner.preprocessing.builtin import SWITCHES, WINDOW
+from tuner.preprocessing.step import Preprocessing
 from tuner.search.parameters import Setting
 
-FORMAT = 3
 UNUSABLE = -1
-LONE = "lone"
-RENAMED_IN_2 = {
-    **{"mean": "standardise.mean", "scale": "standardise.scale"},
-    **{"pca_centre": "pca.centre", "pca_axes": "pca.axes", "sigmoids": "calibration.sigmoids"},
-    **{"references": "novelty.references", "unit": "novelty.unit"},
-}
+NO_PROBABILITIES = "A regression has no probabilities. It has intervals instead."
+# What becomes of a gap in a table's row: no answer, the feature's mean, or what training did.
+Gaps = Literal["blank", "typical", "trained"]
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    content: dict[str, Any] = json.loads(path.read_text("utf-8"))
-    if content["format"] > newest:
-        raise InputError(
-            f"{path} has format {content['format']}, and this tuner reads up to {newest}. "
-            "Upgrade tuner."
-        )
-    return content
-
-
-def _upgrade(saved: dict[str, Any], arrays: dict[str, Array], pca: Components | None) -> None:
-    """From format 1, which had fixed steps and no power."""
-    arrays |= {new: arrays.pop(old) for old, new in RENAMED_IN_2.items() if old in arrays}
-    mean = arrays["standardise.mean"]
-    arrays["switches.kept"] = ~np.isin(np.arange(len(mean)), arrays.pop("dropped"))
-    saved |= {"steps": [STANDARDISE, SWITCHES], "power": None, "typical": mean.tolist()}
-    if pca:
-        saved["steps"].insert(0, PCA)
-        arrays["pca.kept"] = np.isin(np.arange(len(saved["features"])), pca.kept)
-        arrays["pca.inputs"] = np.array(pca.inputs)
+def _on_rows(function: Callable[[Floats], Array], x: Floats, chosen: Mask, blank: float) -> Array:
+    values = function(x[chosen])
+    out = np.full((len(x), *values.shape[1:]), blank, values.dtype)
+    out[chosen] = values
+    return out
 
 
 def on_usable_rows(
@@ -69,13 +46,7 @@ def on_usable_rows(
     """`blank` for the rows that lack a value, outside the `idle` columns."""
     fine = usable(x)
     fine[:, list(idle)] = True
-    if fine.all():
-        return function(x)
-    whole = fine.all(axis=1)
-    values = function(x[whole])
-    out = np.full((len(x), *values.shape[1:]), blank, values.dtype)
-    out[whole] = values
-    return out
+    return function(x) if fine.all() else _on_rows(function, x, np.asarray(fine.all(axis=1)), blank)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,19 +55,29 @@ class Model:
     params: Setting
     features: list[str]  # the columns that the preprocessing takes
     named: bool  # whether a data frame's columns are matched by name
-    classes: list[Any]
+    classes: list[Any]  # none for a quantity
     preprocessing: Preprocessing
-    classifier: Classifier
+    predictor: Predictor
     calibration: Calibration | None = None  # without one, the classifier's probabilities stand
-    novelty: Novelty | None = None  # which every saved model has
+    novelty: Novelty | None = None  # which only a deployed model lacks
     scene: Profile | None = None  # if it was trained on one
     typical: Sequence[float] = ()  # each feature's mean
     smoothing: Smoothing = "none"  # of a vote's scores, in a map
     lone: "Model | None" = None  # answers for rows of a table, if this one needs their neighbours
+    categories: Categories = field(default_factory=dict)
+    intervals: Intervals | None = None  # of a quantity
+    gaps: Gaps = "blank"
+    filling: bool = False  # whether `gaps` applies. A scene's pixel with a gap stays nodata
+
+    @cached_property
+    def for_rows(self) -> "Model":
+        return self.lone or (self if self.gaps == "blank" else replace(self, filling=True))
 
     @property
-    def for_rows(self) -> "Model":
-        return self.lone or self
+    def classifier(self) -> Classifier:
+        if not isinstance(self.predictor, Classifier):
+            raise InputError(NO_PROBABILITIES)
+        return self.predictor
 
     @property
     def uses_means(self) -> bool:
@@ -107,8 +88,8 @@ class Model:
 
     @property
     def _preprocessings(self) -> list[Preprocessing]:
-        if isinstance(self.classifier, Vote):
-            return [member.preprocessing for member in self.classifier.members]
+        if isinstance(self.predictor, Committee):
+            return [member.preprocessing for member in self.predictor.members]
         return [self.preprocessing]
 
     @property
@@ -171,17 +152,27 @@ class Model:
 
     def _read(self, X: Any) -> Floats:
         by_name = self.named and column_names(X)
-        return self.columns(
-            feature_matrix(X, self.inputs if by_name else self._all_inputs, self.named)
-        )
+        names = self.inputs if by_name else self._all_inputs
+        return self.columns(feature_matrix(X, names, self.named, self.categories))
 
     def _rows(self, function: Callable[[Floats], Array], x: Floats, blank: float) -> Array:
-        """`function` of the preprocessed rows, and `blank` for those that lack a value."""
-        return on_usable_rows(lambda x: function(self.preprocessing(x)), x, blank, self._idle)
+        """`function` of the preprocessed rows, and `blank` for those that get no answer."""
 
-    def block_codes(self, x: Floats) -> Ints:
-        """Each row's place in `classes`, or UNUSABLE if it lacks a value."""
-        return self._rows(self.classifier.predict, x, UNUSABLE)
+        def answers(rows: Floats) -> Array:
+            return function(self.preprocessing(rows))
+
+        if not self.filling or (fine := usable(x)).all():
+            return on_usable_rows(answers, x, blank, self._idle)
+        some = np.asarray(np.delete(fine, self._idle, axis=1).any(axis=1))
+        filled = np.where(fine, x, np.array(self.typical) if self.gaps == "typical" else np.nan)
+        return _on_rows(answers, filled, some, blank)
+
+    def block_answers(self, x: Floats) -> Array:
+        """Each row's place in `classes` or UNUSABLE; or its quantity or NaN."""
+        if self.calibration and self.calibration.leads:
+            chances = self.block_probabilities(x)
+            return np.where(np.isnan(chances[:, 0]), UNUSABLE, chances.argmax(axis=1))
+        return self._rows(self.predictor.predict, x, UNUSABLE if self.classes else np.nan)
 
     def block_probabilities(self, x: Floats) -> Floats:
         chances: Callable[[Floats], Floats] = self.classifier.probabilities
@@ -194,11 +185,11 @@ class Model:
         assert novelty
         return on_usable_rows(lambda x: novelty(self.steps(x)), x, np.nan, self._idle)
 
-    def map_codes(self, around: Around) -> Ints:
-        """As `block_codes`, for pixels with their neighbours."""
+    def map_answers(self, around: Around) -> Array:
+        """As `block_answers`, for pixels with their neighbours."""
         if not self.margin:
-            return around.each(self.block_codes)
-        vote = self.classifier
+            return around.each(self.block_answers)
+        vote = self.predictor
         assert isinstance(vote, Vote)
         scores = partial(on_usable_rows, vote.scores, blank=np.nan, idle=self._idle)
         (smoothed,) = around.smoothed(scores, self.smoothing)
@@ -208,7 +199,7 @@ class Model:
         if not self.margin:
             return around.each(self.block_probabilities)
         (chances,) = around.smoothed(self.block_probabilities, self.smoothing)
-        mapped = (codes := self.map_codes(around)) != UNUSABLE
+        mapped = (codes := self.map_answers(around)) != UNUSABLE
         chances[mapped] = led_by(chances[mapped].astype(float), codes[mapped])
         return chances
 
@@ -222,89 +213,27 @@ class Model:
         return np.array(self.classes, object if isinstance(self.classes[0], str) else None)[codes]
 
     def predict(self, X: Any, workers: int | None = None) -> Array:
-        """Labels for an array or a data frame. A row that lacks a value gets None."""
-        return self.labels(self.on_threads(self.for_rows.block_codes, self._read(X), workers))
+        """Labels or quantities for an array or a data frame. A row without any gets None or NaN."""
+        answers = self.on_threads(self.for_rows.block_answers, self._read(X), workers)
+        return self.labels(answers) if self.classes else answers
 
     def probabilities(self, X: Any, workers: int | None = None) -> Floats:
-        """(row, class), in the order of `classes`. A row that lacks a value gets NaN."""
+        """(row, class), in the order of `classes`. A row that gets no label has NaN."""
         return self.on_threads(self.for_rows.block_probabilities, self._read(X), workers)
 
-    def save(self, folder: Path) -> None:
-        assert self.novelty
-        folder.mkdir(parents=True, exist_ok=True)
-        names = "family", "params", "features", "named", "classes", "typical"
-        description = {"format": FORMAT} | {name: getattr(self, name) for name in names}
-        description["steps"] = list(self.steps.transforms)
-        if isinstance(self.classifier, Vote):
-            description["members"] = [member.params for member in self.classifier.members]
-            description["smoothing"] = self.smoothing
-        arrays = {**self.classifier.arrays(), **self.preprocessing.arrays()}
-        arrays |= {f"novelty.{key}": np.array(value) for key, value in vars(self.novelty).items()}
-        if self.calibration:
-            arrays["calibration.sigmoids"] = self.calibration.sigmoids
-            description["power"] = self.calibration.power
-        if any(np.asarray(values).dtype.hasobject for values in arrays.values()):
-            raise InputError(f"The model {self.family!r} is broken: its arrays hold objects.")
-        if self.scene:
-            description["scene"] = json.loads(self.scene.model_dump_json())
-        (folder / "model.json").write_text(json.dumps(description, indent=1), "utf-8")
-        np.savez_compressed(folder / "arrays.npz", **arrays)  # type: ignore[arg-type]
-        if self.lone:
-            self.lone.save(folder / LONE)
+    def check_extras(self, probabilities: bool, coverage: float | None) -> None:
+        """Before any work, that it can give what is asked for beside its predictions."""
+        if probabilities and not self.classes:
+            raise InputError(NO_PROBABILITIES)
+        if coverage is not None:
+            self.bounds(np.zeros(1), coverage)
 
+    def bounds(self, predicted: Floats, coverage: float) -> Floats:
+        """(row, low and high) around this model's own predictions."""
+        if not self.intervals:
+            raise InputError("Intervals are for a regression. Classes have probabilities instead.")
+        return self.intervals(predicted, coverage)
 
-def _restore(saved: dict[str, Any], arrays: dict[str, Array]) -> Model:
-    features, classes, params = saved["features"], saved["classes"], saved["params"]
-    scene = Profile.model_validate(saved["scene"]) if "scene" in saved else None
-    if saved["format"] == 1:
-        _upgrade(saved, arrays, scene.recipe.components if scene else None)
-    k, calibration = len(classes), None
-
-    def fitted(params: Setting, arrays: dict[str, Array]) -> tuple[Preprocessing, Any]:
-        steps = Preprocessing.restore(saved["steps"], params, arrays, len(features))
-        for_family = {name: values for name, values in arrays.items() if "." not in name}
-        return steps, get_family(saved["family"]).restore(params, for_family, steps.width, k)
-
-    if "members" in saved:
-        members = [
-            Member(setting, *fitted(setting, member_arrays(arrays, number)))
-            for number, setting in enumerate(saved["members"])
-        ]
-        vote = Vote(members, arrays["offsets"].reshape(k), arrays["enough"].item())
-        parts, width = (Preprocessing({}, len(features)), vote), members[0].preprocessing.width
-    else:
-        parts = fitted(params, arrays)
-        width = parts[0].width
-    if "power" in saved:
-        sigmoids = arrays["calibration.sigmoids"].reshape(2, k * (k - 1) // 2)
-        calibration = Calibration(sigmoids, saved["power"])
-    references = arrays["novelty.references"].astype(float).reshape(-1, width)
-    return Model(
-        *(saved["family"], params, features, saved["named"], classes, *parts),
-        calibration,
-        Novelty(references, arrays["novelty.unit"].item()),
-        scene,
-        saved["typical"],
-        TypeAdapter(Smoothing).validate_python(saved.get("smoothing", "none")),
-    )
-
-
-def load_model(path: str | Path) -> Model:
-    """Open one model's folder, such as a result's models/grid."""
-    folder = Path(path)
-    try:  # an error that has a cause concerns this model alone
-        with outages():
-            saved = read_versioned(folder / "model.json", FORMAT)
-            for name in {saved["family"], *saved.get("steps", ())} - {*FAMILIES, *STEPS}:
-                raise InputError(
-                    f"The model in {folder} needs the plug-in {name!r}. Install it."
-                ) from LookupError(name)
-            with np.load(folder / "arrays.npz", allow_pickle=False) as archive:
-                model = _restore(saved, dict(archive))
-            return replace(model, lone=load_model(folder / LONE)) if model.uses_means else model
-    except (InputError, Outage):
-        raise
-    except Exception as error:  # a changed byte can raise nearly anything in zipfile and numpy
-        raise InputError(
-            f"The model in {folder} is damaged ({error}). Restore it, or run the job again."
-        ) from error
+    def interval(self, X: Any, coverage: float = 0.9, workers: int | None = None) -> Floats:
+        """(row, low and high): a conformal interval, which holds that share of the quantities."""
+        return self.for_rows.bounds(self.predict(X, workers), coverage)

@@ -25,12 +25,16 @@ class Result(JobRecord):
         return self.fitted[self.leaders[use]]
 
     def predict(self, X: Any, use: str | None = None) -> Array:
-        """Labels for an array or a data frame. A row that lacks a value gets None."""
+        """Labels or quantities for an array or a data frame."""
         return self.model(use).predict(X)
 
     def predict_proba(self, X: Any, use: str | None = None) -> Array:
         """(row, class): calibrated probabilities, in the order of `classes`."""
         return self.model(use).probabilities(X)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, use: str | None = None) -> Array:
+        """(row, low and high): a conformal interval, which holds that share of the quantities."""
+        return self.model(use).interval(X, coverage)
 
     def _repr_html_(self) -> str:
         from tuner.report.page import notebook_html  # which predicting need not wait for

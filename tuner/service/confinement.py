@@ -11,11 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tuner._common.errors import InputError
+from tuner._common.errors import InputError, listed
 from tuner._common.files import split_part
 from tuner.data.source import example_data
 from tuner.job.config.reading import named_files, read_job
 from tuner.job.config.schema import Job
+from tuner.models.family import FAMILIES, is_import_path
 from tuner.service.settings import Settings
 
 DRIVERS = {"GTiff", "COG", "JP2OpenJPEG", "PNG", "JPEG", "ENVI", "MEM", "Memory", "VRT"}
@@ -114,6 +115,8 @@ def admit(content: Mapping[str, Any], settings: Settings) -> Job:
     for written in *_paths(content), *_paths(section):
         _check_written(str(written), root)
     job = read_job(content, root)
+    for name in filter(is_import_path, job.families):
+        raise InputError(f"model: the service imports no {name}. Choose from {listed(FAMILIES)}.")
     # A CRS may be given as a file or a link, too.
     if not re.fullmatch(r"(\w+:)?\d+", getattr(job.data, "crs", None) or "0"):
         raise InputError("data.crs: the service takes only a code, such as EPSG:32632.")

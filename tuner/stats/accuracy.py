@@ -62,12 +62,6 @@ METRICS: dict[str, Callable[[Array], float]] = {
     "f1_macro": lambda matrix: float(np.nanmean(f1(matrix))),
     "kappa": kappa,
 }
-METRIC_TITLES = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "f1_macro": "macro F1",
-    "kappa": "kappa",
-}
 
 
 def credits(metric: str, matrix: Array) -> tuple[Floats, Floats]:

@@ -10,9 +10,9 @@ metric's slope at the mean of the two error matrices. Swapping a group's labels 
 leaves that mean as it is and flips the sign of d, so the same test is still exact.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import combinations
+from itertools import combinations, starmap
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,8 @@ def _signed_sums(values: Floats) -> Floats:
     return sums
 
 
-def _sign_flips(differences: Floats) -> float:
+def sign_flips(differences: Floats) -> float:
+    """The two-sided p of their sum, if each is as likely to have either sign."""
     observed = abs(differences.sum()) - 1e-12 * np.abs(differences).sum()  # a tie must count
     sizes, counts = np.unique(np.abs(differences), return_counts=True)
     if len(sizes) == 1:
@@ -105,7 +106,7 @@ def mcnemar(
     if len(differences):
         excess = max(0, abs(lead) - (method == "corrected") * shares.min())
         statistic = float(excess**2 / (differences**2).sum())
-        p_value = _sign_flips(differences) if method == "exact" else float(chdtrc(1, statistic))
+        p_value = sign_flips(differences) if method == "exact" else float(chdtrc(1, statistic))
     only_a, only_b = int((right_a > right_b).sum()), int((right_b > right_a).sum())
     return McNemar(only_a, only_b, lead, len(differences), method, statistic, p_value)
 
@@ -128,14 +129,20 @@ def compare_all(
     metric: str = "accuracy",
 ) -> list[Comparison]:
     """McNemar's test for every pair of models, in their order."""
-    pairs = list(combinations(models, 2))
-    tests = [
-        mcnemar(reference, models[a], models[b], groups, method, weights, metric) for a, b in pairs
-    ]
+
+    def test(a: str, b: str) -> McNemar:
+        return mcnemar(reference, models[a], models[b], groups, method, weights, metric)
+
+    return all_pairs(models, test)
+
+
+def all_pairs(names: Iterable[str], test: Callable[[str, str], McNemar]) -> list[Comparison]:
+    pairs = list(combinations(names, 2))
+    tests = list(starmap(test, pairs))
     adjusted = holm([test.p_value for test in tests])
     return [
-        Comparison(**asdict(test), a=a, b=b, p_holm=p)
-        for (a, b), test, p in zip(pairs, tests, adjusted, strict=True)
+        Comparison(**asdict(found), a=a, b=b, p_holm=p)
+        for (a, b), found, p in zip(pairs, tests, adjusted, strict=True)
     ]
 
 

@@ -32,6 +32,6 @@ def save_pyfunc(model_folder: Path, path: Path) -> None:
 
 
 def _load_pyfunc(path: str) -> Any:
-    from tuner.result.model import load_model  # which saving need not wait for
+    from tuner.result.stored import load_model  # which saving need not wait for
 
     return load_model(path)

@@ -20,6 +20,7 @@ from tuner.records.files import CONTENT, MODELS, REPORT
 from tuner.records.job import Entry, Finalist, JobRecord, Tracked
 from tuner.records.resume import ResumeInfo
 from tuner.search.parameters import Setting
+from tuner.stats.errors import Errors
 from tuner.tracking.location import TRAINING_VIEW, Destination
 from tuner.tracking.pyfunc import save_pyfunc
 from tuner.tracking.writer import Points, RunWriter, tags_of
@@ -91,22 +92,27 @@ class _Search:
     steps: Counter[int] = field(default_factory=Counter)  # by outer fold
 
 
-def _figures(model: Finalist) -> Figures:
-    test = model.test
-    by_class = {
-        # MLflow refuses most punctuation in a key; the number keeps alike names apart.
-        f"test_f1/{number}_{re.sub(r'[^0-9A-Za-z]+', '_', name)[:100]}": value
+def _plain(name: str) -> str:
+    """MLflow refuses most punctuation in a key."""
+    return re.sub(r"[^0-9A-Za-z]+", "_", name)[:100]
+
+
+def _figures(result: JobRecord, model: Finalist) -> Figures:
+    figures: Figures = {"cv_score": model.cv_score, "seconds": model.seconds}
+    if result.metric != "accuracy":
+        figures[f"test_{_plain(result.metric)}"] = result.scores[model.name].value
+    if isinstance(test := model.test, Errors):
+        return figures | {
+            f"test_{name}": getattr(test, name) for name in ("rmse", "mae", "r2", "bias")
+        }
+    change = model.deviation.overall_accuracy if model.deviation else None
+    figures |= {
+        f"test_f1/{number}_{_plain(name)}": value  # the number keeps alike names apart
         for number, (name, value) in enumerate(test.f1.items(), start=1)
     }
-    return by_class | {
-        "cv_score": model.cv_score,
-        "seconds": model.seconds,
-        "test_overall_accuracy": test.overall_accuracy,
-        "test_kappa": test.kappa,
-        "test_f1_macro": test.f1_macro,
-        "test_balanced_accuracy": test.balanced_accuracy,
-        "deviation_overall_accuracy": model.deviation.overall_accuracy,
-    }
+    names = "overall_accuracy", "kappa", "f1_macro", "balanced_accuracy"
+    figures |= {f"test_{name}": getattr(test, name) for name in names}
+    return figures | {"deviation_overall_accuracy": change}
 
 
 @contextmanager
@@ -205,18 +211,19 @@ class JobRuns:
     def add_result(self, result: JobRecord, folder: Path) -> None:
         for name, model in result.models.items():
             run_id = self._searches[name].run_id
-            self._log_best(run_id, model.params, _figures(model), estimates=result.estimates)
+            self._log_best(
+                run_id, model.params, _figures(result, model), estimates=result.estimates
+            )
         for search in self._searches.values():
             if search.outer:
                 self._add_table(search.run_id, search.outer)
-        figures = _figures(result.best)
-        figures |= {
-            f"test_overall_accuracy/{name}": model.test.overall_accuracy
-            for name, model in result.models.items()
-        }
+        figures, test = _figures(result, result.best), "paired" if result.continuous else "mcnemar"
+        headline = "test_rmse" if result.continuous else "test_overall_accuracy"
+        for name, model in result.models.items():
+            figures[f"{headline}/{name}"] = _figures(result, model)[headline]
         for pair in result.comparisons:
-            figures[f"mcnemar_p/{pair.a}_vs_{pair.b}"] = pair.p_value
-            figures[f"mcnemar_p_holm/{pair.a}_vs_{pair.b}"] = pair.p_holm
+            figures[f"{test}_p/{pair.a}_vs_{pair.b}"] = pair.p_value
+            figures[f"{test}_p_holm/{pair.a}_vs_{pair.b}"] = pair.p_holm
         said = {"verdict": result.verdict, "estimates": result.estimates}
         self._log_best(self._job, result.best.params, figures, best=result.best_name, **said)
         finalists = [self._searches[name].run_id for name in result.models][:MOST_SEARCHES]

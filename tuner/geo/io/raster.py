@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import rasterio.shutil
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.io import MemoryFile
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
@@ -177,7 +177,7 @@ class Raster:
     def warped(self) -> bool:
         return self.target is not self.grid
 
-    def align(self, grid: Grid, owner: Path) -> None:
+    def align(self, grid: Grid, owner: Path, averaged: bool = False) -> None:
         """Read on `grid` from now on, which is that of the file `owner`."""
         stored, located = self.grid, is_located(self.grid.crs) and is_located(grid.crs)
         same_size = (stored.width, stored.height) == (grid.width, grid.height)
@@ -198,6 +198,7 @@ class Raster:
                 f"{grid.extent}. Give files of one area, and mosaic tiles first."
             )
         self.target, self._idle = grid, []
+        self._resampling = Resampling.average if averaged else Resampling.nearest
 
     @contextmanager
     def _handle(self) -> Iterator[Any]:
@@ -209,6 +210,7 @@ class Raster:
             if self.warped:
                 exact = np.result_type(np.float32, *self._dtypes).name
                 target = {k: getattr(self.target, k) for k in Grid.__dataclass_fields__}
+                target["resampling"] = self._resampling
                 handle = WarpedVRT(handle, **target, dtype=exact, nodata=np.nan)
         yield handle
         self._idle.append(handle)

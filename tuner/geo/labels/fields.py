@@ -9,11 +9,12 @@ from rasterio.windows import Window
 from scipy import ndimage
 
 from tuner._common.arrays import Array, Ints
-from tuner.geo.labels.pixels import Pixels, linked
+from tuner.geo.labels.pixels import Labels, Pixels, linked
 from tuner.geo.maps.classmap import NO_CLASS, ClassMap
 
 
-class FieldLabels:
+class FieldLabels(Labels):
+    continuous = False
     noun = "field"
 
     def __init__(self, source: ClassMap, labels: Array, shrink: str | None) -> None:

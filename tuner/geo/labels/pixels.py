@@ -38,6 +38,11 @@ class Labels(Protocol):
     texts: list[str]  # the classes
     noun: str  # what a unit is
     crs: Any  # of its shapes
+    continuous: bool  # whether they are a quantity
+
+    def values(self, pixels: Pixels) -> Array:
+        """The pixels' labels."""
+        return np.array(self.texts, object)[pixels.codes]
 
     def pixels(self, strip: Window) -> Pixels:
         """Those of a strip of whole rows. Strips are asked for once each, from the top."""
@@ -138,21 +143,22 @@ def labelled_pixels(
             if avoid and len(part.codes):
                 taken = np.isin(part.positions, avoid(strip))
                 shared, part = shared + int(taken.sum()), part.take(~taken)
-            yield part
+            yield part._replace(codes=0 * part.codes) if labels.continuous else part
 
-    pixels, counts = choose(parts(), len(labels.texts), most, floor, seed)
+    texts = [""] if labels.continuous else labels.texts
+    pixels, counts = choose(parts(), len(texts), most, floor, seed)
     notes = labels.notes
     if shared:
         notes.append(f"{name}: left out {shared:,} pixels that the training labels cover too.")
     if counts.sum() == 0:
         raise InputError(f"{labels.path} leaves no labelled pixel. {' '.join(notes)}".strip())
     if counts.sum() > most:
-        rare = ", with more of the rare ones. --max-samples changes that" if floor else ""
+        how = ", in the classes' proportions" + ", with more of the rare ones" * floor
         notes.append(
             f"{name}: drew {len(pixels.codes):,} of {counts.sum():,} labelled pixels with seed "
-            f"{seed}, in the classes' proportions{rare}."
+            f"{seed}{how * (not labels.continuous)}.{' --max-samples changes that.' * floor}"
         )
-    if lost := [text for text, n in zip(labels.texts, counts, strict=True) if text and not n]:
+    if lost := [text for text, n in zip(texts, counts, strict=True) if text and not n]:
         notes.append(f"{name}: no pixel is left of {listed(lost)}.")
     weights = sampling_weights(counts, pixels.codes)
     return Drawn(*labels.settle(pixels), weights, int(counts.sum()), notes)

@@ -12,6 +12,7 @@ from tuner._common.arrays import Array, Ints
 from tuner._common.errors import InputError, unknown
 from tuner._common.files import Paths, expand
 from tuner.data.columns import group_names
+from tuner.data.joined import Tables
 from tuner.data.labels import WHOLE, LabelCase, as_text, unify
 from tuner.data.legend import Legend
 from tuner.geo.io.grid import Grid
@@ -19,6 +20,7 @@ from tuner.geo.io.vectors import Vectors, holds_vectors, joined, joint_path, mov
 from tuner.geo.labels.fields import FieldLabels
 from tuner.geo.labels.pixels import Labels, Neighbours, Pixels, linked
 from tuner.geo.labels.shapes import ShapeLabels
+from tuner.geo.labels.surface import SurfaceLabels, holds_quantity
 from tuner.geo.maps.classmap import ClassMap
 
 NONE = "none"  # to ignore, which says that a raster's 0 is a class
@@ -40,6 +42,7 @@ class Reading:
     decimal: str | None = None
     crs_only_if_lacking: bool = False  # since another of the job's files is in want of `crs`
     join_touching: bool = False  # as splits need
+    continuous: bool | None = False  # whether they are a quantity. None leaves that to them
     codes: dict[str, int] = field(default_factory=dict)
     colours: dict[str, str] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)
@@ -92,6 +95,9 @@ def _check_background(source: ClassMap, legend: Legend | None) -> None:
 
 
 def _open_raster(path: Path, grid: Grid, owner: Path, reading: Reading, strict: bool) -> Labels:
+    if holds_quantity(path) if reading.continuous is None else reading.continuous:
+        reading.seen.update(ignored := reading.ignore or ())
+        return SurfaceLabels(path, grid, owner, pd.to_numeric(list(ignored), errors="coerce"))
     source = ClassMap(path, grid, owner)
     if reading.ignore is None:
         _check_background(source, reading.legend)
@@ -137,21 +143,26 @@ def _read_vectors(files: Sequence[Path], grid: Grid, reading: Reading) -> Vector
 def _open_vectors(files: Sequence[Path], grid: Grid, reading: Reading, strict: bool) -> Labels:
     vectors = _read_vectors(files, grid, reading)
     table = vectors.table
-    places, distinct = pd.factorize(as_text(table.columns[table.require(reading.label, "")]))
+    texts = as_text(table.columns[label := table.require(reading.label, "")])
+    places, distinct = pd.factorize(texts)
     labels = reading.classes(list(distinct), table.path, strict)[places]
-    if (given := labels != "").any():  # before overlaps are judged
+    values = Tables([table], reading.decimal).quantities(label, texts, reading.continuous)
+    if values is not None:
+        labels = np.where(np.isnan(values) | (labels == ""), "", values.astype(str)).astype(object)
+    elif (given := labels != "").any():  # before overlaps are judged
         labels[given] = unify([labels[given]], reading.label_case)[0].astype(str)
     groups = group_names(table, [table.require(reading.group, "")]) if reading.group else None
-    return ShapeLabels(vectors, labels, groups, grid, reading.shrink, reading.join_touching)
+    manner = reading.shrink, reading.join_touching, values is not None
+    return ShapeLabels(vectors, labels, groups, grid, *manner)
 
 
-class JoinedLabels:
+class JoinedLabels(Labels):
     """The labels of several files, of which at least one is a raster, as one set.
 
     A unit's number is its own file's times the number of files, plus the file's place.
     """
 
-    noun = "field"
+    noun, continuous = "field", False
 
     def __init__(self, members: Sequence[Labels], grid: Grid) -> None:
         self.members, self.crs = members, grid.crs
@@ -227,6 +238,12 @@ def open_labels(
         raise InputError(f"{files[0]} is a raster, whose groups are its fields. Leave out --group.")
     members = [_open_vectors(shaped, grid, reading, strict)] if shaped else []
     members += [_open_raster(f, grid, owner, reading, strict) for f in files if f not in shaped]
+    if any(member.continuous for member in members):
+        if members[1:]:
+            raise InputError(
+                "A regression takes one raster of labels, or else points and polygons."
+            )
+        return members[0]
     coded = {all(map(WHOLE.fullmatch, filter(None, member.texts))): member for member in members}
     if len(coded) > 1:
         raise InputError(

@@ -16,7 +16,7 @@ from tuner._common.errors import InputError
 from tuner.geo.io.gdal import anywhere
 from tuner.geo.io.grid import Grid, extent_text
 from tuner.geo.io.vectors import AS_THE_SCENE, Vectors
-from tuner.geo.labels.pixels import NO_PIXELS, Neighbours, Pixels, linked
+from tuner.geo.labels.pixels import NO_PIXELS, Labels, Neighbours, Pixels, linked
 
 NOBODY = -1
 POINT, LINE, POLYGON = range(3)
@@ -140,7 +140,7 @@ def _separated(vectors: Vectors, crs: Any, grid: Grid) -> tuple[Vectors, Ints]:
     return separate, rows
 
 
-class ShapeLabels:
+class ShapeLabels(Labels):
     def __init__(
         self,
         vectors: Vectors,
@@ -149,6 +149,7 @@ class ShapeLabels:
         grid: Grid,
         shrink: str | None,
         join_touching: bool = False,
+        continuous: bool = False,
     ) -> None:
         """`labels` has "" for a feature to leave out.
 
@@ -159,7 +160,9 @@ class ShapeLabels:
         shapeless = shapely.is_missing(vectors.shapes) | shapely.is_empty(vectors.shapes)
         self._counts["features without a geometry are left out"] = int(shapeless.sum())
         classless = ~shapeless & (labels == "")
-        self._counts["features without a class are left out"] = int(classless.sum())
+        self._counts[f"features without a {'value' if continuous else 'class'} are left out"] = int(
+            classless.sum()
+        )
         self.vectors, self._features = _separated(vectors, self.crs, grid)
         labels = labels[self._features]
         self._groups = None if groups is None else groups[self._features]
@@ -181,7 +184,7 @@ class ShapeLabels:
         self._links: list[Ints] = []
         self._burner = self._prepare(parts[~points], units[~points], shrink)
         self._neighbours = Neighbours(grid.width, len(texts)) if join_touching else None
-        self._shrinks = bool(shrink)
+        self._shrinks, self.continuous = bool(shrink), continuous
 
     def _on_grid(self, shapes: Array, units: Ints) -> tuple[Array, Ints]:
         """The single parts of the shapes, in columns and rows and cut to the grid; their units."""
@@ -241,6 +244,13 @@ class ShapeLabels:
             unshrunk = Pixels(whole, self._codes[units], units)
             self._links.append(self._neighbours(Pixels.join([*found, unshrunk])))
         return Pixels.join(found)
+
+    def values(self, pixels: Pixels) -> Array:
+        if self.continuous:
+            return np.array([text or "nan" for text in self.texts], float)[
+                self._codes[pixels.units]
+            ]
+        return super().values(pixels)
 
     def settle(self, pixels: Pixels) -> tuple[Pixels, Array]:
         ids = self.vectors.table.lines

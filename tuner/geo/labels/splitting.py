@@ -136,6 +136,9 @@ def _cut(part: Part, names: list[str]) -> tuple[Array, list[str], str]:
 def split(part: Part, source: SceneSource) -> tuple[Array | None, list[str], str]:
     """The training samples' groups, notes on them, and a caveat on the accuracy."""
     noun, notes = part.labels.noun, []
+    if part.samples.continuous:  # which is split as a single class would be
+        labels = np.full(len(part.natural), source.label, object)
+        part = replace(part, samples=replace(part.samples, labels=labels))
     counts = pd.Series(part.natural).groupby(part.samples.labels).nunique()
     if scarce := [f"{str(label)!r} has {n}" for label, n in counts.items() if n < ENOUGH_UNITS]:
         notes.append(
@@ -168,9 +171,8 @@ def near(train: Part, test: Part, pixels: int, by_class: bool = False) -> Mask:
     else:
         places = np.column_stack(~train.grid.transform @ grid.transform @ tuple(test.places.T))
     labels = np.concatenate([train.samples.labels, test.samples.labels])
-    apart = (
-        (pixels + 1) * pd.factorize(labels)[0] * by_class
-    )  # an axis on which no two classes touch
+    # An axis on which no two classes touch.
+    apart = (pixels + 1) * pd.factorize(labels)[0] * by_class
     places = np.where(np.isfinite(places), places, -2 - pixels)  # those with no place there
     points = np.column_stack([np.floor(np.vstack([train.places, places])), apart])
     trained, tested = np.split(points, [len(train.samples)])
@@ -182,7 +184,7 @@ def check_interleaved(train: Part, test: Part, source: SceneSource) -> str:
     """Refuse test pixels that were picked from among the training pixels. Returns a caveat."""
     if source.test_image and not (is_located(train.grid.crs) and is_located(test.grid.crs)):
         return ""
-    share = near(train, test, 1, by_class=not source.broad).mean()
+    share = near(train, test, 1, by_class=not (source.broad or train.samples.continuous)).mean()
     finding = f"{share:.0%} of the pixels of {test.labels.path.name} touch a training pixel"
     if share > MOST_TOUCH and source.split != "pixel":
         raise InputError(

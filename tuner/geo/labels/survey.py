@@ -10,6 +10,7 @@ from tuner._common.errors import InputError, listed
 from tuner._common.limits import MOST_FEATURES
 from tuner._common.progress import Watch, unwatched
 from tuner.data.legend import read_legend
+from tuner.data.quantities import as_codes
 from tuner.data.samples import SIDES, Samples, losses, usable
 from tuner.geo.features.extraction import extract
 from tuner.geo.io.gdal import bounded_cache
@@ -19,7 +20,7 @@ from tuner.geo.labels.pixels import Drawn, Labels, labelled_pixels
 from tuner.geo.labels.reach import Reach, sees_edges
 from tuner.geo.labels.reading import Reading, any_lacks_crs, open_labels
 from tuner.geo.labels.splitting import Part, blocks_of, check_interleaved, near, split
-from tuner.geo.maps.palette import make_palette
+from tuner.geo.maps.palette import make_palette, ramp
 from tuner.geo.scene.profile import Profile
 from tuner.geo.scene.source import SceneSource
 from tuner.geo.scene.stack import Scene
@@ -58,11 +59,12 @@ def _gap_notes(scene: Scene, samples: Samples, keep: Mask, unseen: Mask) -> list
             f"{samples.source}: every labelled pixel has {cause(~keep)} of {scene.name}. Check "
             "the labels' place" + (", and that the mask is 0 where clear." if scene.masked else ".")
         )
-    notes = [
-        f"{samples.source}: left out {(~keep).sum():,} of {len(keep):,} pixels for {cause(~keep)} "
-        f"({losses(samples.labels, keep)})."
-    ]
-    return notes + [
+    note = (
+        f"{samples.source}: left out {(~keep).sum():,} of {len(keep):,} pixels for {cause(~keep)}"
+    )
+    if samples.continuous:
+        return [f"{note}."]
+    return [f"{note} ({losses(samples.labels, keep)})."] + [
         f"The class {label!r} is lost to {cause(samples.labels == label)}."
         for label in pd.unique(samples.labels)
         if label not in samples.labels[keep]
@@ -87,21 +89,23 @@ class _Surveyor:
         pixels, groups, weights, _, notes = drawn
         recipe = self.recipe.for_layers(scene.layers, scene.name)
         x, means = extract(scene, recipe, pixels.positions, self._workers, self._watch)
-        texts, name = np.array(labels.texts, object)[pixels.codes], labels.path.name
+        texts, name = labels.values(pixels), labels.path.name
         samples = Samples(x, texts, groups, np.arange(len(x)), self.recipe.columns, True, name)
         samples = replace(
             samples, weights=weights, components=recipe.components, windows=recipe.windows
         )
+        samples = replace(samples, continuous=labels.continuous)
         if not (keep := np.asarray(usable(x).all(axis=1))).all():
             notes += _gap_notes(scene, samples, keep, np.isnan(means))
         samples = replace(samples, notes=tuple(notes))
         return Part(samples, pixels, groups, labels, scene.grid, means).take(keep)
 
-    def train(self, means: bool, smoothing: bool) -> Part:
+    def train(self, means: bool, smoothing: bool, continuous: bool | None) -> Part:
         source, scene = self._source, self.scene
         if source.labels is None:
             raise InputError("The scene needs labels. Give polygons, points or a raster: --labels.")
-        reading = replace(self.reading, join_touching=True)
+        continuous = False if source.legend and continuous is None else continuous
+        reading = replace(self.reading, join_touching=True, continuous=continuous)
         labels = open_labels(source.labels, scene.grid, scene.path, reading)
         most = source.max_samples
         drawn = labelled_pixels(labels, scene.grid, most, self._seed, self._watch, floor=True)
@@ -109,7 +113,10 @@ class _Surveyor:
             raise InputError("context: means do not go with pca. Leave out one or the other.")
         if means or smoothing:
             places = np.column_stack(np.divmod(drawn.pixels.positions, scene.grid.width))
-            self.sees_edges = sees_edges(places, drawn.pixels.codes)
+            codes = (
+                as_codes(labels.values(drawn.pixels)) if labels.continuous else drawn.pixels.codes
+            )
+            self.sees_edges = sees_edges(places, codes)
             room = len(SIDES) * len(self.recipe.columns) <= MOST_FEATURES
             self.recipe = self.recipe.with_context(scene.sample, means and self.sees_edges and room)
             if means and self.recipe.windows == 1:
@@ -127,6 +134,7 @@ class _Surveyor:
             self.test_scene = scene
         label, files = source.test_label or source.label, source.test
         reading = replace(self.reading, label=label, group=None, shrink=None, codes={}, colours={})
+        reading = replace(reading, continuous=train.labels.continuous)
         if source.broad:  # the legend is that of the fine classes
             reading = replace(reading, legend=None)
 
@@ -148,7 +156,11 @@ class _Surveyor:
     def profile(self, train: Part) -> Profile:
         scene, positions = self.scene, train.pixels.positions
         probes: Ints = positions[np.linspace(0, len(positions) - 1, PROBES).astype(int)]
-        classes = encode(labels=train.samples.labels)[0]
+        labels, reading = train.samples.labels, self.reading
+        if train.samples.continuous:
+            palette = ramp(labels)
+        else:
+            palette = make_palette(encode(labels=labels)[0], reading.codes, reading.colours)
         return Profile(
             layers=scene.layers,
             named=scene.named,
@@ -156,7 +168,7 @@ class _Surveyor:
             context=self.recipe.context,
             gaps=self._source.gaps,
             masked=scene.masked,
-            palette=make_palette(classes, self.reading.codes, self.reading.colours),
+            palette=palette,
             typical=np.nan_to_num(train.means).mean(axis=0).tolist(),
             probes=probes.tolist(),
             fingerprint=scene.fingerprint(probes.tolist()),
@@ -187,14 +199,16 @@ def survey(
     *,
     means: bool = False,
     smoothing: bool = False,
+    continuous: bool | None = None,
 ) -> Survey:
-    """The keywords are the spatial context that the job would like to try."""
+    """`means` and `smoothing` are the spatial context that the job would like to try."""
     with bounded_cache(), Workers(threads) as workers:
         surveyor = _Surveyor(source, seed, workers, watch)
-        train = surveyor.train(means, smoothing)
+        train = surveyor.train(means, smoothing, continuous)
         parts = [train, *filter(None, [surveyor.test(train)])]
         surveyor.reading.check_ignored()
-        labels = source.unified([part.samples.labels for part in parts])
+        labels = [part.samples.labels for part in parts]
+        labels = labels if train.samples.continuous else source.unified(labels)
         train, *tests = (
             replace(part, samples=replace(part.samples, labels=unified))
             for part, unified in zip(parts, labels, strict=True)

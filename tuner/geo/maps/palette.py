@@ -5,10 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
+
+from tuner._common.arrays import Floats
 
 # What readers of a land-cover map expect: words, and (hue, lightness, saturation).
 CUSTOMARY = {
@@ -25,6 +27,7 @@ CUSTOMARY = {
 SHADES = 2  # of each of those
 # Blue is left to water.
 OTHERS = list(product(np.r_[0:12, 18:24] / 24, (0.32, 0.48, 0.64, 0.82), (0.35, 0.65)))
+RAMP_STEPS, TAILS = 12, (0.01, 0.99)
 NOTICED = np.array([3, 4, 2])  # how much a difference in red, green and blue shows
 
 
@@ -73,6 +76,29 @@ def make_palette(
         Swatch(code, name, colours.get(name, colour))
         for code, name, colour in zip(numbers, names, _colours(names), strict=True)
     ]
+
+
+def _ramp_edges(values: Floats) -> Floats:
+    """Round numbers that divide most of the values into even ranges."""
+    from matplotlib.ticker import MaxNLocator
+
+    ticks = MaxNLocator(RAMP_STEPS, steps=[1, 2, 5, 10]).tick_values(*np.quantile(values, TAILS))
+    return np.asarray(ticks[1:-1] if len(ticks) > 2 else ticks, float)
+
+
+def ramp_codes(mapped: Floats, values: Floats) -> Floats:
+    """In the `ramp` of `values`. NaN stays."""
+    return np.where(np.isnan(mapped), np.nan, np.digitize(mapped, _ramp_edges(values)))
+
+
+def ramp(values: Floats) -> list[Swatch]:
+    """For a picture of a quantity. A code is the number of a range, from 0."""
+    from matplotlib import colormaps, colors
+
+    edges = [f"{edge:g}" for edge in _ramp_edges(values)]
+    names = [f"under {edges[0]}", *map(" to ".join, pairwise(edges)), f"{edges[-1]} or more"]
+    shades = colormaps["viridis"](np.linspace(0, 1, len(names)))
+    return [Swatch(code, name, colors.to_hex(shades[code])) for code, name in enumerate(names)]
 
 
 def storage(palette: Sequence[Swatch]) -> tuple[str, int]:

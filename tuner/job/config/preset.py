@@ -6,14 +6,19 @@ from tuner._common.errors import InputError
 from tuner.geo.scene.source import SceneSource
 from tuner.job.config.schema import MEANS, SMOOTHING, VOTING_FAMILY, Job
 from tuner.job.config.space import MODEL
+from tuner.models.family import is_import_path
 from tuner.preprocessing.builtin import STANDARDISE
 from tuner.preprocessing.weights import WEIGHTS
 from tuner.records.job import VOTE
+from tuner.tasks.task import CLASSIFICATION, REGRESSION, TASKS
 
 MEMBERS, BUDGET = 7, 36
 SPACE: list[dict[str, Any]] = [
     {MODEL: VOTING_FAMILY, "kernel": "rbf", "C": {"low": 1, "high": 2**9}},
     {MODEL: VOTING_FAMILY, "kernel": ["exponential", "laplacian"]},
+]
+REGRESSION_SPACE: list[dict[str, Any]] = [
+    {MODEL: VOTING_FAMILY, "kernel": ["rbf", "exponential", "laplacian"], "epsilon": 0.1},
 ]
 
 
@@ -31,6 +36,8 @@ def _check(job: Job) -> Job:
 
 def with_preset(job: Job) -> Job:
     """A key that the user has set stays as it is."""
+    if all(map(is_import_path, job.families)) and "preprocessing" not in job.model_fields_set:
+        job = job.model_copy(update={"preprocessing": []})  # an estimator is taken as it is given
     if job.plain or job.space != [{}] or VOTING_FAMILY not in job.families:
         return _check(job)
     keys: dict[str, Any] = {"vote": MEMBERS, "budget": BUDGET}
@@ -42,3 +49,12 @@ def with_preset(job: Job) -> Job:
         keys["context"] = [MEANS] * (not own_features) + [SMOOTHING] * bool(voting)
     keys = {key: value for key, value in keys.items() if key not in job.model_fields_set}
     return _check(job.model_copy(update=keys | {"space": SPACE}))
+
+
+def for_task(job: Job, continuous: bool) -> Job:
+    """With the task that its labels have settled, and what goes with that."""
+    task = job.task or (REGRESSION if continuous else CLASSIFICATION)
+    keys: dict[str, Any] = {"task": task, "metric": job.metric or TASKS[task]().metric}
+    if continuous and job.space == SPACE:
+        keys["space"] = REGRESSION_SPACE
+    return job.model_copy(update=keys)

@@ -13,6 +13,7 @@ from tuner.data.source import TableSource, example_data
 from tuner.data.table import read_text
 from tuner.geo.scene.dates import are_files
 from tuner.geo.scene.source import SceneSource
+from tuner.job.config.objects import named_objects
 from tuner.job.config.preset import with_preset
 from tuner.job.config.schema import Job, strategy_options
 from tuner.job.config.space import with_kernels
@@ -107,7 +108,8 @@ def read_job(source: Paths | Mapping[str, Any], folder: Path = Path(), /, **opti
         options["strategies"] = {
             name: written.get(name, {}) | more for name, more in chosen.items()
         }
-    job = validated(Job, content | options)
+    content, objects = named_objects(content | options)
+    job = validated(Job, content).with_objects(objects)
     if kernels is not None:
         job = job.model_copy(update={"space": with_kernels(job.space, kernels, job.families)})
     return with_preset(job)

@@ -3,10 +3,19 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from tuner._common.errors import InputError, unknown
 from tuner._common.limits import LARGEST_BUDGET
@@ -15,22 +24,22 @@ from tuner._common.yamltext import inline_list
 from tuner.data.source import TableSource
 from tuner.geo.scene.source import SceneSource
 from tuner.job.config.space import space_parts
-from tuner.models.family import FAMILIES, get_family
+from tuner.models.family import FAMILIES, get_family, is_import_path
 from tuner.parallel.memory import DEFAULT_MEMORY, parse_size
 from tuner.preprocessing.builtin import BROUGHT, STANDARDISE
 from tuner.preprocessing.step import STEPS
 from tuner.search.parameters import NUMBER, typed_number
 from tuner.search.registry import checked_options
-from tuner.tasks.task import TASKS
+from tuner.tasks.metrics import is_for_quantities, known_metric
+from tuner.tasks.task import CLASSIFICATION, TASKS
 
 USUAL_FOLDS, LEAVE_ONE_OUT = 5, "loo"
 SECONDS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "days": 86400}
-METRIC_ALIASES = {"macro_f1": "f1_macro", "f1": "f1_macro", "overall_accuracy": "accuracy"}
 # Where and how a job runs. These change no result, so job.yaml leaves them out.
 RUNTIME_KEYS = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
 MOST_GROUPS = 16
-NEWER_KEYS = ("task", "preprocessing", "plain", "vote", "context")
-VOTING_FAMILY = "svm"
+NEWER_KEYS = ("model_options", "from_python", "preprocessing", "plain", "vote", "context")
+VOTING_FAMILY, METRIC = "svm", "metric"
 MEANS, SMOOTHING = "means", "smoothing"
 
 Whole = Annotated[int, BeforeValidator(typed_number)]
@@ -96,8 +105,10 @@ class Job(BaseModel):
 
     name: str = Field("job", min_length=1, max_length=200)
     data: TableSource | SceneSource | None = None  # None if the samples come from arrays
-    task: str = "classification"
+    task: str | None = None  # None leaves it to the metric, the estimator and the labels
     model: str = "svm"  # or several, with commas
+    model_options: dict[str, dict[str, Any]] = {}  # by import path, for the estimator's class
+    from_python: dict[str, str] = {}  # digests of the estimators and the metric in `objects`
     space: list[dict[str, Any]] = Field([{}], min_length=1)
     preprocessing: Annotated[list[str], BeforeValidator(split_commas)] = [STANDARDISE]
     plain: bool = False  # whether a job without a space goes without the preset
@@ -108,7 +119,7 @@ class Job(BaseModel):
         "grid,ga,pso,optuna", min_length=1, validate_default=True
     )
     budget: Whole | None = Field(None, ge=1, le=LARGEST_BUDGET)
-    metric: str = "accuracy"
+    metric: str | None = None
     folds: int | Literal["loo"] = USUAL_FOLDS
     seed: Whole = Field(0, ge=0, lt=2**32)
     repeats: Whole = Field(1, ge=1, le=100)
@@ -121,6 +132,21 @@ class Job(BaseModel):
     tracking: bool = True
     tracking_uri: str | None = None
     experiment: str | None = None
+
+    _objects: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _model_options(cls, content: Any) -> Any:
+        """An import path may come with its options, as a strategy does."""
+        if not (isinstance(content, Mapping) and content.get("model")):
+            return content
+        named = _by_name(split_commas(content["model"]))
+        named = {str(name).replace(":", "."): options for name, options in named.items()}
+        options = {name: given for name, given in named.items() if given}
+        for name in (name for name in options if not is_import_path(name)):
+            raise InputError(f"model: {name} takes no options. Give its values in `space`.")
+        return {"model_options": options, **content, "model": list(named)}
 
     @field_validator("data", mode="before")
     @classmethod
@@ -145,13 +171,15 @@ class Job(BaseModel):
         spelt = {_word(name): name for name in FAMILIES}
         names = dict.fromkeys(spelt.get(_word(item), str(item)) for item in items)
         for name in names:
-            get_family(name)
+            if not is_import_path(name):
+                get_family(name)
         return ",".join(names)
 
     @field_validator("task")
     @classmethod
-    def _task(cls, written: str) -> str:
-        TASKS[written]
+    def _task(cls, written: str | None) -> str | None:
+        if written is not None:
+            TASKS[written]
         return written
 
     @field_validator("preprocessing")
@@ -172,8 +200,9 @@ class Job(BaseModel):
 
     @field_validator("space", mode="before")
     @classmethod
-    def _space(cls, written: Any) -> Any:
-        return space_parts(written) if isinstance(written, Mapping) else written
+    def _space(cls, written: Any, info: ValidationInfo) -> Any:
+        chosen = info.data.get("model", VOTING_FAMILY).split(",")
+        return space_parts(written, chosen) if isinstance(written, Mapping) else written
 
     @field_validator("strategies", mode="before")
     @classmethod
@@ -184,11 +213,26 @@ class Job(BaseModel):
 
     @field_validator("metric")
     @classmethod
-    def _metric(cls, written: str, info: ValidationInfo) -> str:
-        name = METRIC_ALIASES.get(_word(written), _word(written))
-        if "task" in info.data and name not in (known := TASKS[info.data["task"]]().metrics):
-            raise unknown("metric", written, known)
+    def _metric(cls, written: str | None, info: ValidationInfo) -> str | None:
+        if written is None or METRIC in info.data.get("from_python", {}):
+            return written
+        name, task = known_metric(written), info.data.get("task")
+        if task and is_for_quantities(name) != TASKS[task]().continuous:
+            raise InputError(f"The metric {name} is not for {task}. Leave out one or the other.")
         return name
+
+    def with_objects(self, objects: Mapping[str, Any]) -> Self:
+        (job := self.model_copy())._objects = dict(objects)
+        return job
+
+    def python_object(self, name: str) -> Any:
+        """The estimator of that name, or METRIC, if it was given as an object. Else None."""
+        if name in self.from_python and name not in self._objects:
+            raise InputError(
+                f"This job got its {name if name == METRIC else 'estimator'} from Python. Make "
+                "that call again, with the same `out`, and it goes on."
+            )
+        return self._objects.get(name)
 
     @property
     def source(self) -> TableSource | SceneSource:
@@ -208,6 +252,10 @@ class Job(BaseModel):
     def to_yaml(self) -> str:
         """It leaves out newer keys at their defaults, so a job is the same as in format 1."""
         usual = {key for key in NEWER_KEYS if getattr(self, key) == Job.model_fields[key].default}
+        if self.task == CLASSIFICATION and METRIC not in self.from_python:  # its metric says so
+            usual.add("task")
+        if any(map(is_import_path, self.families)):  # which by default have none
+            usual.discard("preprocessing")
         return job_yaml(self.model_dump(mode="json", exclude=RUNTIME_KEYS | usual))
 
 

@@ -1,7 +1,7 @@
-"""What the one-vs-one kernel families share: a space, the engine's predictor, a stored form."""
+"""What the kernel families share: a space, the engine's predictor, a stored form."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import unknown
-from tuner.models.family import Classifier, Family
+from tuner.models.family import Classifier, Family, Predictor
 from tuner.models.svm.kernels import NAMES, Kernel
 from tuner.models.svm.machine import Machine
 from tuner.models.weights import class_weight
@@ -27,13 +27,18 @@ def kernel_of(setting: Setting) -> Kernel:
 
 
 @dataclass(frozen=True)
-class KernelClassifier(Classifier):
+class KernelModel(Predictor):
     machine: Machine
 
     @property
     def vectors(self) -> int:
         return len(self.machine.vectors)
 
+    def arrays(self) -> dict[str, Array]:
+        return {name: getattr(self.machine, name) for name in ARRAYS}
+
+
+class KernelClassifier(KernelModel, Classifier):
     def predict(self, x: Floats) -> Ints:
         codes: Ints = self.machine.predict(x)[0]
         return codes
@@ -41,8 +46,28 @@ class KernelClassifier(Classifier):
     def decide(self, x: Floats) -> Floats:
         return self.machine.decide(x)
 
-    def arrays(self) -> dict[str, Array]:
-        return {name: getattr(self.machine, name) for name in ARRAYS}
+
+class KernelRegressor(KernelModel):
+    """Its machine has one pair, whose decision is the quantity."""
+
+    def predict(self, x: Floats) -> Floats:
+        return self.machine.decide(x)[:, 0]
+
+
+class Target:
+    """Quantities in standard units, so that C and epsilon mean the same for any label."""
+
+    def __init__(self, y: Floats) -> None:
+        self._mean, self._spread = y.mean(), y.std() if np.ptp(y) else 1.0
+        self.scaled = (y - self._mean) / self._spread
+
+    def restored(self, scaled: Floats) -> Floats:
+        return np.asarray(scaled * self._spread + self._mean)
+
+    def regressor(self, machine: Machine) -> KernelRegressor:
+        """From a machine for the scaled quantities."""
+        weights, intercepts = machine.coefficients * self._spread, self.restored(machine.intercepts)
+        return KernelRegressor(replace(machine, coefficients=weights, intercepts=intercepts))
 
 
 def _value(name: str, value: Any, features: int) -> Any:
@@ -55,6 +80,8 @@ def _value(name: str, value: Any, features: int) -> Any:
         return class_weight(value)
     if name == "gamma" and value in ("scale", "auto"):
         return 1 / features  # the same on standardised data
+    if name == "epsilon" and value == 0:
+        return 0.0
     if name == "degree":
         return parameters.whole(name, value, LARGEST_DEGREE)
     return (parameters.finite if name == "coef0" else parameters.positive)(name, value)
@@ -110,7 +137,8 @@ class KernelFamily(Family):
 
     def restore(
         self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int
-    ) -> KernelClassifier:
+    ) -> KernelModel:
+        kind, classes = (KernelClassifier, classes) if classes else (KernelRegressor, 2)
         vectors, sizes, coefficients, intercepts = (arrays[name].astype(float) for name in ARRAYS)
         sizes = sizes.astype(np.int64)
         count, pairs = sum(sizes.tolist()), classes * (classes - 1) // 2
@@ -120,6 +148,4 @@ class KernelFamily(Family):
         if shapes != expected or sizes.min() < 0:
             raise ValueError("its arrays do not fit together")
         kernel = kernel_of(setting)
-        return KernelClassifier(
-            Machine(kernel, vectors, sizes, coefficients, intercepts, self.signed)
-        )
+        return kind(Machine(kernel, vectors, sizes, coefficients, intercepts, self.signed))

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints, is_quantity
 from tuner._common.compiled import announced_compiling
 from tuner._common.errors import unknown
 from tuner.models.family import Family, Trainer
-from tuner.models.trees.forest import Forest, Nodes
+from tuner.models.trees.forest import Forest, MeanOfTrees, Nodes, Trees
 from tuner.models.weights import class_weight, class_weights
 from tuner.parallel.workers import Workers, current_worker
 from tuner.search import parameters
@@ -21,7 +21,8 @@ from tuner.search.parameters import Branch, Range, Setting, Values
 
 LARGEST_SEED = 2**31 - 1
 OF_THE_FOREST = ("n_estimators", "class_weight")
-SHARED = ("max_features", "min_samples_leaf", "max_depth", "criterion", "ccp_alpha", "class_weight")
+SHAPING = ("max_features", "min_samples_leaf", "max_depth")
+SHARED = (*SHAPING, "criterion", "ccp_alpha", "class_weight")
 LIMITS = {"n_estimators": 10_000, "min_samples_leaf": 10**6, "max_depth": 1000}
 CRITERIA = ("gini", "entropy")
 
@@ -29,24 +30,25 @@ CRITERIA = ("gini", "entropy")
 @dataclass(frozen=True)
 class TreeTrainer(Trainer):
     x: Array  # float32, by column
-    codes: Ints
+    y: Array  # class codes, or quantities
     seed: int
 
     def _grow(self, setting: Setting, weights: Floats | None, random: Any) -> Any:
         from sklearn import config_context
-        from sklearn.tree import DecisionTreeClassifier
+        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
         current_worker().check()
         options = {name: setting[name] for name in setting if name not in OF_THE_FOREST}
         width = self.x.shape[1]  # some features may be switched off
         options["max_features"] = min(setting.get("max_features") or width, width)
-        tree = DecisionTreeClassifier(**options, random_state=random)
+        kind = DecisionTreeRegressor if is_quantity(self.y) else DecisionTreeClassifier
+        tree = kind(**options, random_state=random)
         # Checking the same input for every tree would take as long as growing it.
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            return tree.fit(self.x, self.codes, weights, check_input=False).tree_
+            return tree.fit(self.x, self.y, weights, check_input=False).tree_
 
     def _bagged(self, setting: Setting, weights: Floats | None, seeds: Ints) -> list[Any]:
-        random, count, trees = np.random.RandomState(0), len(self.codes), []
+        random, count, trees = np.random.RandomState(0), len(self.y), []
         chances = None if weights is None else weights / weights.sum()
         for seed in seeds:  # seeding a generator is far quicker than making one
             random.seed(seed)
@@ -55,10 +57,10 @@ class TreeTrainer(Trainer):
             trees.append(self._grow(setting, copies.astype(np.float64), random))
         return trees
 
-    def fit(self, setting: Setting, workers: Workers | None) -> tuple[Forest, bool]:
+    def fit(self, setting: Setting, workers: Workers | None) -> tuple[Trees, bool]:
         """A forest if the setting has `n_estimators`, and else one tree on all the samples."""
         random, weighting = np.random.RandomState(self.seed), setting.get("class_weight")
-        weights = class_weights(weighting, self.codes)[self.codes] if weighting else None
+        weights = class_weights(weighting, self.y)[self.y] if weighting else None
         if "n_estimators" in setting:
             seeds = random.randint(LARGEST_SEED, size=int(setting["n_estimators"]))
             grow = partial(self._bagged, setting, weights)
@@ -68,7 +70,9 @@ class TreeTrainer(Trainer):
                 trees = grow(seeds)
         else:
             trees = [self._grow(setting, weights, random)]
-        return Forest.of(trees, int(self.codes.max()) + 1), True
+        return (
+            MeanOfTrees.of(trees, 1) if is_quantity(self.y) else Forest.of(trees, self.y.max() + 1)
+        ), True
 
 
 def _counted(values: Values, features: int) -> Values:
@@ -122,13 +126,13 @@ class _TreeFamily(Family):
         pruning = setting.get("ccp_alpha", 0.0)
         return -setting["min_samples_leaf"], -pruning, setting.get("max_features", 0)
 
-    def trainer(self, x: Floats, y: Ints, seed: int) -> TreeTrainer:
+    def trainer(self, x: Floats, y: Array, seed: int) -> TreeTrainer:
         return TreeTrainer(np.asfortranarray(x, np.float32), y, seed)
 
     def restore(
         self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int
-    ) -> Forest:
-        return Forest.restore(arrays, features, classes)
+    ) -> Trees:
+        return (Forest if classes else MeanOfTrees).restore(arrays, features, classes or 1)
 
 
 class ForestFamily(_TreeFamily):
@@ -145,6 +149,24 @@ class ForestFamily(_TreeFamily):
             "min_samples_leaf": Range(1, 8, log=True),
         }
 
+    def regression(self) -> Family:
+        return RegressionForestFamily()
+
+
+class RegressionForestFamily(_TreeFamily):
+    title = ForestFamily.title
+    parameters = ("n_estimators", *SHAPING)
+
+    def baseline(self, features: int) -> Setting:
+        return {"n_estimators": 100, "max_features": features, "min_samples_leaf": 1}
+
+    def space(self, features: int) -> Branch:
+        return {
+            "n_estimators": (100,),
+            "max_features": Range(max(1, features // 8), features, log=True),
+            "min_samples_leaf": Range(1, 16, log=True),
+        }
+
 
 class CartFamily(_TreeFamily):
     title = "classification tree (CART, scikit-learn)"
@@ -159,3 +181,17 @@ class CartFamily(_TreeFamily):
             "min_samples_leaf": Range(1, 32, log=True),
             "ccp_alpha": Range(1e-5, 0.03, log=True),
         }
+
+    def regression(self) -> Family:
+        return RegressionTreeFamily()
+
+
+class RegressionTreeFamily(_TreeFamily):
+    title = "regression tree (CART, scikit-learn)"
+    parameters = SHAPING
+
+    def baseline(self, features: int) -> Setting:
+        return {"min_samples_leaf": 1}
+
+    def space(self, features: int) -> Branch:
+        return {"min_samples_leaf": Range(1, 64, log=True)}

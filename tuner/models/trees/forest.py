@@ -1,13 +1,13 @@
 """Trees as flat arrays, which can be saved without pickling and predict without the GIL."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Singles
 from tuner._common.compiled import compiled
-from tuner.models.family import Classifier
+from tuner.models.family import Classifier, Predictor
 from tuner.parallel.workers import current_worker
 
 ABREAST = 16  # samples that walk a tree together, so that none waits for memory alone
@@ -57,12 +57,12 @@ def _typed(arrays: Mapping[str, Array]) -> Nodes:
     return Nodes._make(np.array(arrays[name], dtype).ravel() for name, dtype in types.items())
 
 
-class Forest(Classifier):
+class Trees(Predictor):
     def __init__(self, nodes: Nodes, classes: int) -> None:
         self._nodes, self._classes = nodes, classes
 
     @classmethod
-    def of(cls, trees: Sequence[Any], classes: int) -> "Forest":
+    def of(cls, trees: Sequence[Any], classes: int) -> Self:
         """From scikit-learn's fitted trees, which number a left child right after its parent."""
         sizes = [tree.node_count for tree in trees]
         features, thresholds, rights, values = (
@@ -78,12 +78,12 @@ class Forest(Classifier):
             "rights": np.where(leaf, np.arange(len(leaf)), roots.repeat(sizes) + rights),
             "starts": np.concatenate([[0], np.cumsum(np.count_nonzero(shares, axis=1))]),
             "classes": shares.nonzero()[1],
-            "shares": shares[shares > 0],
+            "shares": shares[shares != 0],
         }
         return cls(_typed(arrays), classes)
 
     @classmethod
-    def restore(cls, arrays: Mapping[str, Array], features: int, classes: int) -> "Forest":
+    def restore(cls, arrays: Mapping[str, Array], features: int, classes: int) -> Self:
         nodes = _typed(arrays)
         places = np.arange(count := len(nodes.rights))
         # Compiled code trusts that every walk stays inside the arrays, and ends.
@@ -95,13 +95,12 @@ class Forest(Classifier):
             ).all()
             and nodes.starts.max() <= len(nodes.classes) == len(nodes.shares)
             and nodes.features.max() < features
-            and nodes.classes.max() < classes
+            and nodes.classes.max(initial=0) < classes
         ):
             raise ValueError("its arrays do not fit together")
         return cls(nodes, classes)
 
-    def probabilities(self, x: Floats) -> Floats:
-        """(sample, class): the mean over the trees of the class's share of the sample's leaf."""
+    def _means(self, x: Floats) -> Floats:
         with np.errstate(over="ignore"):
             single = np.array(x, np.float32, order="C")  # as scikit-learn's trees see it
         out, at = np.zeros((len(x), self._classes)), np.empty(ABREAST, np.uint32)
@@ -112,3 +111,16 @@ class Forest(Classifier):
 
     def arrays(self) -> dict[str, Array]:
         return self._nodes._asdict()
+
+
+class Forest(Trees, Classifier):
+    def probabilities(self, x: Floats) -> Floats:
+        """(sample, class): the mean over the trees of the class's share of the sample's leaf."""
+        return self._means(x)
+
+
+class MeanOfTrees(Trees):
+    """Its leaves hold a quantity, as the share of a single class."""
+
+    def predict(self, x: Floats) -> Floats:
+        return self._means(x)[:, 0]

@@ -1,0 +1,71 @@
+"""Columns of text as categories. Samples hold each cell's place among its column's values."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from tuner._common.arrays import Array, Floats
+from tuner._common.errors import listed
+
+Categories = Mapping[str, Sequence[str]]  # by feature, its values from the commonest down
+UNSEEN = -1.0
+GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-"}  # "none" is often an answer
+FEWEST_ROWS, MOST_VALUES = 3, 1000  # of each value on average, and values in a column
+LONGEST, GLANCE = 60, 200  # characters of a typical value, and the values that show that
+DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d$")
+
+
+def _key(text: str) -> str:
+    return " ".join(text.split()).casefold()
+
+
+def values_of(texts: Array) -> list[str]:
+    """Spellings that differ only in case or spacing are one value, under the commonest."""
+    counts = (
+        pd.Series(texts).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    )
+    keys = np.array([_key(text) for text in counts.index], object)
+    values = counts.rename_axis("text").reset_index(name="rows").groupby(keys, sort=False)
+    found = values.agg(text=("text", "first"), rows=("rows", "sum")).drop([*GAPS], errors="ignore")
+    return list(found.sort_values("rows", ascending=False, kind="stable")["text"])
+
+
+def coded(texts: Array, values: Sequence[str]) -> Floats:
+    """Each cell's place in `values`, NaN if it is empty, or else UNSEEN."""
+    places = dict.fromkeys(GAPS, np.nan) | {_key(text): n for n, text in enumerate(values)}
+    numbers, distinct = pd.factorize(texts)
+    return np.array([places.get(_key(text), UNSEEN) for text in distinct], float)[numbers]
+
+
+def decoded(x: Floats, features: Sequence[str], categories: Categories) -> pd.DataFrame:
+    table = pd.DataFrame(x, columns=list(features))
+    for name, values in categories.items():
+        codes = table[name].fillna(UNSEEN).to_numpy(np.int64)
+        table[name] = pd.Categorical.from_codes(codes, pd.Index(values))
+    return table
+
+
+def why_not(texts: Array) -> str | None:
+    """Why a column of text holds no categories."""
+    given = pd.Series(texts[:: 1 + len(texts) // 10**5]).astype(str)
+    given = given[~given.str.casefold().isin(GAPS)]
+    if given.empty:
+        return "empty"
+    some = given[:: 1 + len(given) // GLANCE]
+    if some.str.match(DATE).mean() > 0.5:
+        return "a date"
+    if some.str.len().median() > LONGEST:
+        return "free text"
+    many = given.nunique() > min(MOST_VALUES, max(2, len(given) / FEWEST_ROWS))
+    return "ids or free text" if many else None
+
+
+def unseen_note(name: str, texts: Array, codes: Floats) -> list[str]:
+    unseen = texts[codes == UNSEEN]
+    note = (
+        f"{len(unseen):,} rows have values of {name!r} that training had not "
+        f"({listed(pd.unique(unseen).tolist(), 3)}). They count as none of its categories."
+    )
+    return [note] * bool(len(unseen))

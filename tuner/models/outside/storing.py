@@ -1,0 +1,58 @@
+"""Fitted estimators as bytes, in skops' format, which loads only the types that it is told to."""
+
+import os
+import pkgutil
+from collections.abc import Iterable
+from typing import Any
+
+from tuner._common.errors import InputError, listed
+
+TRUSTED = "TUNER_TRUSTED"  # the variable that lists further packages
+WITH_SCIKIT_LEARN = {"numpy.dtype", "functools.partial", "sklearn.utils.validation.check_array"}
+
+_trusted: set[str] = set()
+
+
+def trust(names: Iterable[str]) -> None:
+    """Types, or whole packages, for the rest of this process."""
+    _trusted.update(names)
+
+
+def _is_trusted(name: str) -> bool:
+    known = (
+        _trusted | WITH_SCIKIT_LEARN | set(os.environ.get(TRUSTED, "").replace(",", " ").split())
+    )
+    if name in known or name.partition(".")[0] in known:
+        return True
+    if not name.startswith("sklearn."):
+        return False
+    found = pkgutil.resolve_name(name)  # a module of its own may have imported anything
+    return isinstance(found, type) and found.__module__.startswith("sklearn.")
+
+
+def foreign_types(content: bytes) -> list[str]:
+    import skops.io
+
+    return list(skops.io.get_untrusted_types(data=content))
+
+
+def dumped(estimator: Any) -> bytes:
+    """What a program has stored, it may load."""
+    import skops.io
+
+    content: bytes = skops.io.dumps(estimator)
+    trust(foreign_types(content))
+    return content
+
+
+def loaded(content: bytes) -> Any:
+    import skops.io
+
+    names = foreign_types(content)
+    if doubtful := [name for name in names if not _is_trusted(name)]:
+        packages = ",".join(dict.fromkeys(name.partition(".")[0] for name in doubtful))
+        raise InputError(
+            f"The model holds {listed(doubtful)}, and loading it would run that code. If you "
+            f"trust its source, set {TRUSTED}={packages}."
+        ) from PermissionError(packages)
+    return skops.io.loads(content, trusted=names)
