@@ -35,9 +35,10 @@ def test_no_trial_is_computed_twice_and_the_result_says_what_it_cost(monkeypatch
 
     monkeypatch.setattr(ModelFolds, "score_path", counted)
     extended = tuner.resume("result", budget=30)
-    assert len(scored) == 5 * 20 and len(extended.trials) == 1 + 5 * 30
+    assert len(first.trials) + len(scored) == len(extended.trials) == 1 + 5 * 30
     for strategy in STRATEGIES["strategies"]:
-        assert tried(extended, strategy)[:10] == tried(first, strategy)
+        before = tried(first, strategy)
+        assert tried(extended, strategy)[: len(before)] == before
     for strategy in "random", "optuna":
         assert sorted(map(str, tried(extended, strategy))) == sorted(
             map(str, tried(whole, strategy))

@@ -84,8 +84,9 @@ def write_polygons(
     assert survey
     names = np.array(list(map(str, data.assessed_classes)), object)
     folds = fold_numbers(held, len(data.samples))
-    assessed = result.predictions.set_index("row")[["reference", result.best_name]].astype(object)
+    assessed = result.predictions.set_index("row")[["reference", result.best_name]]
     assessed = assessed.set_axis(["reference", "predicted"], axis=1)
+    assessed = assessed.astype(object if data.classes else float)
     reference, predicted = (names[one] if data.classes else one for one in (data.y, held_out))
     train = pd.DataFrame({"reference": reference, "predicted": predicted, "fold": folds})
     train[["predicted", "fold"]] = train[["predicted", "fold"]].where(

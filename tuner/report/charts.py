@@ -166,8 +166,12 @@ def _landscape(trials: list[Entry], best: Entry | None) -> Chart | None:
     tuned = [trial for trial in trials if trial.strategy != BASELINE]
     if not tuned or not (names := _swept(tuned)):
         return None
-    # A baseline's 0 has no place on a log scale.
-    baselines = (t for t in trials if t.strategy == BASELINE and all(map(t.params.get, names)))
+
+    def has_place(value: object) -> bool:  # a baseline's 0 has none on a log scale
+        return isinstance(value, int | float) and value != 0
+
+    baselines = (t for t in trials if t.strategy == BASELINE)
+    baselines = (t for t in baselines if all(has_place(t.params.get(name)) for name in names))
     trials = sorted((t for t in (*baselines, *tuned) if t.params.keys() >= {*names}), key=_score)
     trials = trials[:: -(1 + len(trials) // MOST_MARKS)][::-1]
     columns = [[trial.params[name] for trial in trials] for name in names]

@@ -139,6 +139,17 @@ class Model:
         idle = () if self._recipe else self.for_rows._idle
         return [name for place, name in enumerate(self._all_inputs) if place not in idle]
 
+    @property
+    def example(self) -> dict[str, Any]:
+        """A typical row of `inputs`, which is no training sample's."""
+        means = dict(zip(self.features, self.typical, strict=True))
+        if self.scene and self._recipe:
+            layers = zip(self.scene.layers, self.scene.typical, strict=True)
+            by_band = (mean for layer, mean in layers for _ in layer.times or [None])
+            means = dict(zip(self.scene.bands, by_band, strict=True))
+        commonest = {name: values[0] for name, values in self.categories.items()}
+        return {name: commonest.get(name, means[name]) for name in self.inputs}
+
     def columns(self, inputs: Floats) -> Floats:
         """What the preprocessing takes, from `inputs` or from all the columns that training had."""
         if self._recipe and len(inputs):

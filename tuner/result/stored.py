@@ -63,7 +63,17 @@ def _upgrade(saved: dict[str, Any], arrays: dict[str, Array], pca: Components | 
 
 def save_model(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    names = "family", "params", "features", "named", "classes", "typical", "categories", "gaps"
+    names = (
+        "family",
+        "params",
+        "features",
+        "named",
+        "classes",
+        "typical",
+        "categories",
+        "gaps",
+        "example",
+    )
     description = {"format": FORMAT} | {name: getattr(model, name) for name in names}
     description["steps"] = list(model.steps.transforms)
     if isinstance(model.predictor, Committee):

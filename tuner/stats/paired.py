@@ -36,8 +36,13 @@ def margin(pseudo: Floats, design_effect: float = 1.0) -> float | None:
     """Half the width of a 95% interval. None if there are too few blocks to tell."""
     if (count := len(known := pseudo[np.isfinite(pseudo)])) < 2:
         return None
+    squares = np.square(known - known.mean())
+    if not squares.any():
+        return 0.0
+    # Satterthwaite's degrees of freedom: fewer, if a few blocks make most of the variance.
+    freedom = np.clip(squares.sum() ** 2 / np.square(squares).sum(), 1, count - 1)
     error = np.sqrt(design_effect * known.var(ddof=1) / count)
-    return float(stdtrit(count - 1, 1 - TAIL) * error)
+    return float(stdtrit(freedom, 1 - TAIL) * error)
 
 
 def paired_test(differences: Floats, lead: float, ahead: Floats, method: str) -> McNemar:
