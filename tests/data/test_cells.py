@@ -36,9 +36,9 @@ def test_a_fill_is_no_value(fill):
     table = frame()
     table.loc[[3, 40], "nir"] = fill
     samples = read(save(table))
-    assert sorted(set(range(90)) - set(samples.rows)) == [3, 40]
+    assert np.argwhere(np.isnan(samples.x)).tolist() == [[3, 1], [40, 1]]
     assert "nodata values" in samples.notes[0]
-    assert tune(table[FEATURES], table["class"]).n_train == 88
+    assert tune(table[FEATURES], table["class"]).digest == samples.digest()
 
 
 def test_a_fill_is_no_class_and_a_column_of_fills_no_feature():
@@ -63,16 +63,16 @@ def test_infinite_cells_are_called_so(options):
     table = frame()
     table.loc[3, "nir"] = -np.inf
     table.to_csv("train.csv", index=False, **options)
-    assert "1 of 90 rows for infinite values in 'nir'" in read().notes[0]
+    assert "1 of 90 rows have infinite values in 'nir'" in read().notes[0]
 
 
 def test_predict_copies_every_cell_and_writes_both_outputs_or_neither():
     model, new, out = run(save(frame())).model(), Path("new.csv"), Path("out.csv")
-    new.write_text("red,nir,swir\n100.50,-9999.0,90\nNA,inf,1e2\n100.50,99,90\n")
+    new.write_text("red,nir,swir\n100.50,-9999.0,90\nNA,inf,-9999\n100.50,99,90\n")
     predict_table(model, new, out)
     given, copied = (pd.read_csv(p, dtype=str, keep_default_na=False) for p in (new, out))
     assert copied[FEATURES].equals(given)
-    assert (copied["predicted"] == "").tolist() == [True, True, False]
+    assert (copied["predicted"] == "").tolist() == [False, True, False]
     with pytest.raises(tuner.InputError, match="is the input"):
         predict_table(model, new, Path("train.csv"), inputs=[Path("train.csv")])
     with pytest.raises(tuner.InputError, match="cannot be written"):

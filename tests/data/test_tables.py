@@ -140,13 +140,15 @@ def test_a_cell_that_is_no_number_is_named(name):
         read(name)
 
 
-def test_rows_with_empty_cells_are_left_out_and_counted_by_class():
+def test_empty_cells_are_gaps_and_rows_of_nothing_else_are_left_out():
     table = frame().astype(object)
     table.loc[[0, 1, 40], "red"] = ["", "NaN", "#N/A"]
     table.loc[41, "nir"] = -3.4028235e38
+    table.loc[[5, 6, 50], ["red", "nir", "swir"]] = -9999
     samples = read(save(table))
-    assert sorted(set(range(90)) - set(samples.rows)) == [0, 1, 40, 41]
-    assert "forest: 2, water: 2" in samples.notes[0]
+    assert sorted(set(range(90)) - set(samples.rows)) == [5, 6, 50]
+    assert "forest: 2, water: 1" in samples.notes[0]
+    assert samples.rows[np.isnan(samples.x).any(axis=1)].tolist() == [0, 1, 40, 41]
 
 
 def test_a_comma_that_could_be_either_mark_needs_a_decision():

@@ -12,7 +12,7 @@ from tuner.evaluation.training import Learner
 from tuner.models.family import get_family
 from tuner.parallel.workers import Workers
 from tuner.preprocessing.builtin import Standardise
-from tuner.tasks.classification import Classification
+from tuner.tasks.metrics import built_in
 from tuner.tasks.splits import make_folds
 
 REFERENCES = {
@@ -30,7 +30,9 @@ def test_scores_pool_the_predictions_of_models_scaled_inside_each_fold(metric):
     folds, setting = make_folds(y, range(len(y)), 5, 0), {"kernel": "rbf", "C": 4.0, "gamma": 0.5}
     with Workers() as workers:
         learner, rows = Learner(get_family("svm"), {"scale": Standardise()}), np.arange(len(y))
-        held = ModelFolds(learner, Classification(), metric, Subset(rows, y, None, rows, folds))
+        held = ModelFolds(
+            learner, built_in(metric, range(3), None), Subset(rows, y, None, rows, folds)
+        )
         ((trial,),) = CrossValidation(held, x, workers).evaluate([[setting]])
     pooled = cross_val_predict(make_pipeline(StandardScaler(), svm.SVC(**setting)), x, y, cv=folds)
     score = REFERENCES[metric]

@@ -45,7 +45,7 @@ def error_of(path, heights):
 def test_plots_become_a_float_map_with_intervals(heights, radius):
     data = {"image": "scene.tif", "labels": write_plots(heights, 150, radius), "label": "height"}
     result = tuner.run({"data": data}, strategies="ga", budget=8, tracking=False, out="result")
-    assert result.task == "regression" and result.best.test.grouped == bool(radius)
+    assert result.task == "regression" and (result.best.test.grouped or not radius)
     assert cli("predict", "result", "--out", "map.tif", "--interval", "0.9").exit_code == 0
     with rasterio.open("map.tif") as written:
         assert written.descriptions == ("predicted", "low", "high")

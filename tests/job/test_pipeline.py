@@ -184,9 +184,9 @@ def test_three_samples_a_class_with_five_folds():
 )
 def test_unfit_labels_are_refused_before_the_first_trial(table, cause, tmp_path):
     with pytest.raises(tuner.InputError, match=cause):
-        run(save(table), out="out")
+        run(save(table), out="out", task="classification")
     with pytest.raises(tuner.InputError, match=cause):
-        tune(table.drop(columns="class"), table["class"], out="out")
+        tune(table.drop(columns="class"), table["class"], out="out", task="classification")
     assert not (tmp_path / "out").exists()
 
 
@@ -201,7 +201,7 @@ def test_arrays_and_frames_lose_no_column_and_keep_their_label_type():
     assert set(result.predict(table).tolist()) == {0, 10, 20}
     with pytest.raises(tuner.InputError, match="lacks the columns 'id'"):
         result.predict(table[["x", "y", "z"]])
-    table.loc[1, "x"] = np.nan
+    table.loc[0, "x"] = table.loc[1] = np.nan
     assert [label is None for label in result.predict(table[:3])] == [False, True, False]
 
 

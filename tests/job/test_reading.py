@@ -104,6 +104,6 @@ def test_mistakes_in_a_space_are_refused_before_any_work(space, cause):
 
 def test_run_spells_out_every_key_of_a_job():
     keywords = set(inspect.signature(tuner.run).parameters) - {"job", "example", "kernel"}
-    assert keywords == {*Job.model_fields, *DATA_KEYS}
-    of_scenes = {"data", "context"}
-    assert set(inspect.signature(tuner.tune).parameters) >= set(Job.model_fields) - of_scenes
+    keys = set(Job.model_fields) - {"model_options", "from_python"}  # which `model` fills
+    assert keywords == {*keys, *DATA_KEYS}
+    assert set(inspect.signature(tuner.tune).parameters) >= keys - {"data", "context"}

@@ -37,7 +37,7 @@ def test_novelty_is_the_nearest_distance_in_held_out_units():
 def test_a_table_gets_probabilities_and_blanks():
     table = frame()
     result = run(save(table), out="out")
-    table.loc[3, "red"] = np.nan
+    table.loc[3, ["red", "nir", "swir"]] = np.nan
     arguments = save(table, "new.csv"), "--out", "labels.csv", "--probabilities", "p.csv"
     assert cli("predict", "out", *arguments).exit_code == 0
     chances = pd.read_csv("p.csv")

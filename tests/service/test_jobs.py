@@ -1,4 +1,3 @@
-import io
 import json
 import re
 import shlex
@@ -50,10 +49,12 @@ def test_upload_submit_follow_and_fetch(api):
         True,
     )
     for part in "folder", "model":
-        zipfile.ZipFile(io.BytesIO(api("GET", f"/jobs/{job}/{part}").content)).extractall(part)
+        Path(f"{part}.zip").write_bytes(api("GET", f"/jobs/{job}/{part}").content)
+        zipfile.ZipFile(f"{part}.zip").extractall(part)
     result = tuner.load("folder")
     assert api("GET", f"/jobs/{job}/result").json() == json.loads(result.to_json())
-    assert list(tuner.load_model("model").predict(frame())) == list(result.predict(frame()))
+    for path in "model", "model.zip", "folder", "folder.zip":
+        assert list(tuner.load_model(path).predict(frame())) == list(result.predict(frame()))
     assert api("GET", f"/jobs/{job}/model?use=../..").status_code == 422
     check_mirrored(result)
     assert cli("resume", job, "--server", api.address, "--out", "again").exit_code == 0

@@ -18,7 +18,7 @@ SPACE: list[dict[str, Any]] = [
     {MODEL: VOTING_FAMILY, "kernel": ["exponential", "laplacian"]},
 ]
 REGRESSION_SPACE: list[dict[str, Any]] = [
-    {MODEL: VOTING_FAMILY, "kernel": ["rbf", "exponential", "laplacian"], "epsilon": 0.1},
+    {MODEL: VOTING_FAMILY, "kernel": ["rbf", "exponential", "laplacian"]},
 ]
 
 
