@@ -15,6 +15,7 @@ from benchmarks import (
     maps,
     models,
     page,
+    regression,
     reports,
     searches,
     strategies,
@@ -32,6 +33,7 @@ ACCURACY = {
     "few_groups": accuracy.few_groups,
     "no_gain": accuracy.no_gain,
     "map_time": maps.map_time,
+    "regression": regression.regression,
 }
 PARTS = {
     **ACCURACY,

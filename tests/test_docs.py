@@ -39,6 +39,8 @@ def lay_out_the_files(page):
     shapes, names = zip(*scenes.squares(), strict=True)
     crs = scenes.rasterio.CRS.from_string(scenes.UTM)
     write_vectors(Path("polygons.gpkg"), "a", np.array(shapes), crs, {"class": names})
+    heights = {"height": np.linspace(1, 30, len(shapes)) ** 1.1}
+    write_vectors(Path("plots.gpkg"), "a", np.array(shapes), crs, heights)
     Path("classes.csv").write_text("from,to\n1,forest\n2,urban\n3,water\n")
     for seed, name in enumerate(["train.csv", "test.csv", "new.csv"]):
         save(frame(seed=seed), name)
@@ -80,7 +82,9 @@ def test_the_commands_run(page):
         assert done.exit_code == 0, (line, done.stderr)
 
 
-@pytest.mark.parametrize("page", ["python.md", "mlflow.md"])
+@pytest.mark.parametrize(
+    "page", ["python.md", "mlflow.md", "regression.md", "estimators.md", "metrics.md"]
+)
 def test_the_python_examples_run(page):
     assert python("\n".join(blocks(page, "python"))).stdout
 
@@ -88,6 +92,11 @@ def test_the_python_examples_run(page):
 def test_the_job_file_is_valid():
     Path("job.yaml").write_text(blocks("jobs.md", "yaml")[0])
     assert list(read_job("job.yaml").strategies) == ["grid", "ga"]
+
+
+def test_the_job_file_of_an_estimator_is_valid():
+    Path("job.yaml").write_text(blocks("estimators.md", "yaml")[0])
+    assert read_job("job.yaml").families == ["sklearn.ensemble.ExtraTreesClassifier"]
 
 
 def test_the_examples_of_families_and_feature_groups_are_valid():

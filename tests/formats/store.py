@@ -19,6 +19,7 @@ import pandas as pd
 import tuner
 from tests import scenes
 from tests.helpers import frame, save
+from tests.job.test_categories import soils
 
 FAMILIES = ["svm", "lssvm", "rvm", "random_forest", "cart"]
 ELSEWHERE = "/elsewhere"  # stands for the folder in which they were made
@@ -36,6 +37,20 @@ def _table():
         chances.assign(predicted=result.predict(new, name)).to_csv(
             f"expected/{name}.csv", index=False
         )
+
+
+def _quantity():
+    table, new = (soils(60, seed).drop(columns="class") for seed in (0, 1))
+    table["height"] = table["rain"].fillna(0) + table["soil"].str.count("a")
+    job = {"data": {"train": save(table, "heights.csv"), "label": "height"}, "budget": 2}
+    job |= {"model": ["svm", "cart", "sklearn.linear_model.Ridge"], "space": {"alpha": [0.1]}}
+    result = tuner.run(job, strategies="random", vote=2, folds=2, out="quantity", tracking=False)
+    for name in result.models:
+        new[name], new[f"{name} low"] = (
+            result.predict(new, name),
+            result.predict_interval(new, use=name)[:, 0],
+        )
+    save(new, "expected/quantity.csv")
 
 
 def _scene():
@@ -56,6 +71,7 @@ def store(target):
         Path("expected").mkdir()
         _table()
         _scene()
+        _quantity()
         with closing(sqlite3.connect("mlruns/mlflow.db")) as database:
             dump = "\n".join(database.iterdump()).replace(str(Path.cwd()), ELSEWHERE)
         Path("mlflow.sql.xz").write_bytes(lzma.compress(dump.encode()))
@@ -64,7 +80,7 @@ def store(target):
         ignored = shutil.ignore_patterns(
             ".lock", "mlruns", "tables", "report.html", "map.[pq]*", "*.xml"
         )
-        for name in "map.tif", "labels.tif", "reference.tif", "train.csv":
+        for name in "map.tif", "labels.tif", "reference.tif", "train.csv", "heights.csv":
             Path(name).unlink()
         shutil.copytree(".", target, ignore=ignored)
 

@@ -53,6 +53,16 @@ def test_a_result_opens_whole(folder):
     assert stored["best"] in tuner.write_report(folder).read_text()
 
 
+def test_a_regression_on_categories_and_gaps_predicts_the_same():
+    if not Path("quantity").exists():
+        pytest.skip("this format had no regression")
+    result, new = tuner.load("quantity"), pd.read_csv("expected/quantity.csv")
+    for name in result.models:
+        assert np.allclose(result.predict(new, name), new[name])
+        assert np.allclose(result.predict_interval(new, use=name)[:, 0], new[f"{name} low"])
+    assert "Predicted against observed" in tuner.write_report("quantity").read_text()
+
+
 def test_a_scene_maps_the_same():
     assert cli("predict", "scene", "scene.tif", "--out", "map.tif").exit_code == 0
     assert np.array_equal(read("map.tif"), read("expected/map.tif"))

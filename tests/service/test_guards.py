@@ -44,6 +44,12 @@ def test_every_route_but_health_and_docs_refuses_a_missing_or_wrong_token(api, m
     assert (done.exit_code, "refuses the token" in done.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("model", ["this.Zen", "svm,this:Zen", {"this.Zen": {"a": 1}}])
+def test_no_import_path_is_run(api, model):
+    answer = api("POST", "/jobs", json=JOB | {"data": api.table(), "model": model})
+    assert answer.status_code == 422 and "the service imports no this.Zen" in answer.text
+
+
 def test_a_first_start_makes_a_private_token_and_listens_on_loopback_alone(monkeypatch):
     monkeypatch.delenv("TUNER_TOKEN")
     with server(*TUNER, "serve", "--root", "root") as (address, process):

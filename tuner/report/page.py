@@ -26,11 +26,12 @@ _templates.filters["base64"] = lambda content: b64encode(content).decode()
 
 
 def _summary(result: JobRecord) -> dict[str, Any]:
-    ends = [end for model in result.models.values() for end in model.test.interval or ()]
+    tables = sheets.of_result(result)
+    ends = [end for row in tables["finalists"].rows for end in row[2] or ()]
     strategies = dict.fromkeys(trial.strategy for trial in result.trials)
     return {
         "result": result,
-        "tables": sheets.of_result(result),
+        "tables": tables,
         "accuracy": Axis.around("accuracy", ends) if ends else None,
         "curves": charts.curves(result),
         "styles": {name: number for number, name in enumerate(strategies)},

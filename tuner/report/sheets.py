@@ -12,6 +12,7 @@ from tuner.records.job import BASELINE, VOTE, Finalist, JobRecord, Voted
 from tuner.search.parameters import setting_text
 from tuner.stats.accuracy import METRICS, Assessment, percentage_deviation
 from tuner.stats.areas import AreaAssessment, Estimate
+from tuner.stats.errors import Errors
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, Comparison, p_text
 from tuner.tasks.metrics import figure, title_of
 
@@ -73,9 +74,11 @@ class Sheet:
 
 
 MODEL, CLASS = Heading("model"), Heading("class")
+INTERVAL = "95% interval"
+ERRORS = "RMSE", INTERVAL, "MAE", "R²", "bias"
 ACCURACY = (
     Heading("accuracy", SCORE),
-    Heading("95% interval", SHARE),
+    Heading(INTERVAL, SHARE),
     Heading("kappa", SCORE),
     Heading("macro F1", SCORE),
 )
@@ -94,30 +97,29 @@ def accuracies(tests: Mapping[str, Assessment], samples: int) -> Sheet:
     return Sheet(f"Accuracy on {samples:,} samples", [MODEL, *ACCURACY], rows)
 
 
-def finalists(result: JobRecord) -> Sheet:
-    models = result.models.values()
-    if result.continuous:
-        titles, shown = ("RMSE", "95% interval", "MAE", "R²", "bias"), ["rmse", "mae", "r2"]
-        headings = [MODEL, *(Heading(title, figure) for title in titles)]
-        rows = [
-            [m.name, e.rmse, e.interval, e.mae, e.r2, e.bias] for m in models if (e := m.errors)
-        ]
+def _figures(result: JobRecord, model: Finalist) -> dict[Heading, Any]:
+    """The first two are the figure that matters most, and its interval."""
+    found: dict[Heading, Any]
+    if isinstance(test := model.test, Errors):
+        values = test.rmse, test.interval, test.mae, test.r2, test.bias
+        found = {Heading(title, figure): value for title, value in zip(ERRORS, values, strict=True)}
     else:
-        headings, shown = [MODEL, *ACCURACY, Heading("vs default %", CHANGE)], [*METRICS]
-        shown.remove("balanced_accuracy")
-        changes = [m.deviation.overall_accuracy if m.deviation else None for m in models]
-        rows = [[m.name, *_accuracy(m.accuracy), c] for m, c in zip(models, changes, strict=True)]
-    if result.metric not in shown:
-        bounded = any(score.interval for score in result.scores.values())
-        headings += [
-            Heading(title_of(result.metric), figure),
-            *[Heading("its interval", figure)] * bounded,
-        ]
-        for row, score in zip(rows, result.scores.values(), strict=True):
-            row += [score.value, *[score.interval] * bounded]
-    return Sheet(
-        f"Assessment on {result.n_test:,} labelled samples", headings, rows, result.estimates
-    )
+        found = dict(zip(ACCURACY, _accuracy(test), strict=True))
+    score, tuned = result.scores[model.name], Heading(title_of(result.metric), figure)
+    if score.interval:
+        others = {h: v for h, v in found.items() if h.title not in (INTERVAL, tuned.title)}
+        return {tuned: score.value, Heading(INTERVAL, figure): score.interval} | others
+    if model.deviation:
+        found[Heading("vs default %", CHANGE)] = model.deviation.overall_accuracy
+    return found | ({} if tuned.title in (h.title for h in found) else {tuned: score.value})
+
+
+def finalists(result: JobRecord) -> Sheet:
+    figures = {name: _figures(result, model) for name, model in result.models.items()}
+    headings = list(figures[BASELINE])
+    rows = [[name, *map(found.get, headings)] for name, found in figures.items()]
+    title = f"Assessment on {result.n_test:,} labelled samples"
+    return Sheet(title, [MODEL, *headings], rows, result.estimates)
 
 
 def _cv_heading(result: JobRecord) -> Heading:

@@ -69,7 +69,9 @@ def title_of(name: str) -> str:
 
 def figure(value: float) -> str:
     """A metric's value, which for a quantity may be of any size."""
-    return f"{value:.4f}" if 0.01 <= abs(value) < 100 or not value else f"{value:,.5g}"
+    if 0 < abs(value) < 0.001:
+        return f"{value:.3g}"
+    return f"{value:,.{4 if abs(value) < 10 else max(0, 5 - len(f'{abs(value):.0f}'))}f}"
 
 
 def known_metric(written: str) -> str:
