@@ -13,12 +13,15 @@ from pydantic import TypeAdapter, ValidationError
 from tuner._common.errors import InputError
 from tuner.records.job import Entry
 
+# What mends a job's folder, after the damaged lines are deleted.
+RESUME_JOB = "and the folder's result.json, and `tuner resume` computes them again"
+
 
 def _whole_lines(path: Path) -> list[bytes]:
     return path.read_bytes().split(b"\n")[:-1]
 
 
-def read_entries(path: Path) -> list[Entry]:
+def read_entries(path: Path, remedy: str = RESUME_JOB) -> list[Entry]:
     """Those of whole batches. A stop may have cut the last one short."""
     entries, parse = [], TypeAdapter(Entry).validate_json
     for number, line in enumerate(_whole_lines(path), start=1):
@@ -26,8 +29,7 @@ def read_entries(path: Path) -> list[Entry]:
             entries.append(parse(line))
         except ValidationError:
             raise InputError(
-                f"{path} is damaged at line {number}. Delete the lines from there on, and the "
-                "folder's result.json, and `tuner resume` computes them again."
+                f"{path} is damaged at line {number}. Delete the lines from there on, {remedy}."
             ) from None
     last = _batches(entries)[-1] if entries else []
     return entries[: -len(last)] if last and len(last) < last[0].batch_size else entries
@@ -40,10 +42,10 @@ def _batches(entries: Sequence[Entry]) -> list[list[Entry]]:
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, remedy: str = RESUME_JOB) -> None:
         self.path = path
         path.touch()
-        entries = read_entries(path)
+        entries = read_entries(path, remedy)
         self.count = len(entries)  # at the start
         os.truncate(path, sum(len(line) + 1 for line in _whole_lines(path)[: self.count]))
         self._saved: dict[tuple[str, int | None], deque[list[Entry]]] = defaultdict(deque)

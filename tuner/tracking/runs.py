@@ -22,6 +22,7 @@ from tuner.records.resume import ResumeInfo
 from tuner.search.parameters import Setting
 from tuner.tracking.location import TRAINING_VIEW, Destination
 from tuner.tracking.pyfunc import save_pyfunc
+from tuner.tracking.tracker import CROSS_VALIDATED, Scoring
 from tuner.tracking.writer import Points, RunWriter, tags_of
 
 MOST_SEARCHES, MOST_TRIALS = 30, 80
@@ -156,19 +157,19 @@ class JobRuns:
         self._searches[name] = _Search(run_id)
         self._log(run_id, params)
 
-    def _trial_run(self, search: _Search, entry: Entry) -> str:
+    def _trial_run(self, search: _Search, entry: Entry, metric: str) -> str:
         name = f"{entry.search}-{search.trials}"
         tags = {"job": self._job, "strategy": entry.strategy, "state": entry.state}
         tags |= {"error": entry.error} if entry.error else {}
         run_id = self._writer.create(name, tags_of("trial", name, search.run_id, **tags))
         if self._writer.status(run_id) in (None, "RUNNING"):
-            figures = {"cv_score": entry.score, "seconds": entry.seconds}
+            figures = {metric: entry.score, "seconds": entry.seconds}
             figures |= {f"fold_{f}_score": score for f, score in enumerate(entry.fold_scores)}
             self._log(run_id, entry.params, [(*item, 0) for item in figures.items()])
             self._writer.end(run_id, "FAILED" if entry.score is None else "FINISHED")
         return run_id
 
-    def add_trial(self, entry: Entry) -> None:
+    def add_trial(self, entry: Entry, scoring: Scoring) -> None:
         search = self._searches[entry.search]
         if (fold := entry.outer_fold) is not None:
             search.outer.append(entry)
@@ -176,10 +177,10 @@ class JobRuns:
             search.points.append((f"outer_{fold}_cv_score", entry.score, search.steps[fold]))
         else:
             search.trials += 1
-            self._trials.append((entry, self._trial_run(search, entry)))
-            if entry.score is not None and (search.best is None or entry.score > search.best):
-                search.best = entry.score
-            search.points.append(("best_cv_score", search.best, search.trials))
+            self._trials.append((entry, self._trial_run(search, entry, scoring.metric)))
+            scores = (score for score in (search.best, entry.score) if score is not None)
+            search.best = max(scores, key=lambda score: scoring.sign * score, default=None)
+            search.points.append((f"best_{scoring.metric}", search.best, search.trials))
         if time.monotonic() > self._drawn + SECONDS_BETWEEN_CURVES:
             self.draw_curves()
 
@@ -189,7 +190,7 @@ class JobRuns:
             if points := search.points:
                 search.points = []
                 self._log(search.run_id, points=points)
-                best = [(f"{k}/{name}", v, step) for k, v, step in points if k == "best_cv_score"]
+                best = [(f"{k}/{name}", v, step) for k, v, step in points if k.startswith("best_")]
                 self._log(self._job, points=best)
         self._drawn = time.monotonic()
 
@@ -197,10 +198,11 @@ class JobRuns:
         best = {f"best_{key}": value for key, value in params.items()}
         self._log(run_id, best, [(*item, 0) for item in figures.items()], **tags)
 
-    def add_best(self, name: str, params: Setting, score: float) -> None:
+    def add_best(self, name: str, params: Setting, score: float, scoring: Scoring) -> None:
         """The outcome of a lone search, which has no comparison and no result folder."""
+        tags = {"estimates": LONE_ESTIMATES} if scoring == CROSS_VALIDATED else {}
         for run_id in self._searches[name].run_id, self._job:
-            self._log_best(run_id, params, {"cv_score": score}, estimates=LONE_ESTIMATES)
+            self._log_best(run_id, params, {scoring.metric: score}, **tags)
 
     def add_result(self, result: JobRecord, folder: Path) -> None:
         for name, model in result.models.items():

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tuner.records.job import Entry, JobRecord, Tracked
 from tuner.records.resume import ResumeInfo
@@ -19,6 +19,16 @@ if TYPE_CHECKING:
 SECONDS_AFTER_INTERRUPT = 1.0
 
 logger = logging.getLogger(__name__)
+
+
+class Scoring(NamedTuple):
+    """What a search's scores are called in MLflow, and which way they improve."""
+
+    metric: str
+    sign: int = 1  # -1 if lower is better
+
+
+CROSS_VALIDATED = Scoring("cv_score")
 
 
 class Tracker:
@@ -65,12 +75,14 @@ class Tracker:
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
         self._submit("start_search", name, params)
 
-    def add_batch(self, entries: Sequence[Entry]) -> None:
+    def add_batch(self, entries: Sequence[Entry], scoring: Scoring = CROSS_VALIDATED) -> None:
         for entry in entries:  # one by one, so that an interrupt need not wait for a whole batch
-            self._submit("add_trial", entry)
+            self._submit("add_trial", entry, scoring)
 
-    def add_best(self, name: str, params: Mapping[str, Any], score: float) -> None:
-        self._submit("add_best", name, params, score)
+    def add_best(
+        self, name: str, params: Mapping[str, Any], score: float, scoring: Scoring = CROSS_VALIDATED
+    ) -> None:
+        self._submit("add_best", name, params, score, scoring)
 
     def add_result(self, result: JobRecord, folder: Path) -> None:
         fields = JobRecord.model_fields.items()

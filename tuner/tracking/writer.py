@@ -3,7 +3,9 @@
 It is safe beside other jobs, and leaves out what an earlier process did for the same job.
 """
 
+import re
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import cache, partial
@@ -29,6 +31,16 @@ KIND = {"mlflow.experimentKind": "custom_model_development"}  # so that it opens
 Points = list[tuple[str, float | None, int]]  # key, value, step
 MOST_EXPERIMENTS = 100  # in one search for runs
 NO_LINKS = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
+LONGEST_KEY = 250
+
+
+def _key(name: str) -> str:
+    """A parameter's name as MLflow takes it. A checksum keeps apart those that had to change."""
+    key = re.sub(r"[^\w.\- ]|^\.|[. ]$", "_", name)
+    if key == name and len(key) <= LONGEST_KEY:
+        return key
+    checksum = f"-{zlib.crc32(name.encode()):08x}"
+    return key[: LONGEST_KEY - len(checksum)] + checksum
 
 
 def _experiment(client: MlflowClient, destination: Destination) -> str:
@@ -153,7 +165,7 @@ class RunWriter:
         self.client.log_batch(
             run_id,
             metrics,
-            [Param(key, str(value)) for key, value in (params or {}).items()],
+            [Param(_key(key), str(value)) for key, value in (params or {}).items()],
             [RunTag(f"tuner.{key}", value) for key, value in tags.items()],
             synchronous=True,
         )
