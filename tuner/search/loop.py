@@ -34,23 +34,20 @@ def _ask(strategy: Strategy, space: Space) -> Asked:
 class Loop:
     """Turns a strategy's batches into the settings that are new and that the budget allows.
 
-    `earlier` trials count towards the budget, and answer the strategy when it asks for them. Of a
-    batch that the budget cuts short, the beginning is kept, or with `spread` an even sample.
+    Of a batch that the budget cuts short, the beginning is kept, or with `spread` an even sample.
     """
 
-    def __init__(
-        self,
-        strategy: Strategy,
-        space: Space,
-        budget: int,
-        earlier: Iterable[Trial] = (),
-        spread: bool = False,
-    ) -> None:
+    def __init__(self, strategy: Strategy, space: Space, budget: int, spread: bool) -> None:
         self._strategy, self._space, self._budget, self._spread = strategy, space, budget, spread
-        self._known = {setting_key(trial.params): trial for trial in earlier}
-        self._unasked = set(self._known)
+        self._known: dict[Hashable, Trial] = {}
+        self._unasked: set[Hashable] = set()
         self._asked: Asked = []
         self._stale = 0
+
+    def restore(self, earlier: Iterable[Trial]) -> None:
+        """Before the first `ask`. They count towards the budget, and answer the strategy."""
+        self.record(earlier)
+        self._unasked = set(self._known)
 
     @property
     def stalled(self) -> bool:
@@ -103,7 +100,8 @@ def search(
     cache and costs nothing. `earlier` are the trials of a search that this one extends: they count
     towards the budget, and are neither evaluated nor yielded.
     """
-    loop = Loop(strategy, space, budget, earlier, spread=bool(earlier))
+    loop = Loop(strategy, space, budget, spread=bool(earlier))
+    loop.restore(earlier)
     while new := loop.ask():
         settings = [item for item in new if not isinstance(item, Trial)]
         strays = [item for item in new if isinstance(item, Trial)]

@@ -3,18 +3,18 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from tuner._common.arrays import plain
 from tuner._common.errors import InputError, unknown
+from tuner._common.validation import NUMBER as NUMBER
 
 Setting = dict[str, Any]
 DIGITS = 12  # kept of a decoded number, so that 2^-3 comes out as 0.125
 LARGEST = 1e300
 PLAIN = (str, int, float, type(None))  # what the journal can hold
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 LARGEST_WHOLE = 2**31
 
 
@@ -33,11 +33,20 @@ def typed_number(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Range:
-    """All numbers from `low` to `high`, spread evenly on a linear or logarithmic scale."""
+    """All numbers from `low` to `high`, spread evenly on a linear or logarithmic scale.
+
+    In a space, `integer=True` leaves only the whole numbers.
+    """
 
     low: float
     high: float
     log: bool = False
+    integer: bool = field(default=False, kw_only=True, repr=False)  # it is read as a WholeRange
+
+    @property
+    def size(self) -> float:
+        """The number of values that a search can use up."""
+        return math.inf
 
     def at(self, share: float) -> float:
         """The value at `share` of the way through the range."""
@@ -68,6 +77,21 @@ class WholeRange(Range):
 
     def __contains__(self, value: object) -> bool:
         return isinstance(value, int) and super().__contains__(value)
+
+
+class CountedRange(WholeRange):
+    """Whole numbers that can be used up, and whose ends have a full share instead of half of one.
+
+    Jobs keep to WholeRange, since their stored trials must be asked for again.
+    """
+
+    @property
+    def size(self) -> float:
+        return self.high - self.low + 1
+
+    def at(self, share: float) -> float:
+        widened = Range(self.low - 0.5, self.high + 0.5, self.log)
+        return min(max(round(widened.at(share)), self.low), self.high)
 
 
 Values = tuple[Any, ...] | Range

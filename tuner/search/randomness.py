@@ -23,3 +23,10 @@ def latin_hypercube(count: int, dimensions: int, seed: int) -> Floats:
     """A Latin hypercube: a first generation that meets every kernel and every part of a range."""
     points: Floats = qmc.LatinHypercube(dimensions, seed=np.random.default_rng(seed)).random(count)
     return points
+
+
+def sobol(count: int, dimensions: int, seed: int) -> Floats:
+    """The start of a scrambled Sobol sequence, which is even in pairs of dimensions too."""
+    sequence = qmc.Sobol(dimensions, seed=np.random.default_rng(seed))
+    points: Floats = sequence.random_base2((count - 1).bit_length())
+    return points[:count]

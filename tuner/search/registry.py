@@ -1,7 +1,7 @@
 """The strategies by name, and their options."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Protocol
 
@@ -52,10 +52,18 @@ def checked_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def make_strategy(
-    name: str, space: Space, budget: int, seed: int, options: Mapping[str, Any]
+    name: str,
+    space: Space,
+    budget: int,
+    seed: int,
+    options: Mapping[str, Any],
+    variant: Callable[..., Strategy] | None = None,
 ) -> Strategy:
-    """A strategy refuses a job with an InputError. Any other error is a StrategyError."""
-    factory, checked = STRATEGIES[name], checked_options(name, options)
+    """A strategy refuses a job with an InputError. Any other error is a StrategyError.
+
+    `variant` is built in place of the registered class, and takes the same options.
+    """
+    factory, checked = variant or STRATEGIES[name], checked_options(name, options)
     with STRATEGIES.blamed(name):
         try:
             return factory(deepcopy(space), budget=budget, seed=seed, **checked)

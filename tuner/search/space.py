@@ -30,12 +30,16 @@ def _pick(values: Sequence[Any], share: float) -> Any:
     return values[max(0, min(int(share * len(values)), len(values) - 1))]
 
 
+def size_of(values: Values) -> float:
+    return values.size if isinstance(values, Range) else len(values)
+
+
 def _dimension(name: str, options: list[Values]) -> Dimension:
-    lists = [values for values in options if not isinstance(values, Range)]
-    lengths = {len(values) for values in lists}
-    ordered = all(map(is_numeric, lists))
-    uniform = len(lists) == len(options) and len(lengths) == 1
-    return Dimension(name, lengths.pop() if uniform else None, ordered)
+    ordered = all(isinstance(values, Range) or is_numeric(values) for values in options)
+    # Levels share an axis equally, which the whole numbers of a logarithmic range do not.
+    sizes = {math.inf if isinstance(v, Range) and v.log else size_of(v) for v in options}
+    uniform = len(sizes) == 1 and math.inf not in sizes
+    return Dimension(name, int(sizes.pop()) if uniform else None, ordered)
 
 
 def in_order(values: Values) -> Values:
@@ -69,11 +73,12 @@ class Space:
 
     @property
     def size(self) -> float:
-        """The number of settings; infinite if there is a range."""
-        return sum(
-            math.prod(math.inf if isinstance(v, Range) else len(v) for v in branch.values())
-            for branch in self.branches
-        )
+        """The number of settings; infinite if a range cannot be used up."""
+        return sum(math.prod(map(size_of, branch.values())) for branch in self.branches)
+
+    @property
+    def has_range(self) -> bool:
+        return any(isinstance(v, Range) for branch in self.branches for v in branch.values())
 
     def decode(self, point: Iterable[float]) -> Setting:
         """The setting at a point of the unit cube. A point outside it is clipped."""

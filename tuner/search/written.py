@@ -1,7 +1,6 @@
 """A parameter's values as users write them: one value, a list, or a range."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import numpy as np
@@ -54,12 +53,16 @@ def _bounds(name: str, distribution: Any) -> dict[str, Any]:
 
 def write_values(values: Values) -> Any:
     """As `read_values` takes them."""
-    return asdict(values) if isinstance(values, Range) else list(values)
+    if isinstance(values, Range):
+        return {"low": values.low, "high": values.high, "log": values.log}
+    return list(values)
 
 
-def read_values(name: str, written: Any) -> Values:
+def read_values(name: str, written: Any, choice: Callable[[Any], Any] = typed_number) -> Values:
+    """`choice` reads each value of a list."""
     if isinstance(written, Range):
-        written = asdict(written) | {"integer": isinstance(written, WholeRange)}
+        integer = written.integer or isinstance(written, WholeRange)
+        written = write_values(written) | {"integer": integer}
     elif hasattr(written, "rvs"):
         written = _bounds(name, written)
     if isinstance(written, Mapping):
@@ -68,4 +71,4 @@ def read_values(name: str, written: Any) -> Values:
     if len(items) == 0:
         raise InputError(f"space.{name} is empty. Give it a value, or leave it out.")
     check_limit(len(items), MOST_VALUES, f"space.{name} lists {{}} values", "Give it as a range.")
-    return tuple(typed_number(plain(v)) for v in items)
+    return tuple(choice(plain(v)) for v in items)

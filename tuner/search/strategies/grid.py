@@ -6,13 +6,15 @@ import numpy as np
 
 from tuner._common.errors import InputError
 from tuner.search.parameters import Range, Setting
-from tuner.search.space import Space
+from tuner.search.space import Space, size_of
 from tuner.search.trial import Trial
 
 CROWDED = 4  # combinations of listed values in a branch, which leave its ranges few points
 
 
 def _points(values: Range, count: int, crowded: bool) -> list[float]:
+    if count == values.size:
+        return [values.low + step for step in range(count)]
     if crowded and count == 2:  # the two ends alone would miss all that is likely
         return [values.at(1 / 3), values.at(2 / 3)]
     return [values.at(0.5 if count == 1 else step / (count - 1)) for step in range(count)]
@@ -38,7 +40,8 @@ def _axes(space: Space, budget: int) -> list[dict[str, Sequence[Any]]]:
     while lengths:
         b, name = max(lengths, key=lambda key: lengths[key] / counts[key[0]][key[1]])
         counts[b][name] += 1
-        if sum(math.prod(sizes.values()) for sizes in counts) > budget:
+        used_up = counts[b][name] > size_of(space.branches[b][name])
+        if used_up or sum(math.prod(sizes.values()) for sizes in counts) > budget:
             counts[b][name] -= 1
             del lengths[b, name]
     axes: list[dict[str, Sequence[Any]]] = []
@@ -75,7 +78,7 @@ class Grid:
     """Every combination of the listed values. Ranges get as many points as the budget allows."""
 
     def __init__(self, space: Space, *, budget: int, seed: int) -> None:
-        if space.size < math.inf:
+        if not space.has_range:
             check_budget(int(space.size), budget)
         branches = _axes(space, budget)
         sizes = [math.prod(map(len, axes.values())) for axes in branches]

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import islice
 from typing import Annotated, Literal
 
 import optuna
@@ -17,6 +18,7 @@ from pydantic import Field
 
 from tuner._common.errors import InputError
 from tuner.search.parameters import Setting
+from tuner.search.randomness import sobol
 from tuner.search.space import Dimension, Space
 from tuner.search.trial import Trial
 
@@ -25,7 +27,9 @@ NEEDS = {"gp": "torch", "cmaes": "cmaes"}
 REMEMBERED, BEST, LATEST = 1000, 100, 400  # trials; and those that are kept when there are more
 
 
-def _sampler(name: Sampler, startup: int, seed: int) -> optuna.samplers.BaseSampler:
+def _sampler(
+    name: Sampler, startup: int, seed: int, candidates: int
+) -> optuna.samplers.BaseSampler:
     # Optuna would find the package missing only after the start-up trials.
     if name in NEEDS and find_spec(NEEDS[name]) is None:
         raise InputError(f"Optuna's {name} sampler needs {NEEDS[name]}: pip install {NEEDS[name]}")
@@ -37,7 +41,11 @@ def _sampler(name: Sampler, startup: int, seed: int) -> optuna.samplers.BaseSamp
         )
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         return optuna.samplers.TPESampler(
-            seed=seed, n_startup_trials=startup, multivariate=True, constant_liar=True
+            seed=seed,
+            n_startup_trials=startup,
+            n_ei_candidates=candidates,
+            multivariate=True,
+            constant_liar=True,
         )
 
 
@@ -62,6 +70,8 @@ def _quiet() -> Iterator[None]:
 class Optuna:
     """Optuna's model-based search, by default the multivariate tree-structured Parzen estimator."""
 
+    _candidates = 24  # among which TPE chooses each setting; Optuna's default
+
     def __init__(
         self,
         space: Space,
@@ -76,9 +86,14 @@ class Optuna:
         # Every axis is always suggested: a conditional one would drop out of the joint model.
         self._axes = {f"{axis}": _distribution(d) for axis, d in enumerate(space.dimensions)}
         self._asked: list[optuna.Trial] = []
-        self._sampler = _sampler(sampler, startup, seed)
+        self._sampler = _sampler(sampler, startup, seed, self._candidates)
         self._forgets = sampler != "cmaes" and startup < LATEST
+        self._opening = iter(self._first_points(min(startup, budget), seed))
         self._start([])
+
+    def _first_points(self, count: int, seed: int) -> list[list[float]]:
+        """Points of the unit cube to try in place of the sampler's random ones."""
+        return []
 
     def _start(self, trials: Sequence[optuna.trial.FrozenTrial]) -> None:
         with _quiet():
@@ -86,8 +101,18 @@ class Optuna:
             self._study.add_trials(trials)
 
     def ask(self) -> list[Setting]:
+        for point in islice(self._opening, self._batch):
+            self._study.enqueue_trial(self._encode(point))
         self._asked = [self._study.ask(self._axes) for _ in range(self._batch)]
         return [self._decode(trial) for trial in self._asked]
+
+    def _encode(self, point: list[float]) -> dict[str, float]:
+        return {
+            axis: share if dimension.levels is None else int(share * dimension.levels)
+            for axis, share, dimension in zip(
+                self._axes, point, self._space.dimensions, strict=True
+            )
+        }
 
     def _decode(self, trial: optuna.Trial) -> Setting:
         values = [trial.params[axis] for axis in self._axes]
@@ -107,3 +132,15 @@ class Optuna:
             known = self._study.get_trials(deepcopy=False)
             older = sorted(known[:-LATEST], key=lambda t: -math.inf if t.value is None else t.value)
             self._start([*older[-BEST:], *known[-LATEST:]])
+
+
+class ObjectiveOptuna(Optuna):
+    """An even start and more candidates make up for what batches lose against one trial at a time.
+
+    Jobs go without them, since their stored trials must be asked for again.
+    """
+
+    _candidates = 48
+
+    def _first_points(self, count: int, seed: int) -> list[list[float]]:
+        return list(sobol(count, len(self._space.dimensions), seed).tolist())
