@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack
 
 import numpy as np
@@ -135,3 +136,22 @@ def test_an_absent_scheduler_is_named_and_costs_a_finished_result_nothing(monkey
         with pytest.raises(tuner.InputError, match="No Dask scheduler answers"):
             tune(*blobs(), scheduler=address, out="out")
     assert tuner.load("out").trials == before.trials
+
+
+def test_an_objective_gives_the_local_trials(address):
+    def objective(params):
+        if params["x"] < 0.2:
+            raise ValueError("too small")
+        return params["f"](params["x"])
+
+    def trials(**keywords):
+        found = tuner.optimize(objective, space, budget=16, tracking=False, **keywords)
+        return [(trial.params, trial.score, trial.error) for trial in found.trials]
+
+    space, keys = {"x": tuner.Range(0, 1), "f": [abs, lambda x: -x]}, {"tracking": False}
+    assert trials(scheduler=address, out="out") == trials()
+    processes = tuner.optimize(lambda _: os.getpid(), space, budget=4, scheduler=address, **keys)
+    assert os.getpid() not in [trial.score for trial in processes.trials]
+    lock = threading.Lock()
+    with pytest.raises(tuner.InputError, match="cannot be sent"):
+        tuner.optimize(lambda _: lock.locked(), space, scheduler=address, **keys)

@@ -17,6 +17,8 @@ from .models.family import Classifier as Classifier
 from .models.family import Family as Family
 from .models.family import register_model as register_model
 from .models.svm.estimator import SVC as SVC
+from .objective.api import optimize as optimize
+from .objective.search import Search as Search
 from .preprocessing.step import Step as Step
 from .preprocessing.step import Transform as Transform
 from .preprocessing.step import register_step as register_step

@@ -1,0 +1,1 @@
+"""Searching for the best setting of any function: `optimize`, and `Search` for ask and tell."""

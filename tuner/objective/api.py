@@ -1,0 +1,175 @@
+"""`optimize`: a whole search, with its folder, its workers and MLflow."""
+
+import logging
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from tuner._common.errors import InputError, StrategyError
+from tuner._common.keywords import given, known_keywords
+from tuner._common.validation import seconds, validated
+from tuner.objective.folder import Folder, claimed
+from tuner.objective.numbered import NumberedSearch
+from tuner.objective.outcome import Objective
+from tuner.objective.plan import Configured, Direction, Plan, read_plan
+from tuner.objective.running import run_trials
+from tuner.objective.search import Written
+from tuner.objective.space import label
+from tuner.parallel.cluster import connected
+from tuner.parallel.memory import DEFAULT_MEMORY
+from tuner.parallel.workers import Runner, Workers
+from tuner.records.job import Entry
+from tuner.search.trial import Trial
+from tuner.tracking.process import tracker_for
+from tuner.tracking.tracker import Scoring, Tracker
+
+METRIC = "score"
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Optimized:
+    """What `optimize` found. Scores have the objective's sign."""
+
+    best: Trial
+    trials: list[Trial] = field(repr=False)  # in the order asked, with those of earlier calls
+    run_id: str | None  # in MLflow
+
+
+class _Runtime(BaseModel):
+    """Where and how a search runs."""
+
+    name: str = Field(min_length=1, max_length=200)
+    timeout: Annotated[float | None, BeforeValidator(seconds)] = Field(None, gt=0)
+    out: Path | None = None
+    workers: int = Field(1, ge=1, le=1024)
+    scheduler: str | None = None
+    tracking: bool = True
+    tracking_uri: str | Path | None = None
+    experiment: str | None = None
+
+
+def _name_of(objective: Objective) -> str:
+    name = getattr(objective, "__name__", "")
+    return name if name.isidentifier() else "objective"
+
+
+def _open_tracker(tracker: Tracker, plan: Plan, runtime: _Runtime, folder: Folder | None) -> None:
+    uri = str(runtime.tracking_uri) if runtime.tracking_uri else None
+    terms = {"strategy": plan.strategy, "direction": plan.direction, "seed": plan.seed}
+    info = folder.tracking if folder else None
+    tracker.open(uri, runtime.experiment, runtime.name, terms | {"budget": plan.budget}, info)
+    options = {key: v if isinstance(v, str) else label(v) for key, v in plan.options.items()}
+    tracker.start_search(plan.strategy, options | terms)
+
+
+def _record_trials(search: NumberedSearch, folder: Folder | None, tracker: Tracker) -> None:
+    """Take up the folder's trials, and have each new one saved and logged as it finishes."""
+    name, scoring = search.plan.strategy, Scoring(METRIC, search.plan.sign)
+    saved = folder.entries if folder else []
+    start = time.perf_counter() - (saved[-1].elapsed if saved else 0)
+
+    def record(number: int, trial: Trial) -> None:
+        place = {"strategy": name, "name": name, "family": "", "batch": number, "batch_size": 1}
+        entry = Entry.of(trial, **place, elapsed=time.perf_counter() - start)
+        if folder:
+            folder.append(entry)
+        tracker.add_batch([entry], scoring)
+
+    search.restore({entry.batch: entry for entry in saved})
+    tracker.add_batch(saved, scoring)
+    search.on_trial = record
+
+
+def _finishes(
+    objective: Objective, search: NumberedSearch, runner: Runner | None, timeout: float | None
+) -> bool:
+    """Whether the search came to its end. One that did not keeps the trials that it has."""
+    try:
+        run_trials(objective, search, runner, timeout)
+        if search.done:
+            return True
+        logger.warning(f"The timeout ended the search after {len(search.finished):,} trials.")
+    except StrategyError as error:
+        if not search.best:
+            raise
+        logger.warning(f"The search ended after {len(search.finished):,} trials. {error}")
+    return False
+
+
+def _best(search: NumberedSearch, folder: Folder | None) -> Trial:
+    best, trials = search.best, search.trials
+    if not trials:
+        raise StrategyError(f"The strategy {search.plan.strategy!r} asked for no setting.")
+    if failed := [trial for trial in trials if trial.score is None]:
+        first = f"The first, with {failed[0].params}: {failed[0].error}"
+        if best:
+            logger.warning(f"{len(failed):,} of {len(trials):,} trials failed. {first}")
+            return best
+        if folder:  # or the objective, once mended, would be answered with these failures
+            folder.clear()
+        raise InputError(f"All {len(trials):,} trials failed. {first}")
+    assert best
+    return best
+
+
+@known_keywords()
+def optimize(
+    objective: Objective,
+    space: Written,
+    strategy: Configured = "optuna",
+    budget: int | None = None,
+    direction: Direction = "maximize",
+    *,
+    seed: int = 0,
+    timeout: float | str | None = None,
+    name: str | None = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    tracking: bool | None = None,
+    tracking_uri: str | Path | None = None,
+    experiment: str | None = None,
+) -> Optimized:
+    """Search `space` for the parameters with which `objective(params)` scores best.
+
+    - `space` maps each parameter to a list or a range. A list of such mappings is their union.
+    - `strategy` is a name, or a mapping of one name to its options.
+    - `budget` is the number of distinct settings: by default 48, or all of a grid of lists.
+    - `out` is a folder that keeps the trials. The same call goes on from them, and a larger budget
+      extends the search.
+    - `workers` threads call the objective, or those of the Dask `scheduler`. By default only the
+      caller's thread does.
+    - After `timeout` no trial starts.
+
+    An objective that raises, or returns no finite number, fails its trial. If all trials fail, an
+    InputError gives the first cause.
+    """
+    keys = given(locals(), "objective", "space", "strategy", "budget", "direction", "seed")
+    if not callable(objective):
+        raise InputError(f"The objective must be a function of one dict, not {objective!r}.")
+    runtime = validated(_Runtime, {"name": _name_of(objective)} | keys)
+    plan = read_plan(space, strategy, budget, direction, seed)
+    search = NumberedSearch(plan, spread=runtime.timeout is not None)
+    with ExitStack() as stack:
+        # Before the folder, so that a mistyped address costs it nothing.
+        runner: Runner | None = stack.enter_context(connected(runtime.scheduler, DEFAULT_MEMORY))
+        folder = stack.enter_context(claimed(runtime.out, plan, runtime.name))
+        tracker = stack.enter_context(tracker_for(None) if runtime.tracking else Tracker())
+        if runtime.tracking:
+            _open_tracker(tracker, plan, runtime, folder)
+        if not runner and runtime.workers > 1:
+            runner = stack.enter_context(Workers(runtime.workers))
+        _record_trials(search, folder, tracker)
+        if not _finishes(objective, search, runner, runtime.timeout) and folder:
+            folder.start_new_runs()
+        best = _best(search, folder)
+        assert best.score is not None
+        tracker.add_best(plan.strategy, best.params, best.score, Scoring(METRIC, plan.sign))
+        trials, tracked = list(map(plan.parameters.trial, search.trials)), tracker.tracked
+        return Optimized(plan.parameters.trial(best), trials, tracked.run_id if tracked else None)

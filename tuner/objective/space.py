@@ -1,0 +1,110 @@
+"""An objective's space, whose choices may be any objects.
+
+Strategies, the journal and MLflow see only plain values, so a label stands for any other choice.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import chain, count
+from typing import Any
+
+from tuner._common.arrays import plain
+from tuner._common.errors import InputError
+from tuner.search.parameters import PLAIN, Branch, CountedRange, Range, Setting, Values, WholeRange
+from tuner.search.space import Space
+from tuner.search.trial import Trial
+from tuner.search.written import read_values, write_values
+
+EXAMPLE = "as in {'depth': [2, 4, 8], 'rate': tuner.Range(0.001, 1, log=True)}"
+ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+def _identity(value: Any) -> object:
+    """The same for two choices only if no objective could tell them apart, as it can 1 and 1.0."""
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)
+    return type(value), value, repr(value)
+
+
+def label(value: Any) -> str:
+    """Text that is the same in the next process."""
+    if isinstance(value, set | frozenset):
+        return "{" + ", ".join(sorted(map(label, value))) + "}"
+    return ADDRESS.sub("", repr(value))
+
+
+class _Choices:
+    """Those of one parameter, in all branches."""
+
+    def __init__(self) -> None:
+        self.objects: dict[Any, Any] = {}  # by what stands for them
+        self._stand_ins: dict[object, Any] = {}
+
+    def add(self, value: Any) -> Any:
+        """Returns the value itself if it is plain and equals no other, else a label."""
+        if (identity := _identity(value)) not in self._stand_ins:
+            itself = [value] if type(value) in (bool, *PLAIN) and value == value else []
+            text = label(value)
+            options = chain(itself, [text], (f"{text} #{number}" for number in count(2)))
+            self._stand_ins[identity] = free = next(o for o in options if o not in self.objects)
+            self.objects[free] = value
+        return self._stand_ins[identity]
+
+    def stand_in(self, value: Any) -> Any:
+        return self._stand_ins.get(_identity(value), value)
+
+
+class ObjectiveSpace:
+    """Translates between `params`, as the objective takes them, and a search's plain settings."""
+
+    def __init__(self, written: Any) -> None:
+        self._choices: dict[str, _Choices] = defaultdict(_Choices)
+        parts = written if isinstance(written, list | tuple) and written else [written]
+        self.space = Space(map(self._branch, parts))
+
+    def _branch(self, part: Any) -> Branch:
+        if not isinstance(part, Mapping) or not part:
+            raise InputError(f"space: {part!r} must map parameters to their values, {EXAMPLE}.")
+        return {name: self._values(name, written) for name, written in part.items()}
+
+    def _values(self, name: Any, written: Any) -> Values:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"space: {name!r} cannot name a parameter. Use a string, {EXAMPLE}.")
+        values = read_values(name, written, choice=lambda value: value)
+        if isinstance(values, WholeRange):
+            return CountedRange(values.low, values.high, values.log)
+        if isinstance(values, Range):
+            return values
+        # A set, a generator or another library's distribution is hardly meant as one fixed value.
+        if values[0] is written and not (isinstance(written, PLAIN) or callable(written)):
+            raise InputError(
+                f"space.{name}: a {type(written).__name__} is neither a list nor a range. Write "
+                f"the values {EXAMPLE}. A single object goes in a list too."
+            )
+        return tuple(dict.fromkeys(map(self._choices[name].add, values)))
+
+    def params(self, setting: Setting) -> Setting:
+        return {name: self._choices[name].objects.get(v, v) for name, v in setting.items()}
+
+    def trial(self, trial: Trial) -> Trial:
+        """As the caller gets it, without a journal's fields."""
+        params = self.params(trial.params)
+        return Trial(params, trial.score, (), trial.seconds, trial.state, trial.error)
+
+    def setting(self, params: Mapping[str, Any]) -> Setting:
+        return {name: self._choices[name].stand_in(plain(v)) for name, v in params.items()}
+
+    def stored(self) -> list[dict[str, Any]]:
+        """As JSON can hold it."""
+        return [
+            {
+                name: write_values(values) | {"integer": True}
+                if isinstance(values, WholeRange)
+                else write_values(values)
+                for name, values in branch.items()
+            }
+            for branch in self.space.branches
+        ]
