@@ -1,12 +1,13 @@
 import logging
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from itertools import islice
-from typing import Annotated, Literal
+from itertools import count
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import optuna
 from optuna.distributions import (
     BaseDistribution,
@@ -15,6 +16,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 from pydantic import Field
+from scipy.interpolate import RBFInterpolator
 
 from tuner._common.errors import InputError
 from tuner.search.parameters import Setting
@@ -25,11 +27,12 @@ from tuner.search.trial import Trial
 Sampler = Literal["tpe", "gp", "cmaes"]
 NEEDS = {"gp": "torch", "cmaes": "cmaes"}
 REMEMBERED, BEST, LATEST = 1000, 100, 400  # trials; and those that are kept when there are more
+STEP_EVERY = 4  # trials
+STEP = 0.07  # its standard deviation on each axis of the unit cube
+STEPS, NEIGHBOURS = 100, 30  # that are drawn; and the trials that judge them
 
 
-def _sampler(
-    name: Sampler, startup: int, seed: int, candidates: int
-) -> optuna.samplers.BaseSampler:
+def _sampler(name: Sampler, startup: int, seed: int) -> optuna.samplers.BaseSampler:
     # Optuna would find the package missing only after the start-up trials.
     if name in NEEDS and find_spec(NEEDS[name]) is None:
         raise InputError(f"Optuna's {name} sampler needs {NEEDS[name]}: pip install {NEEDS[name]}")
@@ -41,11 +44,7 @@ def _sampler(
         )
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         return optuna.samplers.TPESampler(
-            seed=seed,
-            n_startup_trials=startup,
-            n_ei_candidates=candidates,
-            multivariate=True,
-            constant_liar=True,
+            seed=seed, n_startup_trials=startup, multivariate=True, constant_liar=True
         )
 
 
@@ -70,8 +69,6 @@ def _quiet() -> Iterator[None]:
 class Optuna:
     """Optuna's model-based search, by default the multivariate tree-structured Parzen estimator."""
 
-    _candidates = 24  # among which TPE chooses each setting; Optuna's default
-
     def __init__(
         self,
         space: Space,
@@ -86,14 +83,9 @@ class Optuna:
         # Every axis is always suggested: a conditional one would drop out of the joint model.
         self._axes = {f"{axis}": _distribution(d) for axis, d in enumerate(space.dimensions)}
         self._asked: list[optuna.Trial] = []
-        self._sampler = _sampler(sampler, startup, seed, self._candidates)
+        self._sampler = _sampler(sampler, startup, seed)
         self._forgets = sampler != "cmaes" and startup < LATEST
-        self._opening = iter(self._first_points(min(startup, budget), seed))
         self._start([])
-
-    def _first_points(self, count: int, seed: int) -> list[list[float]]:
-        """Points of the unit cube to try in place of the sampler's random ones."""
-        return []
 
     def _start(self, trials: Sequence[optuna.trial.FrozenTrial]) -> None:
         with _quiet():
@@ -101,25 +93,18 @@ class Optuna:
             self._study.add_trials(trials)
 
     def ask(self) -> list[Setting]:
-        for point in islice(self._opening, self._batch):
-            self._study.enqueue_trial(self._encode(point))
-        self._asked = [self._study.ask(self._axes) for _ in range(self._batch)]
-        return [self._decode(trial) for trial in self._asked]
+        self._asked = [self._next_trial() for _ in range(self._batch)]
+        return [self._space.decode(self._point(trial.params)) for trial in self._asked]
 
-    def _encode(self, point: list[float]) -> dict[str, float]:
-        return {
-            axis: share if dimension.levels is None else int(share * dimension.levels)
-            for axis, share, dimension in zip(
-                self._axes, point, self._space.dimensions, strict=True
-            )
-        }
+    def _next_trial(self) -> optuna.Trial:
+        return self._study.ask(self._axes)
 
-    def _decode(self, trial: optuna.Trial) -> Setting:
-        values = [trial.params[axis] for axis in self._axes]
-        return self._space.decode(
+    def _point(self, params: Setting) -> list[float]:
+        values = [params[axis] for axis in self._axes]
+        return [
             value if dimension.levels is None else (value + 0.5) / dimension.levels
             for value, dimension in zip(values, self._space.dimensions, strict=True)
-        )
+        ]
 
     def tell(self, trials: Sequence[Trial]) -> None:
         with _quiet():
@@ -135,12 +120,49 @@ class Optuna:
 
 
 class ObjectiveOptuna(Optuna):
-    """An even start and more candidates make up for what batches lose against one trial at a time.
+    """An even start, and small steps from the best trial, which TPE's wide kernels seldom take.
 
-    Jobs go without them, since their stored trials must be asked for again.
+    They make up for what batches lose against learning after every trial. Jobs go without them,
+    since their stored trials must be asked for again.
     """
 
-    _candidates = 48
+    def __init__(self, space: Space, *, budget: int, seed: int, **options: Any) -> None:
+        super().__init__(space, budget=budget, seed=seed, **options)
+        self._first = sobol(min(options["startup"], budget), len(space.dimensions), seed)
+        self._takes_steps = options["sampler"] == "tpe"
+        self._rng, self._numbers = np.random.default_rng([seed, 1]), count()
 
-    def _first_points(self, count: int, seed: int) -> list[list[float]]:
-        return list(sobol(count, len(self._space.dimensions), seed).tolist())
+    def _next_trial(self) -> optuna.Trial:
+        if (number := next(self._numbers)) < len(self._first):
+            self._study.enqueue_trial(self._params(self._first[number]))
+        elif self._takes_steps and number % STEP_EVERY == 0:
+            self._enqueue_step()
+        return super()._next_trial()
+
+    def _enqueue_step(self) -> None:
+        """Of random steps from the best trial, the one that its neighbours' scores favour."""
+        scored = self._study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE])
+        if not scored:
+            return
+        points = np.array([self._point(trial.params) for trial in scored])
+        scores = np.array([trial.value for trial in scored])
+        best = points[scores.argmax()]
+        near = np.linalg.norm(points - best, axis=1).argsort(kind="stable")[:NEIGHBOURS]
+        # The worse half is levelled, or one trial that diverged would bend the whole surface.
+        heights = np.maximum(scores[near], np.quantile(scores[near], 0.5, method="lower"))
+        heights /= np.abs(heights).max() or 1
+        surface = RBFInterpolator(
+            points[near], heights, kernel="multiquadric", epsilon=2, smoothing=1e-6
+        )
+        deviations = [STEP * dimension.ordered for dimension in self._space.dimensions]
+        steps = self._rng.normal(best, deviations, (STEPS, len(best))).clip(0, 1)
+        params = self._params(steps[surface(steps).argmax()])
+        if all(params != trial.params for trial in scored):  # among lists it may lead nowhere new
+            self._study.enqueue_trial(params)
+
+    def _params(self, point: Iterable[float]) -> dict[str, float]:
+        params: dict[str, float] = {}
+        for axis, share, dimension in zip(self._axes, point, self._space.dimensions, strict=True):
+            levels = dimension.levels
+            params[axis] = float(share) if levels is None else min(int(share * levels), levels - 1)
+        return params
