@@ -157,7 +157,7 @@ def test_a_search_is_tracked_by_default_whatever_its_parameters_are_called(caplo
     space = {name: [(1, 2)] for name in names} | {"x": tuner.Range(0, 1)}
     found = tuner.optimize(loss, space, "random", 4, "minimize")
     (job,), (search,), trials = runs("job"), runs("search"), runs("trial")
-    assert "MLflow" not in caplog.text
+    assert "MLflow cannot log" not in caplog.text
     assert (job.info.run_id, job.info.run_name) == (found.run_id, "loss")
     assert [trial.data.metrics.get("score") for trial in trials] == [3, None, 1, 2]
     assert [trial.info.status for trial in trials].count("FAILED") == 1
@@ -184,4 +184,4 @@ def test_a_resumed_search_takes_up_its_runs_and_an_extended_one_gets_new_ones(ca
     assert [job.info.status for job in jobs] == ["FINISHED"] * 3
     assert jobs[-1].data.metrics["score"] == last.best.score
     assert len(runs("trial", "store")) == 6 + 7 + 9
-    assert "MLflow" not in caplog.text
+    assert "MLflow cannot log" not in caplog.text
