@@ -11,10 +11,11 @@ BIN := .venv/bin
 QUICK := tests/data tests/evaluation tests/formats tests/result tests/searchcv \
 	tests/stats/test_accuracy.py tests/stats/test_mcnemar.py tests/search/test_strategies.py \
 	tests/models/test_contract.py tests/models/test_trees.py tests/job/test_reading.py \
-	tests/job/test_grids.py tests/geo/test_scene.py tests/cli/test_globs.py
+	tests/job/test_grids.py tests/objective/test_search.py tests/geo/test_scene.py tests/cli/test_globs.py
 # Those that lean most on other libraries.
 ACROSS_VERSIONS := $(QUICK) tests/tracking/test_stores.py tests/tracking/test_process.py \
-	tests/search/test_contract.py tests/cli/test_commands.py tests/geo/test_assessing.py
+	tests/search/test_contract.py tests/cli/test_commands.py tests/geo/test_assessing.py \
+	tests/job/test_categories.py tests/job/test_estimators.py tests/job/test_metrics.py
 
 .PHONY: setup demo check test test-oldest test-newest lint bench ui
 

@@ -83,7 +83,8 @@ def test_the_commands_run(page):
 
 
 @pytest.mark.parametrize(
-    "page", ["python.md", "mlflow.md", "regression.md", "estimators.md", "metrics.md"]
+    "page",
+    ["python.md", "mlflow.md", "regression.md", "estimators.md", "metrics.md", "optimize.md"],
 )
 def test_the_python_examples_run(page):
     assert python("\n".join(blocks(page, "python"))).stdout

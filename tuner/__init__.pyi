@@ -18,6 +18,8 @@ from .models.family import Family as Family
 from .models.family import Predictor as Predictor
 from .models.family import register_model as register_model
 from .models.svm.estimator import SVC as SVC
+from .objective.api import optimize as optimize
+from .objective.search import Search as Search
 from .preprocessing.step import Step as Step
 from .preprocessing.step import Transform as Transform
 from .preprocessing.step import register_step as register_step

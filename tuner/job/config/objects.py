@@ -8,18 +8,17 @@ import joblib
 from tuner._common.errors import InputError
 from tuner.job.config.schema import METRIC, Job
 from tuner.models.family import is_import_path
+from tuner.search.choices import label
 from tuner.tasks.metrics import is_for_quantities
 from tuner.tasks.task import TASKS
 
 
 def _digest(value: Any) -> str:
     """So that a stopped job does not go on with something else under the same name."""
-    from tuner.models.outside.family import described
-
     parts = value.get_params() if hasattr(value, "get_params") else {}
     code = getattr(value, "__code__", None)
-    body = code and (code.co_code, code.co_names, described(code.co_consts))
-    return str(joblib.hash([described(value), body, {k: described(v) for k, v in parts.items()}]))
+    body = code and (code.co_code, code.co_names, label(code.co_consts))
+    return str(joblib.hash([label(value), body, {k: label(v) for k, v in parts.items()}]))
 
 
 def named_objects(content: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

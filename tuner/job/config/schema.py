@@ -19,7 +19,7 @@ from pydantic import (
 
 from tuner._common.errors import InputError, unknown
 from tuner._common.limits import LARGEST_BUDGET
-from tuner._common.validation import split_commas, validated
+from tuner._common.validation import seconds, split_commas, validated
 from tuner._common.yamltext import inline_list
 from tuner.data.source import TableSource
 from tuner.geo.scene.source import SceneSource
@@ -28,13 +28,12 @@ from tuner.models.family import FAMILIES, get_family, is_import_path
 from tuner.parallel.memory import DEFAULT_MEMORY, parse_size
 from tuner.preprocessing.builtin import BROUGHT, STANDARDISE
 from tuner.preprocessing.step import STEPS
-from tuner.search.parameters import NUMBER, typed_number
+from tuner.search.parameters import typed_number
 from tuner.search.registry import checked_options
 from tuner.tasks.metrics import is_for_quantities, known_metric
 from tuner.tasks.task import CLASSIFICATION, TASKS
 
 USUAL_FOLDS, LEAVE_ONE_OUT = 5, "loo"
-SECONDS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "days": 86400}
 # Where and how a job runs. These change no result, so job.yaml leaves them out.
 RUNTIME_KEYS = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
 MOST_GROUPS = 16
@@ -47,16 +46,6 @@ Whole = Annotated[int, BeforeValidator(typed_number)]
 
 def _word(written: object) -> str:
     return re.sub(r"[ -]", "_", str(written).casefold())
-
-
-def _seconds(written: Any) -> Any:
-    if not isinstance(written, str):
-        return written
-    found = re.fullmatch(rf"({NUMBER}) ?([a-z]*)", written.strip().lower())
-    units = [size for name, size in SECONDS.items() if found and name.startswith(found[2])]
-    if not found or not units:
-        raise InputError(f"timeout: {written!r} is not a time. Write it as 90s, 10m or 2h.")
-    return float(found[1]) * units[0]
 
 
 def _items(written: Any) -> list[Any]:
@@ -123,7 +112,7 @@ class Job(BaseModel):
     folds: int | Literal["loo"] = USUAL_FOLDS
     seed: Whole = Field(0, ge=0, lt=2**32)
     repeats: Whole = Field(1, ge=1, le=100)
-    timeout: Annotated[float | None, BeforeValidator(_seconds)] = Field(None, gt=0, le=10**8)
+    timeout: Annotated[float | None, BeforeValidator(seconds)] = Field(None, gt=0, le=10**8)
 
     out: Path | None = None
     workers: Whole | None = Field(None, ge=1, le=1024)

@@ -4,6 +4,7 @@ import ast
 import pkgutil
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -18,14 +19,10 @@ from tuner.models.calibration import Calibration, HeldOut
 from tuner.models.family import Family
 from tuner.models.outside.fitted import Fitted, Frame, as_predictor, on_one_thread, restored
 from tuner.models.outside.storing import dumped, loaded
-from tuner.search.parameters import PLAIN, Branch, Range, Setting, Values, WholeRange
+from tuner.search.choices import Choices, label
+from tuner.search.parameters import Branch, Range, Setting, Values, WholeRange
 
 TRIED = 200  # samples on which an estimator shows what it takes
-
-
-def described(value: Any) -> str:
-    """The same in every process."""
-    return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())
 
 
 def _checked_class(kind: Any, name: str) -> Any:
@@ -67,7 +64,7 @@ class OutsideFamily(Family):
         self.estimator, self._classes = estimator, list(classes)
         self.frame: Frame | None = None
         self._searched: list[str] = []
-        self._objects: dict[str, Any] = {}  # by the text that stands for each in settings
+        self._choices: dict[str, Choices] = defaultdict(Choices)
         self._tried: tuple[Floats, Array] | None = None
 
     @property
@@ -87,7 +84,7 @@ class OutsideFamily(Family):
 
     def meet(self, samples: Samples, y: Array, may_be_frame: bool) -> None:
         """Settle whether it takes the table as it is: with names, categories and gaps."""
-        self.title = described(self.estimator)
+        self.title = label(self.estimator)
         gaps = np.isnan(samples.x)
         codes = np.zeros(len(y), np.int64) if is_quantity(y) else y
         rows = np.union1d(in_turns(codes, 0)[: max(TRIED, 5 * len(self._classes))], gaps.argmax(0))
@@ -108,24 +105,20 @@ class OutsideFamily(Family):
                 "and classes in it, or run without `out` and with tracking=False."
             ) from error
 
-    def _written(self, value: Any) -> Any:
-        """Trials hold only numbers and text."""
-        if isinstance(value := plain(value), PLAIN):
-            return value
-        text = described(value := tuple(value) if type(value) is list else value)
-        while not _is_same(self._objects.setdefault(text, value), value):
-            text += "'"
-        return text
+    def _written(self, name: str, value: Any) -> Any:
+        """A list becomes a tuple, so that job.yaml gives the same text again."""
+        return self._choices[name].add(tuple(value) if type(value) is list else plain(value))
 
-    def _meant(self, value: Any) -> Any:
-        if isinstance(value, str) and value not in self._objects and value.startswith(("(", "{")):
+    def _meant(self, name: str, value: Any) -> Any:
+        meant = self._choices[name].objects.get(value, value)
+        if isinstance(meant, str) and meant.startswith(("(", "{")):
             with suppress(ValueError, SyntaxError):  # as job.yaml has it
-                return ast.literal_eval(value)
-        return self._objects.get(value, value)
+                return ast.literal_eval(meant)
+        return meant
 
     def _values(self, name: str, values: Values) -> Values:
         if not isinstance(values, Range):
-            return tuple(dict.fromkeys(map(self._written, values)))
+            return tuple(dict.fromkeys(self._written(name, value) for value in values))
         low, high = values.low, values.high
         if not (low % 1 or high % 1) and self._fails({name: low + 0.5}):
             return WholeRange(int(low), int(high), values.log)
@@ -142,10 +135,10 @@ class OutsideFamily(Family):
 
     def baseline(self, features: int) -> Setting:
         given = self.estimator.get_params()
-        return {name: self._written(given[name]) for name in self._searched}
+        return {name: self._written(name, given[name]) for name in self._searched}
 
     def fit(self, setting: Setting, x: Floats, y: Array, seed: int) -> Fitted:
-        values = {name: self._meant(value) for name, value in setting.items()}
+        values = {name: self._meant(name, value) for name, value in setting.items()}
         estimator = clone(self.estimator).set_params(**clone(values, safe=False))
         for name, value in estimator.get_params().items():
             if name.endswith("random_state") and value is None:
@@ -164,8 +157,3 @@ class OutsideFamily(Family):
         self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int
     ) -> Fitted:
         return restored(arrays, classes)
-
-
-def _is_same(a: Any, b: Any) -> bool:
-    """For two values that are described alike. Only functions can differ unseen."""
-    return a is b or not callable(a)
