@@ -17,6 +17,7 @@ from .models.family import Classifier as Classifier
 from .models.family import Family as Family
 from .models.family import register_model as register_model
 from .models.svm.estimator import SVC as SVC
+from .models.svm.regressor import SVR as SVR
 from .preprocessing.step import Step as Step
 from .preprocessing.step import Transform as Transform
 from .preprocessing.step import register_step as register_step

@@ -1,11 +1,25 @@
 """Reading options with pydantic: its findings become one message that names key and cause."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from tuner._common.errors import InputError, unknown
+
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+SECONDS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "days": 86400}
+
+
+def seconds(written: Any) -> Any:
+    if not isinstance(written, str):
+        return written
+    found = re.fullmatch(rf"({NUMBER}) ?([a-z]*)", written.strip().lower())
+    units = [size for name, size in SECONDS.items() if found and name.startswith(found[2])]
+    if not found or not units:
+        raise InputError(f"timeout: {written!r} is not a time. Write it as 90s, 10m or 2h.")
+    return float(found[1]) * units[0]
 
 
 def split_commas(value: Any) -> Any:

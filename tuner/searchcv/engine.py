@@ -1,4 +1,4 @@
-"""Candidates that end in an SVC, cross-validated on the engine a whole C path at a time."""
+"""Candidates that end in an SVC or SVR, cross-validated on the engine a whole path at a time."""
 
 import threading
 import time
@@ -6,20 +6,27 @@ from collections.abc import Hashable, Mapping
 from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 from tuner._common.arrays import Array, Floats, Ints
 from tuner.evaluation.crossvalidation import Outcome
+from tuner.models.svm.base import ENDLESS_C, BaseSVM
 from tuner.models.svm.estimator import SVC
-from tuner.models.svm.sklearn_svc import SHARED, equivalent
+from tuner.models.svm.kernels import Kernel
+from tuner.models.svm.parameters import PRECOMPUTED
+from tuner.models.svm.platt import Calibrations
+from tuner.models.svm.regressor import SVR
+from tuner.models.svm.sklearn_svc import equivalent, parameters_of
 from tuner.models.svm.training import Fitted, Problem, path_of
 from tuner.search.parameters import Setting
+from tuner.searchcv.answers import Answered, AnsweredSVC, AnsweredSVR, Outputs, usual_score
 
 FoldScores = dict[str, float]  # fit_time, score_time, and test_ and train_ for each metric
 
@@ -53,14 +60,16 @@ def with_earlier_steps_fitted(estimator: Any, X: Any, y: Any) -> tuple[Any, Any]
 @dataclass(frozen=True)
 class Candidate:
     estimator: Any  # with the setting applied; it may share steps with the user's, so never fit it
-    svc: SVC  # stands in for its last step
+    svm: BaseSVM  # stands in for its last step
     data: Hashable  # equal for candidates whose last steps train on the same numbers and weights
 
     @property
     def path(self) -> Hashable:
-        svc = self.svc
-        shape = () if svc.kernel == "linear" else (svc.gamma, svc.degree, svc.coef0)
-        return self.data, svc.kernel, shape, svc.tol
+        svm = self.svm
+        plain = svm.kernel == "linear" or svm._given_values
+        shape = () if plain else (svm.kernel, svm.gamma, svm.degree, svm.coef0)
+        # No solution is a good start for an infinite C.
+        return self.data, shape, svm.tol, svm.C >= ENDLESS_C
 
 
 def configured(estimator: Any, setting: Setting) -> Any:
@@ -70,22 +79,26 @@ def configured(estimator: Any, setting: Setting) -> Any:
 def to_candidate(estimator: Any, setting: Setting) -> Candidate | None:
     """None unless the engine gives this candidate's own answers."""
     prefix, last = step_prefix(estimator), last_step(estimator)
-    names = {prefix + name: name for name in SHARED if hasattr(last, name)}
+    names = {prefix + name: name for name in parameters_of(type(last))}
     if setting.keys() <= names.keys():  # the usual case, which needs no clone of every step
         last = copy(last)
         vars(last).update({names[key]: value for key, value in setting.items()})
         applied = with_last_step(estimator, last)
     else:
         applied = configured(estimator, setting)
-    svc = equivalent(last_step(applied))
-    if svc is None:
+    svm = equivalent(last_step(applied))
+    if svm is None:
         return None
     earlier = tuple(
         (key, repr(value) if isinstance(value, str | int | float | None) else id(value))
         for key, value in sorted(setting.items())
         if not f"{key}__".startswith(step_prefix(applied))
     )
-    return Candidate(applied, svc, (earlier, repr(svc.class_weight)))
+    # These kernels have a form or an order of the samples to themselves.
+    kernel = id(svm.kernel) if callable(svm.kernel) else svm.kernel
+    form = kernel if callable(svm.kernel) or kernel in ("linear", PRECOMPUTED) else None
+    weights = repr(getattr(svm, "class_weight", None))
+    return Candidate(applied, svm, (earlier, type(svm).__name__, form, weights))
 
 
 def _rows(values: Any, rows: Ints) -> Any:
@@ -98,34 +111,25 @@ def _rows(values: Any, rows: Ints) -> Any:
 class _Prepared:
     data: Hashable
     earlier: Any  # the pipeline's steps, fitted
-    svc: SVC  # knows the classes and features
+    svm: BaseSVM  # knows the classes and features
     problem: Problem
-    inputs: dict[str, Floats]  # of the last step, for each part that is scored
+    inputs: dict[str, Any]  # of the last step, for each part that is scored
     truth: dict[str, Any]
 
 
-class _Answered(SVC):
-    """For scorers: the labels were worked out with the whole path, the rest is done on demand."""
-
-    labels: Array
-    solution: tuple[Problem, Fitted, int]
-
-    def predict(self, X: Any) -> Array:
-        return self.labels
-
-    def decision_function(self, X: Any) -> Floats:
-        self._adopt(*self.solution)
-        return super().decision_function(X)
-
-    def _checked(self, X: Any, finite: bool = True) -> Floats:
-        return np.asarray(X)
-
-
-def _informed[S: SVC](kind: type[S], candidate: Candidate, prepared: _Prepared) -> S:
-    """The candidate's SVC, knowing the classes and features as if it had seen the data."""
-    model = kind()
-    model.__dict__.update(vars(prepared.svc) | vars(candidate.svc) | {"n_jobs": 1})
+def _informed(candidate: Candidate, prepared: _Prepared, answered: bool) -> BaseSVM:
+    """The candidate's last step, knowing the classes and features as if it had seen the data."""
+    kinds = (SVC, AnsweredSVC) if isinstance(candidate.svm, SVC) else (SVR, AnsweredSVR)
+    model: BaseSVM = kinds[answered]()
+    vars(model).update(vars(prepared.svm) | vars(candidate.svm) | {"n_jobs": 1})
     return model
+
+
+def _solved(kernel: Kernel, stops: Floats, tolerance: float, problem: Problem) -> Fitted:
+    fitted = problem.fit_path(kernel, stops, tolerance)
+    if not fitted.converged.all():
+        raise NotImplementedError("The estimator itself takes a solve that did not converge.")
+    return fitted
 
 
 @dataclass
@@ -139,7 +143,7 @@ class EngineFolds:
     score_params: Mapping[str, Any]
     parts: tuple[str, ...]  # test, and perhaps train
     standard: bool  # whether the scorer only asks for the estimator's output
-    plain_accuracy: bool  # which takes a hundredth of a scorer's time to count here
+    usual: set[type]  # the kinds of last step whose `usual_score` the scorer gives
 
     def __post_init__(self) -> None:
         self._last: dict[int, _Prepared] = {}
@@ -161,19 +165,25 @@ class EngineFolds:
         with config_context(**self._config):
             return self._context.copy().run(self._score_path, x, fold, settings)
 
+    def _part(self, X: Any, fold: int, part: str, candidate: Candidate) -> Any:
+        rows = self.splits[fold]
+        if not get_tags(candidate.estimator).input_tags.pairwise:
+            return _rows(X, rows[part])
+        if np.shape(X) != (len(self.y),) * 2 or not isinstance(X, np.ndarray):
+            raise NotImplementedError("The engine takes kernel values as a square array.")
+        return X[np.ix_(rows[part], rows["train"])]
+
     def _prepare(self, X: Any, fold: int, candidate: Candidate) -> _Prepared:
-        svc, rows = copy(candidate.svc), self.splits[fold]
-        y = _rows(self.y, rows["train"])
-        earlier, x = with_earlier_steps_fitted(candidate.estimator, _rows(X, rows["train"]), y)
+        svm, rows = copy(candidate.svm), self.splits[fold]
+        x, y = self._part(X, fold, "train", candidate), _rows(self.y, rows["train"])
+        earlier, x = with_earlier_steps_fitted(candidate.estimator, x, y)
         weights = None if self.weights is None else self.weights[rows["train"]]
-        if issparse(x) or (weights is not None and (weights < 0).any()):
-            raise NotImplementedError("The engine takes neither sparse input nor negative weights.")
-        problem, inputs = svc._problem(x, y, weights), {}
+        problem, inputs = svm._problem(x, y, weights), {}
         for part in self.parts:
-            values = _rows(X, rows[part])
-            inputs[part] = svc._checked(values if earlier is None else earlier.transform(values))
+            values = self._part(X, fold, part, candidate)
+            inputs[part] = svm._inputs(values if earlier is None else earlier.transform(values))
         truth = {part: _rows(self.y, rows[part]) for part in self.parts}
-        return _Prepared(candidate.data, earlier, svc, problem, inputs, truth)
+        return _Prepared(candidate.data, earlier, svm, problem, inputs, truth)
 
     def _score_path(self, X: Any, fold: int, path: list[Candidate]) -> list[FoldScores | None]:
         start = time.perf_counter()
@@ -181,22 +191,30 @@ class EngineFolds:
             if fold not in self._last or self._last[fold].data != path[0].data:
                 self._last[fold] = self._prepare(X, fold, path[0])
             prepared = self._last[fold]
-        models = [_informed(_Answered if self.standard else SVC, one, prepared) for one in path]
-        values, places = path_of([float(model.C) for model in models])
-        fitted = prepared.problem.fit_path(models[0]._kernel(), values, models[0].tol)
+        problem, models = prepared.problem, [_informed(c, prepared, self.standard) for c in path]
+        stops, places = path_of(*zip(*(model._stop() for model in models), strict=True))
+        kernel, tolerance = models[0]._kernel(), models[0].tol
+        fitted = problem.fit_path(kernel, stops, tolerance)
         trained = time.perf_counter()
+
+        solve = partial(_solved, kernel, stops[fitted.converged], tolerance)
+        calibrations: dict[int, Calibrations] = {}
+        for model, place in zip(models, places, strict=True):
+            if isinstance(model, SVC) and model.probability:
+                waiting = Calibrations(problem, solve, seed := model._seed())
+                model._calibrations, model._place = calibrations.setdefault(seed, waiting), place
 
         found: dict[int, FoldScores] = {n: {} for n, c in enumerate(places) if fitted.converged[c]}
         for part, x in prepared.inputs.items():
-            labels = prepared.svc.classes_[fitted.machine.predict(x) if self.standard else []]
+            outputs = Outputs(fitted.machine, x)
             for number, scores in found.items():
-                model, solution = models[number], (prepared.problem, fitted, places[number])
-                if isinstance(model, _Answered):
-                    model.solution, model.labels = solution, labels[fitted.models[places[number]]]
+                model = models[number]
+                if isinstance(model, Answered):
+                    model.outputs, model.number = outputs, fitted.models[places[number]]
                 else:  # the user's own scorer may look at anything, so it gets the whole pipeline
-                    model._adopt(*solution)
+                    model._adopt(problem, fitted, places[number])
                     model = with_last_step(prepared.earlier, model)
-                    x = _rows(X, self.splits[fold][part])
+                    x = self._part(X, fold, part, path[number])
                 figures = self._score(model, x, prepared.truth[part], self.splits[fold][part])
                 scores |= {f"{part}_{name}": float(value) for name, value in figures.items()}
         times = {"fit_time": trained - start, "score_time": time.perf_counter() - trained}
@@ -204,8 +222,8 @@ class EngineFolds:
         return [shared | found[number] if number in found else None for number in range(len(path))]
 
     def _score(self, model: Any, x: Any, truth: Any, rows: Ints) -> Mapping[str, Any]:
-        if self.plain_accuracy:
-            return {"score": np.mean(model.labels == np.ravel(truth))}
+        if type(model) in self.usual:
+            return {"score": usual_score(model, truth)}
         params = {
             name: _rows(values, rows) if np.shape(values)[:1] == (len(self.y),) else values
             for name, values in self.score_params.items()

@@ -1,53 +1,66 @@
 """The search as a scikit-learn meta-estimator."""
 
+import logging
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from numbers import Integral
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from joblib import effective_n_jobs
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.metaestimators import available_if
 
 from tuner._common.errors import InputError, listed
-from tuner._common.validation import validated
+from tuner._common.validation import seconds, validated
 from tuner.parallel.memory import DEFAULT_MEMORY, parse_size
 from tuner.parallel.workers import Workers
 from tuner.records.job import Entry
-from tuner.search.loop import DEFAULT_BUDGET, search
+from tuner.search.loop import DEFAULT_BUDGET, Evaluate, search
 from tuner.search.parameters import Setting
 from tuner.search.registry import make_strategy
 from tuner.search.strategies.grid import check_budget
 from tuner.search.trial import Trial
 from tuner.searchcv.refit import Refit, refit
-from tuner.searchcv.space import has_distribution, to_space, unboxed
+from tuner.searchcv.space import as_grids, has_distribution, to_space, unboxed
 from tuner.searchcv.validator import Row, Validator, tabulate
 from tuner.tracking.location import callers_uri, without_autologging
 from tuner.tracking.tracker import Tracker
+
+DEFAULT_DRAWS = 10  # RandomizedSearchCV's
+
+logger = logging.getLogger(__name__)
+
+
+class _OutOfTime(Exception):
+    pass
 
 
 class _Options(BaseModel):
     strategy: str | Mapping[str, Any] | None
     budget: int | None = Field(ge=1)
+    n_iter: int | None = Field(ge=1)
+    timeout: Annotated[float | None, BeforeValidator(seconds)] = Field(gt=0, le=10**8)
     tracking: bool | None
     error_score: float | Literal["raise"]
 
 
 def _has(method: str) -> Callable[["TunerSearchCV"], bool]:
     def check(search: "TunerSearchCV") -> bool:
-        best = search._best.model if hasattr(search, "_best") else search.estimator
-        return bool(search.refit) and hasattr(best, method)
+        if not search.refit:
+            raise AttributeError(f"With `refit=False`, the search has no model to {method} with.")
+        return hasattr(search._best.model if hasattr(search, "_best") else search.estimator, method)
 
     return check
 
 
 class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
-    """GridSearchCV, with any registered strategy and, for an SVC, the engine's speed.
+    """GridSearchCV, with any registered strategy and, for an SVC or SVR, the engine's speed.
 
     Beyond GridSearchCV's parameters:
 
@@ -55,6 +68,8 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
     - `strategy` is a name, or a mapping of one name to its options. By default, lists are
       searched as by GridSearchCV, and distributions as by RandomizedSearchCV.
     - `budget` is the number of distinct settings: by default 48, or all of a grid of lists.
+    - `param_distributions` and `n_iter` are RandomizedSearchCV's, and draw as it does.
+    - `timeout`, in seconds or as "10m", ends the search with the candidates that are finished.
     - `tracking` logs to MLflow; by default, if the program has set a store or has an active run.
     - `memory` bounds the kernel values that are kept.
     - `n_jobs=None` means all cores on the engine, and one process for plain fits.
@@ -62,10 +77,15 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
     After `fit`, `n_plain_fits_` tells how many fits the engine left to the estimator itself.
     """
 
+    param_distributions: Any = None  # an older pickle lacks these
+    n_iter: int | None = None
+    timeout: float | str | None = None
+    _watched = False  # by callbacks
+
     def __init__(
         self,
         estimator: Any,
-        param_grid: Any,
+        param_grid: Any = None,
         strategy: str | Mapping[str, Mapping[str, Any]] | None = None,
         budget: int | None = None,
         cv: Any = 5,
@@ -75,6 +95,9 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
         random_state: Any = None,
         tracking: bool | None = None,
         *,
+        param_distributions: Any = None,
+        n_iter: int | None = None,
+        timeout: float | str | None = None,
         memory: int | str = DEFAULT_MEMORY,
         verbose: int = 0,
         pre_dispatch: int | str = "2*n_jobs",
@@ -97,15 +120,37 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
         self.budget = budget
         self.random_state = random_state
         self.tracking = tracking
+        self.param_distributions = param_distributions
+        self.n_iter = n_iter
+        self.timeout = timeout
         self.memory = memory
+
+    @available_if(lambda _: hasattr(GridSearchCV, "set_callbacks"))  # type: ignore[untyped-decorator]
+    def set_callbacks(self, *callbacks: Any) -> Self:
+        """Callbacks watch every fit, so with them scikit-learn does the search."""
+        super().set_callbacks(*callbacks)
+        self._watched = bool(callbacks)
+        return self
+
+    def __sklearn_clone__(self) -> Any:
+        twin = super().__sklearn_clone__()
+        if self._watched:
+            twin._watched = True
+        return twin
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, and refit the best setting. `params` go to the estimator, but for `groups`."""
-        validated(_Options, vars(self))
+        timeout = validated(_Options, self.get_params(deep=False)).timeout
+        if (self.param_grid is None) == (self.param_distributions is None):
+            raise InputError("Give either param_grid or param_distributions.")
+        if self.budget and self.n_iter:
+            raise InputError("Give either budget or n_iter. Both count the settings to try.")
         for name in "_best", "best_index_", "best_params_", "best_score_":  # of an earlier fit
             self.__dict__.pop(name, None)
+        if self._watched:
+            return self._fit_watched(X, y, params)
         X, y = indexable(X, y)
-        validator = Validator(self, X, y, params)
+        validator = Validator(self, X, y, params, timeout)
         self._set_scorer()
         validator.note_leaks()
         name, options = self._strategy()
@@ -113,17 +158,22 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
         rows: list[Row] = []
         start = time.perf_counter()
 
-        def evaluate(batch: Sequence[Setting]) -> list[Trial]:
-            settings.extend(plain := list(map(unboxed, batch)))
-            rows.extend(found := validator.evaluate(plain, workers))
-            return [self._trial(*pair) for pair in zip(batch, found, strict=True)]
+        def evaluate(batch: Sequence[Setting]) -> Iterator[list[Trial]]:
+            plain = list(map(unboxed, batch))
+            found = validator.evaluate(plain, workers)
+            settings.extend(plain[number] for number in found)
+            rows.extend(found.values())
+            yield [self._trial(batch[number], row) for number, row in found.items()]
+            if len(found) < len(batch):
+                logger.warning(f"The timeout ended the search after {len(rows)} candidates.")
+                raise _OutOfTime
 
         with without_autologging(), Tracker() as tracker:
             if self.tracking or (self.tracking is None and callers_uri()):
                 tracker.open(None, None, type(self).__name__, {"estimator": self.estimator})
                 tracker.start_search(name, {"strategy": name, **options})
             threads = None if self.n_jobs is None else effective_n_jobs(self.n_jobs)
-            with Workers(threads, parse_size(self.memory)) as workers:
+            with Workers(threads, parse_size(self.memory)) as workers, suppress(_OutOfTime):
                 for number, batch in enumerate(self._batches(name, options, evaluate)):
                     place = {"strategy": name, "name": name, "family": "", "batch": number}
                     place |= {"elapsed": time.perf_counter() - start, "batch_size": len(batch)}
@@ -143,6 +193,18 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
                     self.feature_names_in_ = self._best.model.feature_names_in_
         return self
 
+    def _fit_watched(self, X: Any, y: Any, params: dict[str, Any]) -> Self:
+        settings, given = self._listed(*self._strategy()), self.param_grid
+        if settings is None or self.timeout is not None:
+            raise InputError("Callbacks cannot be combined with a strategy or a timeout.")
+        self.param_grid = as_grids(settings)
+        try:
+            super().fit(X, y, **params)
+        finally:
+            self.param_grid = given
+        self.n_plain_fits_ = len(settings) * self.n_splits_
+        return self
+
     def _set_scorer(self) -> None:
         if callable(self.scoring) or isinstance(self.scoring, str | None):
             self.scorer_ = check_scoring(self.estimator, self.scoring)
@@ -158,46 +220,56 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
                 f"False, not {self.refit!r}."
             )
 
+    @property
+    def _space(self) -> Any:
+        return self.param_distributions if self.param_grid is None else self.param_grid
+
+    @property
+    def _budget(self) -> int:
+        usual = DEFAULT_DRAWS if self.param_grid is None else DEFAULT_BUDGET
+        return self.budget or self.n_iter or usual
+
     def _strategy(self) -> tuple[str, Mapping[str, Any]]:
         if self.strategy is None:
-            return "random" if has_distribution(self.param_grid) else "grid", {}
+            drawn = self.n_iter or self.param_grid is None or has_distribution(self.param_grid)
+            return "random" if drawn else "grid", {}
         if isinstance(self.strategy, str):
             return self.strategy, {}
         if len(self.strategy) != 1:
             raise InputError("strategy takes one name, as in {'ga': {'population': 12}}.")
         return next(iter(self.strategy.items()))
 
+    def _listed(self, name: str, options: Mapping[str, Any]) -> list[Setting] | None:
+        """GridSearchCV's or RandomizedSearchCV's rows, repeats and all, if the search is theirs."""
+        if self.strategy is None and name == "random":
+            return list(ParameterSampler(self._space, self._budget, random_state=self.random_state))
+        if (name, options) != ("grid", {}) or has_distribution(self._space):
+            return None
+        settings = list(ParameterGrid(self._space))
+        check_budget(len(settings), self.budget or self.n_iter or len(settings))
+        return settings
+
     def _batches(
-        self,
-        name: str,
-        options: Mapping[str, Any],
-        evaluate: Callable[[Sequence[Setting]], list[Trial]],
-    ) -> Iterator[list[Trial]]:
-        budget = self.budget or DEFAULT_BUDGET
-        if not has_distribution(self.param_grid):
-            if (name, options) == ("grid", {}):  # GridSearchCV's rows, repeats and all
-                settings = list(ParameterGrid(self.param_grid))
-                check_budget(len(settings), self.budget or len(settings))
-                return iter([evaluate(settings)])
-        elif self.strategy is None:  # RandomizedSearchCV's rows
-            drawn = ParameterSampler(self.param_grid, budget, random_state=self.random_state)
-            return iter([evaluate(list(drawn))])
+        self, name: str, options: Mapping[str, Any], evaluate: Evaluate
+    ) -> Iterable[list[Trial]]:
+        if (settings := self._listed(name, options)) is not None:
+            return evaluate(settings)
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        space = to_space(self.param_grid, int(seed))
-        strategy = make_strategy(name, space, budget, int(seed), options)
-        return search(strategy, space, budget, lambda settings: [evaluate(settings)])
+        space = to_space(self._space, int(seed))
+        strategy = make_strategy(name, space, self._budget, int(seed), options)
+        return search(strategy, space, self._budget, evaluate)
 
     def _trial(self, setting: Setting, row: Row) -> Trial:
         """What the strategy is told. Of several metrics it follows `refit`'s, else the first."""
         if row.error:
             return Trial(setting, state="failed", error=str(row.error).strip().splitlines()[-1])
         scores = row.scores.get(f"test_{self.refit}", next(iter(row.scores.values())))
-        seconds = float(row.times["mean_fit_time"] + row.times["mean_score_time"]) * len(scores)
+        spent = float(row.times["mean_fit_time"] + row.times["mean_score_time"]) * len(scores)
         if not np.isfinite(scores).all():
-            return Trial(setting, None, (), seconds, "failed", "A fit or its score failed.")
-        return Trial(setting, float(scores.mean()), tuple(scores.tolist()), seconds)
+            return Trial(setting, None, (), spent, "failed", "A fit or its score failed.")
+        return Trial(setting, float(scores.mean()), tuple(scores.tolist()), spent)
 
     def _choose(self) -> None:
         table = self.cv_results_
@@ -207,6 +279,8 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
             self._check_refit(metrics)
         if callable(self.refit):
             self.best_index_ = self.refit(table)
+            if not isinstance(self.best_index_, Integral):
+                raise TypeError(f"refit gave {self.best_index_!r}, which is not an integer.")
             if self.best_index_ not in range(len(table["params"])):
                 raise IndexError(f"refit gave {self.best_index_!r}, which is no candidate's index.")
         elif self.refit or not self.multimetric_:
@@ -218,7 +292,7 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
 
     @property
     def best_estimator_(self) -> Any:
-        """Of the class that was given. scikit-learn's SVC is fitted when this is first read."""
+        """Of the class that was given. scikit-learn's SVC or SVR is fitted when first read."""
         return self._refitted().estimator()
 
     @best_estimator_.setter
@@ -252,6 +326,14 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
     @available_if(_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
         return GridSearchCV.decision_function(self._on_engine(), X)
+
+    @available_if(_has("predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Any:
+        return GridSearchCV.predict_proba(self._on_engine(), X)
+
+    @available_if(_has("predict_log_proba"))  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Any:
+        return GridSearchCV.predict_log_proba(self._on_engine(), X)
 
     def score(self, X: Any, y: Any = None, **params: Any) -> Any:
         return GridSearchCV.score(self._on_engine(), X, y, **params)

@@ -67,6 +67,11 @@ def _grids(param_grid: Any) -> list[Mapping[str, Any]]:
     return [param_grid] if isinstance(param_grid, Mapping) else list(param_grid)
 
 
+def as_grids(settings: list[Setting]) -> list[dict[str, list[Any]]]:
+    """A `param_grid` of just these settings."""
+    return [{name: [value] for name, value in setting.items()} for setting in settings]
+
+
 def has_distribution(param_grid: Any) -> bool:
     grids = [grid for grid in _grids(param_grid) if isinstance(grid, Mapping)]
     return any(hasattr(values, "rvs") for grid in grids for values in grid.values())

@@ -3,13 +3,17 @@
 import inspect
 import logging
 import re
+import time
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn
+from joblib import effective_n_jobs
 from scipy.stats import rankdata
 from sklearn.base import is_classifier
 from sklearn.exceptions import FitFailedWarning
@@ -18,13 +22,16 @@ from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils.metadata_routing import process_routing
 
 from tuner._common.arrays import Floats
+from tuner._common.errors import InputError
 from tuner.data.copies import USUAL_COPIES
 from tuner.data.leaks import trained_too
 from tuner.evaluation.crossvalidation import CrossValidation
 from tuner.models.svm.training import prepare_engine
 from tuner.parallel.workers import Workers
 from tuner.search.parameters import Setting
-from tuner.searchcv.engine import EngineFolds, FoldScores, step_prefix, to_candidate
+from tuner.searchcv.answers import USUAL_METRICS
+from tuner.searchcv.engine import Candidate, EngineFolds, FoldScores, step_prefix, to_candidate
+from tuner.searchcv.space import as_grids
 
 SCORERS_GET_WEIGHTS = not sklearn.__version__.startswith("1.6.")  # without metadata routing
 FEWEST_COPIES = 5  # that are worth a note
@@ -40,6 +47,10 @@ class Row(NamedTuple):
     scores: dict[str, Floats]  # for each fold, as test_score, train_f1 and so on
     on_engine: bool = False
     error: Exception | None = None  # if every fit failed, in which case it has no scores
+
+
+def _is_sound(row: Row) -> bool:
+    return bool(row.scores and np.isfinite([*row.scores.values()]).all())
 
 
 def _is_standard(scoring: Any) -> bool:
@@ -73,7 +84,11 @@ def _engine_row(folds: list[FoldScores]) -> Row:
 class Validator:
     """`search` is the TunerSearchCV whose options apply, and `params` are those of its fit."""
 
-    def __init__(self, search: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
+    def __init__(
+        self, search: Any, X: Any, y: Any, params: dict[str, Any], timeout: float | None
+    ) -> None:
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._has_result = False
         self._search, self._X, self._y = search, X, y
         scorer = check_scoring(search.estimator, search.scoring)
         self.fit_params, for_split, for_score = _routed(search, params)
@@ -83,6 +98,8 @@ class Validator:
         self.splits = list(cv.split(X, y, **for_split))
         if not self.splits:
             raise ValueError("No fits were performed. Was the CV iterator empty?")
+        if (promised := cv.get_n_splits(X, y, **for_split)) != len(self.splits):
+            raise InputError(f"cv gave {len(self.splits)} splits, but says that it has {promised}.")
         self.weights = self.fit_params.get(step_prefix(search.estimator) + "sample_weight")
         self._covered = y is not None and len(self.fit_params) == (self.weights is not None)
         self._folds = EngineFolds(
@@ -93,7 +110,11 @@ class Validator:
             for_score,
             parts=("test", "train")[: 1 + search.return_train_score],
             standard=_is_standard(search.scoring),
-            plain_accuracy=search.scoring in (None, "accuracy") and not for_score,
+            usual={
+                kind
+                for kind, metric in USUAL_METRICS.items()
+                if search.scoring in (None, metric) and not for_score
+            },
         )
         self.plain_fits, self._warned = 0, False
 
@@ -116,32 +137,55 @@ class Validator:
                 "the scores. Give `groups`, and a cv that keeps them whole."
             )
 
-    def evaluate(self, settings: Sequence[Setting], workers: Workers) -> list[Row]:
+    def time_left(self) -> float | None:
+        """None is no limit, which holds too until a candidate has been scored."""
+        if self._deadline is None or not self._has_result:
+            return None
+        return max(0.0, self._deadline - time.monotonic())
+
+    def _on_engine(
+        self, candidates: dict[int, Candidate], workers: Workers
+    ) -> Iterator[tuple[int, list[Any]]]:
+        """Each candidate's number and folds, for as long as there is time."""
+        prepare_engine()
+        batches = defaultdict(list)
+        for number, candidate in candidates.items():  # with a timeout, whole paths finish in turn
+            batches[None if self._deadline is None else candidate.path].append(number)
+        settings = [[candidates[number] for number in batch] for batch in batches.values()]
+        validation = CrossValidation(self._folds, self._X, workers)
+        found = validation.evaluate(settings, time_left=self.time_left)
+        with suppress(TimeoutError):
+            for numbers, trials in zip(batches.values(), found, strict=True):
+                yield from zip(numbers, trials, strict=True)
+
+    def evaluate(self, settings: Sequence[Setting], workers: Workers) -> dict[int, Row]:
+        """By the settings' numbers, in order. Those that there was no time for are missing."""
+        if self.time_left() == 0:
+            return {}
         candidates = {
             number: candidate
             for number, setting in enumerate(settings if self._covered else ())
             if (candidate := to_candidate(self._search.estimator, setting))
         }
         rows, faults = {}, defaultdict(list)
-        if candidates:
-            prepare_engine()
-            validation = CrossValidation(self._folds, self._X, workers)
-            found = next(validation.evaluate([list(candidates.values())]))
-            for number, folds in zip(candidates, found, strict=True):
-                if all(isinstance(fold, dict) for fold in folds):
-                    rows[number] = _engine_row(folds)
-                for fold in folds:
-                    if not isinstance(fold, dict | NotImplementedError | None):
-                        faults[fold].append(number)
+        for number, folds in self._on_engine(candidates, workers) if candidates else ():
+            if all(isinstance(fold, dict) for fold in folds):
+                rows[number], self._has_result = _engine_row(folds), True
+            for fold in folds:
+                if not isinstance(fold, dict | NotImplementedError | None):
+                    faults[fold].append(number)
         # What the engine refused or failed at gets the estimator's own answer, or its own error.
-        if rest := [number for number in range(len(settings)) if number not in rows]:
-            rows |= zip(rest, self._plain([settings[number] for number in rest]), strict=True)
-        for error, numbers in faults.items():  # one candidate's error fails its whole path
-            if all(
-                rows[n].scores and np.isfinite([*rows[n].scores.values()]).all() for n in numbers
-            ):
+        rest = [number for number in range(len(settings)) if number not in rows]
+        at_once = effective_n_jobs(self._search.n_jobs) if self._deadline else max(1, len(rest))
+        for numbers in batched(rest, at_once, strict=False):
+            if self.time_left() == 0:
+                break
+            rows |= zip(numbers, self._plain([settings[n] for n in numbers]), strict=True)
+            self._has_result |= any(_is_sound(rows[number]) for number in numbers)
+        for error, failed in faults.items():  # one candidate's error fails its whole path
+            if all(number in rows and _is_sound(rows[number]) for number in failed):
                 self._report(error)
-        return [rows[number] for number in range(len(settings))]
+        return dict(sorted(rows.items()))
 
     def _report(self, error: Exception) -> None:
         """An error of the engine's own, since the estimator did the same fits without one."""
@@ -159,7 +203,7 @@ class Validator:
     def _plain(self, settings: list[Setting]) -> list[Row]:
         self.plain_fits += len(settings) * len(self.splits)
         options = {name: getattr(self._search, name) for name in PASSED_ON}
-        grid = [{name: [value] for name, value in setting.items()} for setting in settings]
+        grid = as_grids(settings)
         plain = GridSearchCV(self._search.estimator, grid, cv=self.splits, refit=False, **options)
         try:
             table = plain.fit(self._X, self._y, **self._params).cv_results_

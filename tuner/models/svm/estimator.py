@@ -1,126 +1,95 @@
 """The engine as a scikit-learn classifier."""
 
-import warnings
 from collections.abc import Callable
+from copy import copy, deepcopy
 from itertools import combinations
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import assert_all_finite, check_array, compute_class_weight
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import compute_class_weight
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from tuner._common.arrays import Array, Floats
+from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import InputError
-from tuner.models.svm.kernels import NAMES, Kernel
-from tuner.models.svm.training import TOLERANCE, Fitted, Problem, prepare_engine
-from tuner.parallel.memory import DEFAULT_MEMORY, parse_size
-from tuner.parallel.workers import Workers, map_rows
+from tuner.models.calibration import COUPLING_CELLS, Calibration
+from tuner.models.svm.base import ENDLESS_C, BaseSVM
+from tuner.models.svm.platt import Calibrations
+from tuner.models.svm.solver import NO_TUBE
+from tuner.models.svm.training import TOLERANCE, Problem
+from tuner.parallel.memory import DEFAULT_MEMORY
 
 
-def _is_number(value: Any, least: float = -np.inf) -> bool:
-    return isinstance(value, Real) and least <= float(value) and abs(float(value)) < np.inf
+def _has_probabilities(model: "SVC") -> bool:
+    if not model.probability:
+        raise AttributeError("Probabilities need probability=True.")
+    return True
 
 
-def _is_among(value: Any, *names: str) -> bool:
-    return isinstance(value, str) and value in names
-
-
-RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "C": ("a positive number", lambda v: _is_number(v) and v > 0),
-    "kernel": (f"one of {', '.join(NAMES)}", lambda v: _is_among(v, *NAMES)),
-    "gamma": (
-        "scale, auto or 0 or more",
-        lambda v: _is_among(v, "scale", "auto") or _is_number(v, 0),
-    ),
-    "degree": ("a whole number", lambda v: isinstance(v, Integral) and _is_number(v, 0)),
-    "coef0": ("a number", _is_number),
-    "class_weight": (
-        "balanced or a dict",
-        lambda v: isinstance(v, dict | None) or _is_among(v, "balanced"),
-    ),
-    "tol": ("a positive number", lambda v: _is_number(v) and v > 0),
-    "decision_function_shape": ("ovr or ovo", lambda v: _is_among(v, "ovr", "ovo")),
-    "memory": ("a size", lambda v: isinstance(v, str | Integral)),
-    "n_jobs": ("a whole number", lambda v: v is None or isinstance(v, Integral)),
-}
-
-
-def _is_ready(x: Any) -> bool:
-    plain = type(x) is np.ndarray and x.dtype == np.float64 and x.flags.c_contiguous
-    return plain and x.ndim == 2 and x.size > 0
-
-
-class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     """C-support vector classification, with the parameters and answers of scikit-learn's SVC.
 
     It also has the kernels "exponential" and "laplacian", of Euclidean and of L1 distances.
     `memory` bounds the kernel values that a fit keeps, in bytes or as text such as "500MB".
     `n_jobs` is the number of threads, by default all cores. Neither changes the result.
     A sample weight counts as that many copies of the sample, for gamma="scale" too.
+    `shrinking`, `cache_size` and `verbose` steer libsvm, and have no effect here.
     """
+
+    _calibrations: Calibrations | None = None
+    _place = 0  # among them
 
     def __init__(
         self,
         C: float = 1.0,
-        kernel: str = "rbf",
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
         class_weight: dict[Any, float] | str | None = None,
         *,
         tol: float = TOLERANCE,
+        max_iter: int = -1,
         decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        probability: bool = False,
+        random_state: Any = None,
         memory: int | str = DEFAULT_MEMORY,
         n_jobs: int | None = None,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: int = False,
     ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.class_weight = class_weight
-        self.tol = tol
-        self.decision_function_shape = decision_function_shape
-        self.memory = memory
-        self.n_jobs = n_jobs
-
-    def _wrong_parameter(self) -> str | None:
-        return next((name for name in RULES if not RULES[name][1](getattr(self, name))), None)
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if name := self._wrong_parameter():
-            wanted, value = RULES[name][0], getattr(self, name)
-            raise InputError(f"The {name!r} parameter of SVC must be {wanted}, not {value!r}.")
-        problem = self._problem(X, y, sample_weight)
-        prepare_engine()
-        with Workers(self._threads(), parse_size(self.memory)) as workers:
-            self._adopt(problem, problem.fit(self._kernel(), self.C, workers, self.tol), 0)
+        self._fit(X, y, sample_weight)
+        if self._calibrations:
+            self._calibrations.finish()
         return self
 
-    def _problem(self, X: Any, y: Any, sample_weight: Any) -> Problem:
-        """Check the training data, and set the attributes that do not depend on the solution."""
-        # scikit-learn's checks would take as long as a small fit, only to find nothing to do.
-        ready = _is_ready(X) and type(y) is np.ndarray and y.shape == (len(X),)
-        ready = ready and y.dtype.kind in "biuU" and bool(np.isfinite(X).all())
-        x, y = validate_data(self, X, y, skip_check_array=ready, dtype=np.float64, order="C")
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Problem:
+        """All but the calibration, which waits until it is needed."""
+        self._calibrations, self._place = None, 0
+        problem = super()._fit(X, y, sample_weight)
+        if self.probability:
+            self._calibrations = Calibrations(problem, copy(self)._solve, self._seed())
+        return problem
+
+    def _seed(self) -> int:
+        """Of the calibration's folds. No generator of the user's is moved on."""
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(deepcopy(self.random_state).randint(2**31))
+        return int(self.random_state or 0)
+
+    def _targets(self, y: Array, weights: Floats) -> tuple[Ints, Floats, None]:
         if y.dtype.kind not in "biuU":  # these are classes whatever they hold
             check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
-        weights, class_weights = np.ones(len(y)), np.ones(len(classes))
-        if sample_weight is not None:
-            given = (
-                weights * sample_weight if isinstance(sample_weight, int | float) else sample_weight
-            )
-            weights = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
-            if weights.shape != y.shape or weights.min() < 0 or not weights.any():
-                raise InputError(
-                    "sample_weight needs a weight of 0 or more for each sample, not all zero."
-                )
+        class_weights = np.ones(len(classes))
         if self.class_weight is not None:
             class_weights = compute_class_weight(self.class_weight, classes=classes, y=y)
         kept = np.bincount(codes, weights) * class_weights > 0
@@ -130,77 +99,64 @@ class SVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "most. A classifier needs two."
             )
         self.classes_, self.class_weight_ = classes[kept], class_weights[kept]
-        self._variance = self._spread(x, weights)
-        return Problem(x, (np.cumsum(kept) - 1)[codes], weights * class_weights[codes])
+        return (np.cumsum(kept) - 1)[codes], weights * class_weights[codes], None
 
-    def _spread(self, x: Floats, weights: Floats) -> float:
-        total = weights.sum() * x.shape[1]
-        centred = x - np.einsum("ij,i->", x, weights) / total
-        return float(np.einsum("ij,ij,i->", centred, centred, weights) / total)
-
-    def _threads(self) -> int | None:
-        return None if self.n_jobs is None else int(effective_n_jobs(self.n_jobs))
-
-    def _kernel(self) -> Kernel:
-        gamma = self.gamma
-        if isinstance(gamma, str):
-            spread = self.n_features_in_ * (self._variance if gamma == "scale" else 1)
-            if gamma == "scale" and self.kernel in ("exponential", "laplacian"):  # not squared
-                spread = np.sqrt(
-                    spread * (self.n_features_in_ if self.kernel == "laplacian" else 1)
-                )
-            gamma = 1 / spread if spread else 1.0
-        return Kernel.named(self.kernel, gamma, self.degree, self.coef0)
-
-    def _adopt(self, problem: Problem, fitted: Fitted, place: int) -> None:
-        """Take the solution for the C at `place` on the fitted path."""
-        machine, support = fitted.machine.alone(fitted.models[place])
-        self._machine = machine
-        # With two classes, scikit-learn's positive side is the second.
-        sign = -1 if len(self.classes_) == 2 else 1
-        self.support_, vectors, shares = problem.copies(fitted.support[support])
-        self.support_vectors_ = machine.vectors[vectors]
-        codes = np.repeat(np.arange(len(self.classes_)), machine.sizes)
-        self.n_support_ = np.bincount(codes[vectors], minlength=len(self.classes_))
-        self.dual_coef_ = sign * machine.coefficients[0][:, vectors] * shares
-        self.intercept_ = sign * machine.intercepts[0]
-        self.n_iter_ = fitted.steps[place]
-        self.fit_status_ = int(not fitted.converged[place])
-        if self.fit_status_:
-            message = "The solver stopped before it converged. Scale the data, or lower C."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    def _stop(self) -> tuple[float, float]:
+        return min(float(self.C), ENDLESS_C), NO_TUBE
 
     @property
-    def coef_(self) -> Floats:
-        """The weights of each pair of classes, for the linear kernel."""
-        if self.kernel != "linear":
-            raise AttributeError("coef_ is only available with the linear kernel.")
-        weights: Floats = self._machine.weights[0] * (-1 if len(self.classes_) == 2 else 1)
-        return weights
+    def _sign(self) -> int:
+        """With two classes, scikit-learn's positive side is the second."""
+        return -1 if len(self.classes_) == 2 else 1
 
-    def _checked(self, X: Any, finite: bool = True) -> Floats:
-        check_is_fitted(self, "classes_")
-        prepare_engine()
-        options = {"dtype": np.float64, "order": "C", "ensure_all_finite": finite}
-        x: Floats = validate_data(self, X, reset=False, **options)
-        return x
+    def _count(self, vectors: Ints, steps: Ints) -> None:
+        codes = np.repeat(np.arange(len(self.classes_)), self._machine.sizes)
+        self.n_support_ = np.bincount(codes[vectors], minlength=len(self.classes_))
+        self.n_iter_ = steps
+
+    def _labels(self, X: Any) -> Array:
+        return self._mapped(lambda block: self.classes_.take(self._machine.predict(block)[0]), X)
 
     def predict(self, X: Any) -> Array:
-        """The class with most one-vs-one votes; a tie goes to the first."""
+        """The class with most one-vs-one votes. A tie goes to the first, unless `break_ties`."""
+        if not self.break_ties:
+            return self._labels(X)
+        check_is_fitted(self, "classes_")
+        if self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False with decision_function_shape='ovo'.")
+        if len(self.classes_) == 2:
+            return self._labels(X)
+        return np.asarray(self.classes_.take(self.decision_function(X).argmax(axis=1)))
 
-        def labels(block: Floats) -> Array:
-            # Here, the check is shared among the threads and brings the block into the cache.
-            if not np.isfinite(np.einsum("ij->", block)):
-                assert_all_finite(block, input_name="X")
-            found: Array = self.classes_.take(self._machine.predict(block)[0])
-            return found
+    def _calibration(self) -> Calibration:
+        check_is_fitted(self, "classes_")
+        if not self._calibrations:
+            raise NotFittedError("This SVC was fitted without probability=True. Fit it again.")
+        return self._calibrations.finish()[self._place]
 
-        return map_rows(labels, self._checked(X, finite=False), self._threads())
+    @property
+    def probA_(self) -> Floats:
+        """With `probB_`, each pair's sigmoid 1 / (1 + exp(A f + B)), as libsvm has it."""
+        return np.asarray(-self._calibration().sigmoids[0])
+
+    @property
+    def probB_(self) -> Floats:
+        return np.asarray(-self._calibration().sigmoids[1])
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """(sample, class). As in scikit-learn, the likeliest class may differ from `predict`'s."""
+        calibration, values, k = self._calibration(), self._decide(X), len(self.classes_)
+        parts = np.array_split(values, 1 + len(values) * k**2 // COUPLING_CELLS)
+        return np.concatenate([calibration.coupled(part, k) for part in parts])
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        return np.asarray(np.log(self.predict_proba(X)))
 
     def decision_function(self, X: Any) -> Floats:
         """Decision values, shaped and signed as scikit-learn's."""
-        x = self._checked(X)
-        values = map_rows(self._machine.decide, x, self._threads())
+        values = self._decide(X)
         k = len(self.classes_)
         if k == 2:
             return -values[:, 0]

@@ -4,9 +4,10 @@ The quick ways, float32 or a polynomial in the features, leave a few samples in 
 done again in float64, so labels are always those of float64.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -37,9 +38,12 @@ class Machine:
         """One of the models, and which of the support vectors are its own."""
         used = np.flatnonzero(self.coefficients[model].any(axis=0))
         sizes = np.diff(np.searchsorted(used, np.cumsum([0, *self.sizes])))
-        coefficients, intercepts = self.coefficients[[model]], self.intercepts[[model]]
-        machine = Machine(
-            self.kernel, self.vectors[used], sizes, coefficients[..., used], intercepts, self.signed
+        machine = replace(
+            self,
+            vectors=self.vectors[used],
+            sizes=sizes,
+            coefficients=self.coefficients[[model]][..., used],
+            intercepts=self.intercepts[[model]],
         )
         return machine, used
 
@@ -56,6 +60,10 @@ class Machine:
         """(model, pair, feature): what a linear model collapses to."""
         return self._by_pair(self.coefficients, self.vectors)
 
+    def pair_weights(self) -> Any:
+        """(pair, feature), of a single linear model."""
+        return self.weights[0]
+
     def _tables(
         self,
         dtype: type,
@@ -65,7 +73,8 @@ class Machine:
         slack: Floats | tuple[float, float] = (0.0, 0.0),
         terms: Terms = NO_TERMS,
     ) -> Tables:
-        coefficients = coefficients.reshape(-1, coefficients.shape[-1])
+        models, outputs, width = coefficients.shape
+        coefficients = coefficients.reshape(models * outputs, width)
         return Tables(
             self.kernel._replace(kind=LINEAR) if terms.order else self.kernel,
             np.ascontiguousarray(self.vectors - centre, dtype),
@@ -86,7 +95,7 @@ class Machine:
 
     @cached_property
     def _single(self) -> Tables | None:
-        if not (self.kernel.is_radial and self.signed):
+        if not (self.kernel.is_radial and self.signed and len(self.vectors)):
             return None
         centre = self.vectors.mean(axis=0)
         # Rounding a coordinate to float32 moves the exponent too.
@@ -102,7 +111,7 @@ class Machine:
     @cached_property
     def _polynomial(self) -> Tables | None:
         """None unless it takes under half the products of a sum over the support vectors."""
-        if self.kernel.kind not in (POLY, RBF, SIGMOID):
+        if self.kernel.kind not in (POLY, RBF, SIGMOID) or not len(self.vectors):
             return None
         expansion, (count, depth) = Expansion(self.kernel, self.vectors), self.vectors.shape
         direct = count * depth + self.coefficients.size
@@ -128,7 +137,7 @@ class Machine:
 
     def decisions(self, x: Floats) -> Floats:
         """(model, sample, pair), positive for a pair's first class."""
-        return self._decisions(self._double, x).reshape(*self.intercepts.shape, len(x)).mT
+        return self._decisions(self._double, x).reshape(*self.intercepts.shape, x.shape[0]).mT
 
     def decide(self, x: Floats) -> Floats:
         """(sample, pair), of a single model."""

@@ -37,7 +37,7 @@ class Tables(NamedTuple):
     """A machine in one precision. A linear one has weights for features and terms, no vectors."""
 
     kernel: Kernel
-    vectors: Array
+    vectors: Array  # if they have no features, a sample is its sums with them
     centre: Floats
     starts: Ints
     coefficients: Array  # (model and other class, support vector)
@@ -88,19 +88,12 @@ def _sum_classes(tables: Tables, buffers: Buffers) -> None:
         for first in range(tables.starts[a], tables.starts[a + 1], CHUNK):
             count = min(CHUNK, tables.starts[a + 1] - first)
             chosen, span = tables.counting[first:], (ZERO, lanes)
-            values = buffers.values
-            fill_sums(
-                tables.kernel, tables.vectors, chosen, count, buffers.panel, span, values, ZERO
-            )
-            finish(
-                tables.kernel,
-                FAST_FLOOR if tables.error else DOUBLE_FLOOR,
-                values,
-                ZERO,
-                count * lanes,
-                values,
-                ZERO,
-            )
+            values, source, start = buffers.values, buffers.panel, first * lanes
+            if tables.vectors.shape[1]:
+                fill_sums(tables.kernel, tables.vectors, chosen, count, source, span, values, ZERO)
+                source, start = values, ZERO
+            floor = FAST_FLOOR if tables.error else DOUBLE_FLOOR
+            finish(tables.kernel, floor, source, start, count * lanes, values, ZERO)
             _accumulate(tables, first, count, buffers.values, sums, a * sums.shape[1] * lanes)
 
 

@@ -18,16 +18,19 @@ from tuner._common.arrays import Array, Floats, Ints, Singles
 from tuner._common.compiled import ZERO, inlined, internal, merged
 from tuner.models.svm import simd
 from tuner.models.svm.kernels import (
-    EXPONENTIAL,
     FAST_FLOOR,
+    LAPLACIAN,
     LOG2_E,
+    RBF,
     SINGLE_FLOOR,
+    SUMS,
     TILE,
     Kernel,
     fill_sums,
     finish,
 )
 from tuner.models.svm.simd import LANES, fma, item, load, padded, store
+from tuner.models.svm.sparse import Sparse, fill_sparse_sums
 
 BATCH = 4 * TILE  # rows that are sure to be in the store together
 # A value this many halvings below a segment's largest is lost in the rounding of that one.
@@ -51,8 +54,9 @@ class Memo(NamedTuple):
 
 class Store(NamedTuple):
     kernel: Kernel
-    single: Points  # radial kernels only; one of the two is empty
+    single: Points  # radial or precomputed kernels only; one of the two is empty
     double: Points
+    sparse: Sparse  # if the points have no features
     memo: Memo
     starts: Ints  # of the classes
     values: Singles
@@ -95,7 +99,7 @@ def _reserve(cache: Store, sample: int, slot: int, kept: int, size: int) -> int:
 @inlined
 def _keep_sparse(cache: Store, sample: int, slot: int, start: int, width: int) -> bool:
     """Store a radial segment from its distances, if few of its values matter."""
-    if cache.kernel.kind == EXPONENTIAL:  # its exponent is not in proportion to its sums
+    if cache.kernel.kind not in (RBF, LAPLACIAN):  # whose exponents are in proportion to the sums
         return False
     sums, near, most = cache.single.sums, cache.near, width // SPARSE
     per_halving = 1 / (cache.kernel.gamma * LOG2_E)
@@ -154,9 +158,11 @@ def _locate_sums(cache: Store, points: Points, count: int, code: int) -> None:
         else:
             for t in range(0, min(width, PREFETCHED), simd.lanes_of(points.sums)):
                 simd.prefetch(points.sums, cache.found[w] + t)
-    fill_sums(
-        cache.kernel, points.rows, cache.unknown, unknown, points.panels, span, points.sums, to
-    )
+    kernel, sums = cache.kernel, points.sums
+    if points.rows.shape[1]:
+        fill_sums(kernel, points.rows, cache.unknown, unknown, points.panels, span, sums, to)
+    else:
+        fill_sparse_sums(SUMS[kernel.kind], cache.sparse, cache.unknown, unknown, span, sums, to)
 
 
 @internal

@@ -170,7 +170,7 @@ def _start(
 
 
 @internal
-def _intercept(variables: Variables, spans: Any) -> float:
+def _intercept(variables: Variables, spans: Any, epsilon: float) -> float:
     """The mean residual of the free variables, or the middle of the gap if there are none."""
     beta, largest = variables.beta, 0.0
     for start, stop in spans:
@@ -186,6 +186,9 @@ def _intercept(variables: Variables, spans: Any) -> float:
             free += rises & falls
             top = max(top, residual if rises else -FAR)
             bottom = min(bottom, residual if falls else FAR)
+            if epsilon != NO_TUBE and abs(beta[t]) <= near:  # it could also change sides
+                top = max(top, residual - 2 * epsilon if falls else -FAR)
+                bottom = min(bottom, residual + 2 * epsilon if rises else FAR)
     return total / free if free else (top + bottom) / 2
 
 
@@ -211,7 +214,7 @@ def solve_pairs(
             while True:
                 _start(variables, spans, classes, last, now, growth)
                 status, steps = _solve(work, (a, b), spans, now[1], rules)
-                intercept = _intercept(variables, spans)
+                intercept = _intercept(variables, spans, now[1])
                 # Classes of one size at a huge gamma leave an intercept near 10^-30, which decides
                 # every label and which the rounding of a warm start would swamp.
                 if growth == 0 or (growth == 1 and steps == 0) or abs(intercept) > SWAMPED:

@@ -1,87 +1,26 @@
-"""Training data and memory laid out for the solver, and the models of a path of C values."""
+"""Training data laid out for the solver, and the models of a path of C values."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from copy import copy
+from functools import cache, cached_property, partial
 from itertools import combinations
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner._common.compiled import announced_compiling
-from tuner.models.svm import block, rows, solver
-from tuner.models.svm.kernels import RBF, SUMS, Kernel, aligned, to_panels
+from tuner.models.svm import solver
+from tuner.models.svm.kernels import RBF, Kernel, to_panels
 from tuner.models.svm.machine import Machine
 from tuner.models.svm.nearest import nearest_distances
-from tuner.models.svm.simd import LANES, padded
-from tuner.models.svm.working_set import Selection, Variables
+from tuner.models.svm.simd import padded
+from tuner.models.svm.workspace import Source, remembering, workspace
 from tuner.parallel.workers import Worker, Workers, current_worker
 
 FEWEST_FEATURES_TO_REMEMBER = 16  # with fewer, a sum is computed faster than it is read back
 TOLERANCE = 1e-3  # libsvm's
 LARGEST_SINGLE_C = 2.0**12
-
-
-def _points(
-    worker: Worker, kernel: Kernel, x: Array, panels: Array, widths: Ints, remember: bool
-) -> tuple[rows.Points, rows.Memo]:
-    n, passing = len(x), rows.BATCH * int(widths.max())
-    wanted = passing + (n * n if remember and x.shape[1] >= FEWEST_FEATURES_TO_REMEMBER else 0)
-
-    sums, memos = worker.lasting(x, passing * x.itemsize, wanted * x.itemsize, dict[int, rows.Memo])
-    if (kind := SUMS[kernel.kind]) not in memos:  # another kind of sum takes the memory over
-        memos.clear()
-        memos[kind] = rows.Memo(np.full((len(widths), n), rows.MISSING), np.array([passing]))
-    return rows.Points(x, panels, sums.view(x.dtype)), memos[kind]
-
-
-def _workspace(
-    worker: Worker, kernel: Kernel, x: Array, panels: Array, starts: Ints, remember: bool
-) -> solver.Workspace:
-    """The solver's memory, sized for a problem and for the worker's share.
-
-    `remember` keeps sums for the worker's next kernel on the same `x`.
-    """
-    n, widths = len(x), np.diff(starts)
-    second, widest = np.sort(widths)[-2:].tolist()
-    side = min(block.LARGEST, widest + second)
-    least = side**2 + rows.BATCH * widest
-    everything = least + int((widths**2).sum()) + 2 * widest * second
-    memory = worker.scratch(4 * least, 4 * everything).view(np.float32)
-    values = memory[side**2 :]
-
-    points, memo = _points(worker, kernel, x, panels, widths, remember)
-    single = x.dtype == np.float32
-    unused = rows.Points(*(np.empty((0,) * n, "f8" if single else "f4") for n in (2, 3, 1)))
-    wanted, unknown, found = np.empty((3, rows.BATCH), np.int64)
-    cache = rows.Store(
-        kernel=kernel,
-        single=points if single else unused,
-        double=unused if single else points,
-        memo=memo,
-        starts=starts,
-        values=values,
-        columns=values.view(np.int32),
-        where=np.full((2, n), rows.MISSING),
-        kept=np.empty((2, n), np.int64),
-        ends=np.array([0, len(values)]),
-        wanted=wanted,
-        unknown=unknown,
-        found=found,
-        near=np.empty(widest + LANES, np.int32),
-    )
-    dense = block.Block(
-        np.zeros(3, np.int64),
-        np.empty(side, np.int64),
-        np.empty((2, side, 2), np.int64),
-        np.full(n, -1, np.int32),
-        memory[: side**2],
-        *aligned((4, side), np.float32),
-        *np.empty((3, side)),
-    )
-    chosen = Selection(np.empty(side, np.int64), aligned((2, n), np.float32))
-    variables = Variables(*aligned((4, n), np.float64))
-    return solver.Workspace(cache, variables, chosen, dense, np.empty(side))
 
 
 def step_cap(samples: int) -> int:
@@ -109,17 +48,17 @@ class Fitted(NamedTuple):
     steps: Ints  # (C, pair)
 
 
-def _distinct(x: Floats, codes: Ints, rows: Ints) -> tuple[Ints, Mask]:
-    """`rows` sorted by class, with equal samples together, and which of them start a new sample."""
-    fingerprint = np.einsum("ij,j->i", x, np.sqrt(np.arange(2, x.shape[1] + 2)))
-    # Scrambled, it leaves the order arbitrary, so that a first working set is a fair sample.
-    scrambled = (fingerprint + 0.0).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    order = rows[np.argsort((codes << 47 | (scrambled >> 17).view(np.int64))[rows])]
-    new = np.ones(len(order), bool)
-    alike = np.flatnonzero(fingerprint[order[1:]] == fingerprint[order[:-1]])
-    first, second = order[alike], order[alike + 1]
-    new[alike + 1] = (codes[first] != codes[second]) | (x[first] != x[second]).any(axis=1)
-    return order, new
+def _scrambled(values: Array) -> Ints:
+    """47 bits in an arbitrary order, so that a first working set is a fair sample."""
+    bits = (values.astype(np.float64) + 0.0).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return (bits >> 17).view(np.int64)
+
+
+def _halves(targets: Floats) -> Ints:
+    """Codes for regression, where the high and the low targets take the places of two classes."""
+    codes = np.ones(len(targets), np.int64)
+    codes[np.argsort(-targets, kind="stable")[: len(targets) // 2]] = 0
+    return codes
 
 
 class Problem:
@@ -127,51 +66,106 @@ class Problem:
 
     Equal samples of a class become one with their joint weight. Integer imagery has many, and
     the solution then depends neither on their number of copies nor on the order of the rows.
+
+    Where the solver stops, within its tolerance, depends on the order within a class. Any `marks`,
+    which have a number for each sample, settle that, so that two forms of a problem can share it.
     """
 
     def __init__(
-        self, x: Floats, codes: Ints, weights: Floats, targets: Floats | None = None
+        self,
+        x: Any,
+        codes: Ints,
+        weights: Floats,
+        targets: Floats | None = None,
+        marks: Sequence[Floats] = (),
     ) -> None:
-        whole = x if targets is None else np.column_stack([x, targets])
-        self._rows, new = _distinct(whole, codes, np.flatnonzero(weights > 0))
-        firsts = self._rows[new]
-        sizes = np.bincount(codes[firsts])
+        self._signed = targets is None
+        aims = np.zeros(len(codes)) if targets is None else targets.astype(np.float64)
+        self._rows, new = self._distinct(x, codes, aims, np.flatnonzero(weights > 0), marks)
+        codes = codes[self._rows[new]]
+        if targets is not None:
+            codes = _halves(aims[self._rows[new]])
+            order = np.argsort(codes[np.cumsum(new) - 1], kind="stable")
+            self._rows, new = self._rows[order], new[order]
+        firsts, sizes = self._rows[new], np.bincount(codes)
         starts = np.concatenate([[0], np.cumsum(padded(sizes))])
         places = np.arange(len(firsts)) + np.repeat(starts[:-1] - np.cumsum(sizes) + sizes, sizes)
-        source = np.repeat(firsts[np.cumsum(sizes) - 1], np.diff(starts))
-        source[places] = firsts
-        self.x = np.ascontiguousarray(x.take(source, axis=0), np.float64)
-        self._places, self._weights = places[np.cumsum(new) - 1], weights[self._rows]
-        joint = np.bincount(self._places, self._weights, starts[-1]).astype(np.float64)
-        aims = np.zeros(len(source)) if targets is None else targets[source].astype(np.float64)
-        self.classes, self._signed = solver.Classes(starts, joint, aims), targets is None
+        self._source = np.repeat(firsts[np.cumsum(sizes) - 1], np.diff(starts))
+        self._source[places] = firsts
+        self.places, self._weights = places[np.cumsum(new) - 1], weights[self._rows]
+        self.x, self._longest = self._arranged(x)
+        joint = np.bincount(self.places, self._weights, starts[-1]).astype(np.float64)
+        self.classes = solver.Classes(starts, joint, aims[self._source])
         pairs = enumerate(combinations(range(len(sizes)), 2))
         self.pairs = np.array([(pair, a, b) for pair, (a, b) in pairs])
-        self._longest = float(np.einsum("ij,ij->i", self.x, self.x).max())
+        self._layouts: dict[bool, tuple[Array, Array]] = {}
 
     @classmethod
     def of_values(cls, x: Floats, targets: Floats, weights: Floats) -> Self:
-        """For regression, on two samples or more. Its machine's decisions are the predictions.
+        """For regression. Its machine's decisions are the predictions."""
+        return cls(x, np.zeros(len(targets), np.int64), weights, targets)
 
-        The samples of high and of low targets take the places of two classes.
-        """
-        order = np.lexsort((-targets, weights <= 0))
-        codes = np.ones(len(order), np.int64)
-        codes[order[: np.count_nonzero(weights > 0) // 2]] = 0
-        return cls(x, codes, weights, targets)
+    def _fingerprints(self, x: Floats) -> Floats:
+        return np.asarray(np.einsum("ij,j->i", x, np.sqrt(np.arange(2, x.shape[1] + 2))))
+
+    def _differ(self, first: Floats, second: Floats) -> Mask:
+        return np.asarray((first != second).any(axis=1))
+
+    def _distinct(
+        self, x: Any, codes: Ints, aims: Floats, rows: Ints, marks: Sequence[Floats]
+    ) -> tuple[Ints, Mask]:
+        """`rows` by class, with equal samples together, and which of them start a new sample."""
+        fingerprint = self._fingerprints(x) + np.pi * aims
+        order = rows[np.argsort((codes << 47 | _scrambled(fingerprint))[rows])]
+        if marks:
+            with np.errstate(over="ignore"):  # float32 drops the digits in which forms differ
+                mixed = sum(_scrambled(mark.astype(np.float32)) for mark in marks) % 2**47
+            order = order[np.argsort((codes << 47 | mixed)[order], kind="stable")]
+        new = np.ones(len(order), bool)
+        alike = np.flatnonzero(fingerprint[order[1:]] == fingerprint[order[:-1]])
+        first, second = order[alike], order[alike + 1]
+        new[alike + 1] = (codes[first] != codes[second]) | (aims[first] != aims[second])
+        new[alike + 1] |= self._differ(x[first], x[second])
+        return order, new
+
+    def _arranged(self, x: Floats) -> tuple[Any, float]:
+        """The samples in their places, and the largest x·x."""
+        x = np.ascontiguousarray(x.take(self._source, axis=0), np.float64)
+        return x, float(np.einsum("ij,ij->i", x, x).max())
+
+    def samples(self, places: Ints) -> Any:
+        """Those at `places`, as this problem's machines take them."""
+        return self.x[places]
+
+    def without(self, places: Ints) -> Self:
+        """With no weight at `places`. A worker's remembered sums serve both problems."""
+        rest, weights = copy(self), self.classes.weights.copy()
+        weights[places] = 0
+        rest.classes = self.classes._replace(weights=weights)
+        return rest
 
     @cached_property
     def _variance(self) -> float:
         return float(self.x.var(axis=0).sum())
 
-    @cached_property
-    def _double(self) -> tuple[Array, Array]:
-        return self.x, to_panels(self.x)
+    def _layout(self, single: bool) -> tuple[Array, Array]:
+        if single not in self._layouts:
+            x = self.x
+            if single:
+                x = (x - np.einsum("ij->j", x) / len(x)).astype(np.float32)
+            self._layouts.setdefault(single, (x, to_panels(x)))
+        return self._layouts[single]
 
-    @cached_property
-    def _single(self) -> tuple[Array, Array]:
-        centred = (self.x - np.einsum("ij->j", self.x) / len(self.x)).astype(np.float32)
-        return centred, to_panels(centred)
+    def _points(self, worker: Worker, kernel: Kernel, largest_c: float, remember: bool) -> Source:
+        # Dot products cancel in float32. So do kernel values near 1, times a large C.
+        spread = self._variance if kernel.kind == RBF else self._variance**0.5
+        delicate = largest_c > LARGEST_SINGLE_C and kernel.gamma * spread < 1
+        layout = self._layout(kernel.is_radial and not delicate)
+        remember = remember and self.x.shape[1] >= FEWEST_FEATURES_TO_REMEMBER
+        return remembering(worker, kernel, *layout, self.classes.starts, remember)
+
+    def _vectors(self, support: Ints) -> tuple[type[Machine], Any]:
+        return Machine, self.x[support]
 
     def fit_path(self, kernel: Kernel, path: Floats, tolerance: float = TOLERANCE) -> Fitted:
         """Solve for each stop of a `path_of` on this thread, up to the first capped solve."""
@@ -186,37 +180,39 @@ class Problem:
         workers: Workers | None,
         tolerance: float = TOLERANCE,
         epsilon: float = solver.NO_TUBE,
+        most_steps: int | None = None,
     ) -> Fitted:
         """Solve for one C, with the pairs of classes shared out among any workers."""
         solutions, path = self._empty_solutions(kernel, 1), np.array([[c, epsilon]], float)
+        solve = partial(self._solve, kernel, path, tolerance, persist=True, most_steps=most_steps)
         if workers is None:
-            self._solve(kernel, path, tolerance, self.pairs, solutions, persist=True)
+            solve(self.pairs, solutions)
             return self._fitted(kernel, solutions)
         shares = min(workers.count, len(self.pairs))
-        solves = [
-            workers.submit(self._solve, kernel, path, tolerance, pairs.copy(), solutions, True)
-            for pairs in (self.pairs[first::shares] for first in range(shares))
+        parts = [
+            workers.submit(solve, self.pairs[first::shares].copy(), solutions)
+            for first in range(shares)
         ]
-        for solve in solves:
-            solve.result()
+        for part in parts:
+            part.result()
         return self._fitted(kernel, solutions)
 
     def copies(self, places: Ints) -> tuple[Ints, Ints, Floats]:
-        """The training rows at the sorted `places`, by class and then by row.
+        """The training rows at the sorted `places`, by any class and then by row.
 
         With each come its index in `places` and its share of the weight there.
         """
-        samples = np.flatnonzero(np.bincount(places, minlength=len(self.x))[self._places])
-        classes = np.searchsorted(self.classes.starts, self._places[samples], side="right")
-        samples = samples[np.lexsort((self._rows[samples], classes))]
-        shares = self._weights[samples] / self.classes.weights[self._places[samples]]
-        return self._rows[samples], np.searchsorted(places, self._places[samples]), shares
+        samples = np.flatnonzero(np.bincount(places, minlength=len(self._source))[self.places])
+        classes = np.searchsorted(self.classes.starts, self.places[samples], side="right")
+        samples = samples[np.lexsort((self._rows[samples], classes * self._signed))]
+        shares = self._weights[samples] / self.classes.weights[self.places[samples]]
+        return self._rows[samples], np.searchsorted(places, self.places[samples]), shares
 
     def _empty_solutions(self, kernel: Kernel, length: int) -> solver.Solutions:
         kernel.check(self._longest)
         shape = length, len(self.pairs)
         return solver.Solutions(
-            np.zeros((length, len(self.classes.starts) - 2, len(self.x))),
+            np.zeros((length, len(self.classes.starts) - 2, len(self._source))),
             np.zeros(shape),
             np.zeros(shape, np.int64),
             np.full(shape, solver.CAPPED),
@@ -230,15 +226,14 @@ class Problem:
         pairs: Ints,
         out: solver.Solutions,
         persist: bool,
+        most_steps: int | None = None,
     ) -> None:
         worker = current_worker()
-        # Dot products cancel in float32. So do kernel values near 1, times a large C.
-        spread = self._variance if kernel.kind == RBF else self._variance**0.5
-        delicate = path[-1, 0] > LARGEST_SINGLE_C and kernel.gamma * spread < 1
-        points = self._single if kernel.is_radial and not delicate else self._double
-        workspace = _workspace(worker, kernel, *points, self.classes.starts, not persist)
-        rules = solver.Rules(float(tolerance), step_cap(len(self.x)), persist, worker.stop)
-        solver.solve_pairs(self.classes, pairs, path, rules, workspace, out)
+        source = partial(self._points, worker, kernel, path[-1, 0], not persist)
+        work = workspace(worker, kernel, self.classes.starts, source)
+        most_steps = step_cap(len(self._source)) if most_steps is None else most_steps
+        rules = solver.Rules(float(tolerance), most_steps, persist, worker.stop)
+        solver.solve_pairs(self.classes, pairs, path, rules, work, out)
         worker.check()
 
     def _fitted(self, kernel: Kernel, solutions: solver.Solutions) -> Fitted:
@@ -249,9 +244,10 @@ class Problem:
         for c in np.flatnonzero(~new):
             new[c] = not np.array_equal(coefficients[c], coefficients[c - 1])
         support = np.flatnonzero(coefficients.any(axis=(0, 1)))
-        machine = Machine(
+        kind, vectors = self._vectors(support)
+        machine = kind(
             kernel,
-            self.x[support],
+            vectors,
             np.diff(np.searchsorted(support, self.classes.starts)),
             coefficients[new].take(support, axis=2),
             intercepts[new],
