@@ -80,7 +80,7 @@ def test_the_commands_run(page):
         assert done.exit_code == 0, (line, done.stderr)
 
 
-@pytest.mark.parametrize("page", ["python.md", "mlflow.md"])
+@pytest.mark.parametrize("page", ["python.md", "scikit-learn.md", "mlflow.md"])
 def test_the_python_examples_run(page):
     assert python("\n".join(blocks(page, "python"))).stdout
 

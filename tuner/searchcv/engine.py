@@ -23,7 +23,7 @@ from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.parameters import PRECOMPUTED
 from tuner.models.svm.platt import Calibrations
 from tuner.models.svm.regressor import SVR
-from tuner.models.svm.sklearn_svc import equivalent, parameters_of
+from tuner.models.svm.sklearn_svc import PARAMETERS, equivalent
 from tuner.models.svm.training import Fitted, Problem, path_of
 from tuner.search.parameters import Setting
 from tuner.searchcv.answers import Answered, AnsweredSVC, AnsweredSVR, Outputs, usual_score
@@ -79,7 +79,7 @@ def configured(estimator: Any, setting: Setting) -> Any:
 def to_candidate(estimator: Any, setting: Setting) -> Candidate | None:
     """None unless the engine gives this candidate's own answers."""
     prefix, last = step_prefix(estimator), last_step(estimator)
-    names = {prefix + name: name for name in parameters_of(type(last))}
+    names = {prefix + name: name for name in PARAMETERS.get(type(last), ())}
     if setting.keys() <= names.keys():  # the usual case, which needs no clone of every step
         last = copy(last)
         vars(last).update({names[key]: value for key, value in setting.items()})
@@ -121,7 +121,7 @@ def _informed(candidate: Candidate, prepared: _Prepared, answered: bool) -> Base
     """The candidate's last step, knowing the classes and features as if it had seen the data."""
     kinds = (SVC, AnsweredSVC) if isinstance(candidate.svm, SVC) else (SVR, AnsweredSVR)
     model: BaseSVM = kinds[answered]()
-    vars(model).update(vars(prepared.svm) | vars(candidate.svm) | {"n_jobs": 1})
+    model.__dict__.update(vars(prepared.svm) | vars(candidate.svm) | {"n_jobs": 1})
     return model
 
 

@@ -81,6 +81,10 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
     n_iter: int | None = None
     timeout: float | str | None = None
     _watched = False  # by callbacks
+    param_grid: Any
+    best_index_: Any
+    best_params_: Setting
+    best_score_: float
 
     def __init__(
         self,
@@ -156,6 +160,7 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
         name, options = self._strategy()
         settings: list[Setting] = []
         rows: list[Row] = []
+        workers: Workers
         start = time.perf_counter()
 
         def evaluate(batch: Sequence[Setting]) -> Iterator[list[Trial]]:

@@ -25,7 +25,7 @@ _fitting = threading.Lock()
 
 
 def _solution_of(svm: Any) -> Any:
-    coefficients = getattr(svm, "dual_coef_", ())
+    coefficients: Any = getattr(svm, "dual_coef_", ())
     return coefficients.data if issparse(coefficients) else coefficients
 
 

@@ -61,7 +61,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     _wide = False  # whether it stayed sparse
 
     def _keep(self, parameters: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in parameters.items() if name in RULES})
+        self.__dict__.update({name: value for name, value in parameters.items() if name in RULES})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(vars(type(self)()) | state)  # an older pickle has fewer parameters
@@ -206,7 +206,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         if self.kernel != "linear":
             raise AttributeError("coef_ is only available with the linear kernel.")
         check_is_fitted(self, "_machine")
-        weights = (self._sparse or np.asarray)(self._sign * self._machine.pair_weights())
+        weights: Any = (self._sparse or np.asarray)(self._sign * self._machine.pair_weights())
         # Writing to this copy would change nothing.
         (weights.data if self._sparse else weights).flags.writeable = False
         return weights

@@ -92,7 +92,7 @@ class SparseProblem(Problem):
         return row_sums(x, x.data * np.sqrt(x.indices + 2.0))
 
     def _differ(self, first: Any, second: Any) -> Mask:
-        return np.diff((first != second).indptr) > 0
+        return np.asarray(np.diff((first != second).indptr) > 0)
 
     def _arranged(self, x: Any) -> tuple[Any, float]:
         return x[self._source], float(row_sums(x, x.data**2).max())

@@ -1,6 +1,5 @@
 """Our SVC and SVR in the place of scikit-learn's."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -47,14 +46,9 @@ class _RegressorStandIn(SVR, _AsScikitLearn):
 
 
 STAND_INS: dict[type, type[BaseSVM]] = {svm.SVC: _StandIn, svm.SVR: _RegressorStandIn}
-
-
-@cache
-def parameters_of(kind: type) -> list[str]:
-    """Empty for a class that the engine does not know."""
-    if kind not in (SVC, SVR, *STAND_INS):
-        return []
-    return [name for name in kind().get_params() if name in RULES]
+PARAMETERS = {
+    kind: [name for name in kind().get_params() if name in RULES] for kind in (SVC, SVR, *STAND_INS)
+}
 
 
 def equivalent(estimator: Any) -> BaseSVM | None:
@@ -64,7 +58,7 @@ def equivalent(estimator: Any) -> BaseSVM | None:
         kind = STAND_INS[kind]
     elif kind not in (SVC, SVR):
         return None
-    given = {name: getattr(estimator, name) for name in parameters_of(type(estimator))}
+    given = {name: getattr(estimator, name) for name in PARAMETERS[type(estimator)]}
     if kind is _StandIn and is_among(given.get("probability"), "deprecated"):
         del given["probability"]  # scikit-learn's default
     ours: BaseSVM = kind(**given)

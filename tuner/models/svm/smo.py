@@ -22,8 +22,11 @@ def _mark(block: Block, t: int) -> None:
 
 
 @internal
-def optimise(block: Block, tolerance: float, most: int) -> int:
-    """Improve block.beta until the gap is under `tolerance`. Returns the steps, at most `most`."""
+def optimise(block: Block, tolerance: float, most: int, stretch: float) -> int:
+    """Improve block.beta until the gap is under `tolerance`. Returns the steps, at most `most`.
+
+    Each goes `stretch` times as far as is best for its pair alone, which gains if that is under 2.
+    """
     kernel, diagonal, residual = block.kernel, block.diagonal, block.residual
     rising, falling, beta = block.rising, block.falling, block.beta
     count, stride = block.shape[COUNT], block.shape[STRIDE]
@@ -57,7 +60,7 @@ def optimise(block: Block, tolerance: float, most: int) -> int:
 
         bend = np.float64(k_ii) + np.float64(diagonal[j]) - 2 * np.float64(kernel[i * stride + j])
         up, down = block.high[i] - beta[i], beta[j] - block.low[j]
-        step = min((top - residual[j]) / max(bend, FLAT), min(up, down))
+        step = min(stretch * (top - residual[j]) / max(bend, FLAT), min(up, down))
         beta[i] = block.high[i] if step == up else beta[i] + step
         beta[j] = block.low[j] if step == down else beta[j] - step
         _mark(block, i)

@@ -41,10 +41,20 @@ ROUNDING = 1e-6  # relative, in the steps of a float32 block
 # of them costs about a tenth.
 FEW_FREE = 400  # free variables that are always optimised together
 MANY_FREE = 2500  # the most that ever are; with two quotas they must fit block.LARGEST
-FEWEST_QUOTA, QUOTA, MOST_QUOTA = 32, 48, 256  # violators taken in each direction
-PATIENCE = 3  # sweeps of small working sets before all free variables are taken together
-ROUND_GAIN = 0.1  # a round ends when its gap has shrunk to this share
-ROUND_STEPS = 100  # or after this many steps a variable
+FEWEST_QUOTA, QUOTA = 32, 48  # violators taken in each direction
+WIDE_QUOTA = 1500  # where the free variables are too many to be taken together; two fit a block
+ROUND_STEPS = 100  # a round ends after this many steps a variable
+
+
+class Pace(NamedTuple):
+    most_quota: int
+    patience: int  # sweeps of small working sets before all free variables are taken together
+    round_gain: float  # a round ends when its gap has shrunk to this share
+    stretch: float  # of the steps, when the free variables are taken together
+
+
+# In regression far more variables are free, and they are more closely coupled.
+CLASS_PACE, TUBE_PACE = Pace(256, 3, 0.1, 1.0), Pace(96, 1, 0.25, 1.6)
 
 
 class Classes(NamedTuple):
@@ -78,7 +88,9 @@ class Solutions(NamedTuple):
 
 
 @internal
-def _improve(work: Workspace, state: Survey, tolerance: float, most: int) -> tuple[int, int]:
+def _improve(
+    work: Workspace, state: Survey, enough: float, most: int, stretch: float
+) -> tuple[int, int]:
     """Optimise the block. Returns the steps, and how many samples and changes it has listed."""
     variables, block = work.variables, work.block
     count, middle = block.shape[COUNT], (state.top + state.bottom) / 2
@@ -86,8 +98,7 @@ def _improve(work: Workspace, state: Survey, tolerance: float, most: int) -> tup
         t = block.samples[c]
         block.beta[c], block.residual[c] = variables.beta[t], variables.residual[t] - middle
         block.low[c], block.high[c] = variables.low[t], variables.high[t]
-    enough = max(0.9 * tolerance, ROUND_GAIN * (state.top - state.bottom))
-    steps, moved = smo.optimise(block, enough, min(most, ROUND_STEPS * count)), 0
+    steps, moved = smo.optimise(block, enough, min(most, ROUND_STEPS * count), stretch), 0
     for c in range(count):
         t = block.samples[c]
         if block.beta[c] != variables.beta[t]:
@@ -104,6 +115,7 @@ def _solve(
     """Run rounds until the gap closes. Returns the status and the steps."""
     variables, samples = work.variables, work.chosen.samples
     total = rounds = 0
+    pace = CLASS_PACE if epsilon == NO_TUBE else TUBE_PACE
     while not rules.stop[0]:
         if epsilon != NO_TUBE:
             change_sides(variables, epsilon)
@@ -112,12 +124,15 @@ def _solve(
             return CONVERGED, total
         # Many free variables mostly mean a large gamma and an easy problem, where small working
         # sets are cheapest. If those zigzag, the free variables are coupled and must move together.
-        zigzag = rounds * QUOTA > PATIENCE * state.free
+        zigzag = rounds * QUOTA > pace.patience * state.free
         together = state.free <= (MANY_FREE if zigzag else FEW_FREE)
-        quota = min(FEWEST_QUOTA + state.free // 4, MOST_QUOTA) if together else QUOTA
+        quota, stretch = WIDE_QUOTA if zigzag else QUOTA, 1.0
+        if together:
+            quota, stretch = min(FEWEST_QUOTA + state.free // 4, pace.most_quota), pace.stretch
         count = select(variables, spans, state, together, quota, work.chosen)
         admit(work.block, work.cache, codes, samples, count)
-        steps, moved = _improve(work, state, rules.tolerance, rules.most_steps - total)
+        enough = max(0.9 * rules.tolerance, pace.round_gain * (state.top - state.bottom))
+        steps, moved = _improve(work, state, enough, rules.most_steps - total, stretch)
         total, rounds = total + steps, rounds + 1
         if moved == 0:  # out of steps, or out of precision
             return CAPPED, total
@@ -170,12 +185,18 @@ def _start(
 
 
 @internal
-def _intercept(variables: Variables, spans: Any, epsilon: float) -> float:
-    """The mean residual of the free variables, or the middle of the gap if there are none."""
-    beta, largest = variables.beta, 0.0
+def _largest(beta: Floats, spans: Any) -> float:
+    largest = 0.0
     for start, stop in spans:
         for t in range(start, stop):
             largest = max(largest, abs(beta[t]))
+    return largest
+
+
+@internal
+def _intercept(variables: Variables, spans: Any, epsilon: float, largest: float) -> float:
+    """The mean residual of the free variables, or the middle of the gap if there are none."""
+    beta = variables.beta
     # A variable that only rounding keeps off its bound would move the intercept to one end.
     near, total, free, top, bottom = ROUNDING * largest, 0.0, 0, -FAR, FAR
     for start, stop in spans:
@@ -207,6 +228,7 @@ def solve_pairs(
         clear(work.block)
         for span in spans:
             rows.forget(work.cache, span)
+        largest = 0.0
         for c in range(length):
             last, now = path[max(c - 1, 0)], path[c]
             ratio = now[0] / last[0]
@@ -214,10 +236,13 @@ def solve_pairs(
             while True:
                 _start(variables, spans, classes, last, now, growth)
                 status, steps = _solve(work, (a, b), spans, now[1], rules)
-                intercept = _intercept(variables, spans, now[1])
+                before, largest = largest, _largest(variables.beta, spans)
+                intercept = _intercept(variables, spans, now[1], largest)
                 # Classes of one size at a huge gamma leave an intercept near 10^-30, which decides
-                # every label and which the rounding of a warm start would swamp.
-                if growth == 0 or (growth == 1 and steps == 0) or abs(intercept) > SWAMPED:
+                # every label and which the rounding of a warm start would swamp. And once a tube
+                # holds every sample, that rounding is all that is left of β.
+                sound = abs(intercept) > SWAMPED and largest >= ROUNDING * before
+                if growth == 0 or (growth == 1 and steps == 0) or sound:
                     break
                 growth = 0.0
             out.status[c, pair], out.steps[c, pair] = status, steps
