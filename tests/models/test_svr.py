@@ -7,6 +7,7 @@ from sklearn.metrics.pairwise import pairwise_distances, pairwise_kernels
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tuner
+from tuner.models.svm import block, training
 from tuner.models.svm.kernels import Kernel
 from tuner.models.svm.training import Problem, path_of
 
@@ -95,7 +96,7 @@ def test_attributes_follow_scikit_learn():
 def test_more_free_variables_than_a_block_holds():
     x, y = wave(3400, features=12)
     model = tuner.SVR(50.0, gamma=0.1, epsilon=0.01).fit(x, y)
-    assert np.sum(np.abs(model.dual_coef_) < 50) > 3072
+    assert np.sum(np.abs(model.dual_coef_) < 50) > block.LARGEST
     assert_optimal(model, x, y)
 
 
@@ -109,6 +110,15 @@ def test_each_model_of_a_path_is_libsvms():
     for c, epsilon, values in zip(cs, epsilons, found, strict=True):
         expected = svm.SVR(gamma=0.3, C=c, epsilon=epsilon, tol=1e-5).fit(x, y).predict(x)
         assert values == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_capped_solve_spares_smaller_values_of_c_at_other_epsilons(monkeypatch):
+    monkeypatch.setattr(training, "step_cap", lambda samples: 1000)
+    x, y = wave()
+    path, places = path_of([0.01, 1000] * 2, [0.2, 0.2, 0.1, 0.1])
+    problem = Problem.of_values(x, y, np.ones(len(y)))
+    fitted = problem.fit_path(Kernel.named("linear", 1, 1, 0), path)
+    assert fitted.converged[places].tolist() == [True, False] * 2
 
 
 @pytest.mark.parametrize(

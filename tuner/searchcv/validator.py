@@ -143,6 +143,11 @@ class Validator:
             return None
         return max(0.0, self._deadline - time.monotonic())
 
+    def _time_for_a_path(self) -> float | None:
+        if (left := self.time_left()) == 0:  # or quick paths could stay ahead of every wait
+            raise TimeoutError
+        return left
+
     def _on_engine(
         self, candidates: dict[int, Candidate], workers: Workers
     ) -> Iterator[tuple[int, list[Any]]]:
@@ -153,7 +158,7 @@ class Validator:
             batches[None if self._deadline is None else candidate.path].append(number)
         settings = [[candidates[number] for number in batch] for batch in batches.values()]
         validation = CrossValidation(self._folds, self._X, workers)
-        found = validation.evaluate(settings, time_left=self.time_left)
+        found = validation.evaluate(settings, time_left=self._time_for_a_path)
         with suppress(TimeoutError):
             for numbers, trials in zip(batches.values(), found, strict=True):
                 yield from zip(numbers, trials, strict=True)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -62,9 +63,6 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
 
     def _keep(self, parameters: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in parameters.items() if name in RULES})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(vars(type(self)()) | state)  # an older pickle has fewer parameters
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -194,7 +192,9 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         if self.fit_status_:
             cause = "before it converged" if self.max_iter < 0 else f"at max_iter={self.max_iter}"
             message = f"The solver stopped {cause}. Scale the data, or lower C."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(
+                message, ConvergenceWarning, skip_file_prefixes=(str(Path(__file__).parent),)
+            )
 
     def _count(self, vectors: Ints, steps: Ints) -> None:
         """Set `n_support_` and `n_iter_`. `vectors` has the machine's one for each of ours."""

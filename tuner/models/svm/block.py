@@ -9,7 +9,7 @@ from tuner._common.compiled import inlined, internal, merged
 from tuner.models.svm import rows
 from tuner.models.svm.simd import LANES, item, padded, splat, store
 
-LARGEST = 3072  # under 2^simd.TAG_BITS
+LARGEST = 3088  # under 2^simd.TAG_BITS; an odd number of vectors spreads a column over the cache
 STALE = 1.7  # members for each one that is wanted
 COUNT, STRIDE, RUNS = 0, 1, 2
 

@@ -65,6 +65,9 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     ) -> None:
         self._keep(locals())
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(vars(SVC()) | state)  # an older pickle has fewer parameters
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._fit(X, y, sample_weight)
         if self._calibrations:

@@ -219,9 +219,10 @@ def solve_pairs(
 ) -> None:
     """Solve the `pairs` (number, first class, second class) for each (C, ε) of `path`.
 
-    C never falls. Unless the rules persist, a solve that does not converge ends the path.
+    Where C falls, it starts afresh. Unless the rules persist, a solve that does not converge
+    rules out its C and all larger ones.
     """
-    variables, starts, length = work.variables, classes.starts, len(path)
+    variables, starts, hopeless = work.variables, classes.starts, FAR
     for p in range(len(pairs)):
         pair, a, b = pairs[p, 0], pairs[p, 1], pairs[p, 2]
         spans = (starts[a], starts[a + 1]), (starts[b], starts[b + 1])
@@ -229,10 +230,13 @@ def solve_pairs(
         for span in spans:
             rows.forget(work.cache, span)
         largest = 0.0
-        for c in range(length):
+        for c in range(len(path)):
             last, now = path[max(c - 1, 0)], path[c]
-            ratio = now[0] / last[0]
-            growth = _growth(variables, spans, classes.targets, last[1], ratio) if c else 0.0
+            if now[0] >= hopeless:
+                continue
+            ratio, growth = now[0] / last[0], 0.0
+            if c and ratio >= 1:
+                growth = _growth(variables, spans, classes.targets, last[1], ratio)
             while True:
                 _start(variables, spans, classes, last, now, growth)
                 status, steps = _solve(work, (a, b), spans, now[1], rules)
@@ -251,5 +255,4 @@ def solve_pairs(
                 for t in range(spans[side][0], spans[side][1]):
                     out.coefficients[c, a if side else b - 1, t] = variables.beta[t]
             if status != CONVERGED and not rules.persist:
-                length = c
-                break
+                hopeless = now[0]

@@ -31,13 +31,13 @@ def step_cap(samples: int) -> int:
 def path_of(cs: Sequence[float], epsilons: Sequence[float] | None = None) -> tuple[Floats, Ints]:
     """(stop, C and ε) in the order of solving, and each setting's stop.
 
-    C rises. At each C, ε goes back the way that it came, so that every start is near its end.
+    C rises at each ε in turn, since the last C is a better start than a neighbouring ε.
     """
-    tubes = np.full(len(cs), solver.NO_TUBE) if epsilons is None else np.array(epsilons, float)
-    turns = np.unique(cs, return_inverse=True)[1] % 2 * 2 - 1
-    keys = np.column_stack([cs, turns * tubes])
-    _, firsts, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    return np.column_stack([cs, tubes])[firsts], places
+    tubes = [solver.NO_TUBE] * len(cs) if epsilons is None else epsilons
+    settings = list(zip(cs, tubes, strict=True))
+    stops = sorted(set(settings), key=lambda stop: (-stop[1], stop[0]))
+    places = {stop: place for place, stop in enumerate(stops)}
+    return np.array(stops, float), np.array([places[setting] for setting in settings])
 
 
 class Fitted(NamedTuple):
@@ -168,7 +168,7 @@ class Problem:
         return Machine, self.x[support]
 
     def fit_path(self, kernel: Kernel, path: Floats, tolerance: float = TOLERANCE) -> Fitted:
-        """Solve for each stop of a `path_of` on this thread, up to the first capped solve."""
+        """Solve for each stop of a `path_of` on this thread, short of any C that was capped."""
         solutions = self._empty_solutions(kernel, len(path))
         self._solve(kernel, path, tolerance, self.pairs, solutions, persist=False)
         return self._fitted(kernel, solutions)
@@ -229,7 +229,7 @@ class Problem:
         most_steps: int | None = None,
     ) -> None:
         worker = current_worker()
-        source = partial(self._points, worker, kernel, path[-1, 0], not persist)
+        source = partial(self._points, worker, kernel, path[:, 0].max(), not persist)
         work = workspace(worker, kernel, self.classes.starts, source)
         most_steps = step_cap(len(self._source)) if most_steps is None else most_steps
         rules = solver.Rules(float(tolerance), most_steps, persist, worker.stop)
