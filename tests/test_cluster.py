@@ -10,6 +10,9 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from distributed import Client
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import tuner
 from tests.helpers import (
@@ -26,6 +29,7 @@ from tests.helpers import (
     tune,
     wait_until,
 )
+from tests.job.test_categories import soils
 from tests.scenes import bands, read, train
 from tests.scenes import job as scene_job
 from tuner.parallel import cluster
@@ -91,6 +95,26 @@ def test_the_default_job_and_its_smoothed_map_are_the_local_ones(address):
     tuner.predict_map("near", None, "near.tif")
     tuner.predict_map("far", None, "far.tif", scheduler=address)
     assert np.array_equal(read("far.tif"), read("near.tif"))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"label": "rain"},
+        {"metric": "log_loss"},
+        {"metric": lambda truth, predicted: (truth == predicted).mean()},
+        {
+            "model": make_pipeline(StandardScaler(), Ridge()),
+            "label": "rain",
+            "space": {"ridge__alpha": [1, 9]},
+        },
+    ],
+)
+def test_any_task_metric_and_estimator_gives_the_local_trials(address, keys):
+    data = {"train": save(soils(100)), "test": save(soils(50, seed=1), "test.csv")}
+    keys = keys | {"strategies": "ga", "budget": 3, "folds": 2, "tracking": False}
+    local, remote = (tuner.run({"data": data}, scheduler=one, **keys) for one in (None, address))
+    assert outcomes(remote) == outcomes(local) and all(trial.score for trial in local.trials)
 
 
 def test_a_timeout_gives_up_the_clusters_units(address):

@@ -83,11 +83,10 @@ def test_the_commands_run(page):
 
 
 @pytest.mark.parametrize(
-    "page",
-    ["python.md", "mlflow.md", "regression.md", "estimators.md", "metrics.md", "optimize.md"],
+    "page", ["python", "scikit-learn", "mlflow", "regression", "estimators", "metrics", "optimize"]
 )
 def test_the_python_examples_run(page):
-    assert python("\n".join(blocks(page, "python"))).stdout
+    assert python("\n".join(blocks(f"{page}.md", "python"))).stdout
 
 
 def test_the_job_file_is_valid():

@@ -22,6 +22,7 @@ from tests.helpers import frame, save
 from tests.job.test_categories import soils
 
 FAMILIES = ["svm", "lssvm", "rvm", "random_forest", "cart"]
+SEED = 1  # with which the scene's vote is smoothed
 ELSEWHERE = "/elsewhere"  # stands for the folder in which they were made
 
 
@@ -60,7 +61,7 @@ def _scene():
     data = {"image": image, "max_samples": 90}
     data["labels"] = scenes.raster("labels.tif", labels * left, nodata=0)
     data["test"] = scenes.raster("reference.tif", labels * (np.arange(60) > 56), nodata=0)
-    result = tuner.run({"data": data}, out="scene", strategies="grid", tracking=False)
+    result = tuner.run({"data": data}, out="scene", strategies="grid", seed=SEED, tracking=False)
     assert result.model().lone and result.model().margin
     tuner.predict_map(result, None, "map.tif")
     shutil.copy("map.tif", "expected")

@@ -71,6 +71,14 @@ def test_a_raster_of_the_quantity_is_split_by_blocks(heights):
     assert error_of("map.tif", heights) < heights.std() / 4
 
 
+def test_a_background_that_is_not_declared_is_asked_about(heights):
+    cover = np.where(np.arange(SIDE) < 40, heights.clip(0, 100), 255).astype(np.uint8)
+    data = {"image": "scene.tif", "labels": scenes.raster("cover.tif", cover), "max_samples": 200}
+    with pytest.raises(tuner.InputError, match="--ignore 255"):
+        run({"data": data}, task="regression")
+    assert run({"data": data}, task="regression", ignore=[255]).best.test.r2 > 0.8
+
+
 def test_a_finer_raster_is_averaged(heights):
     fine = np.kron(heights, np.ones((2, 2))) + np.tile([[5, -5], [-5, 5]], (SIDE, SIDE))
     with rasterio.open("scene.tif") as scene:

@@ -120,6 +120,28 @@ def test_a_category_can_be_switched_off():
     assert set(result.models["grid"].features_off) >= {f"soil={name}" for name in SOILS}
 
 
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [(["01", "02", "A", "B"], object), ([1, 2, 3, 4], "category"), (["1", "2", "3", "4+"], object)],
+)
+def test_codes_are_categories_in_every_batch_and_file(values, dtype):
+    table = soils()
+    table["soil"] = table["soil"].map(dict(zip(SOILS, values, strict=True))).astype(dtype)
+    x, first = table.drop(columns="class"), (table["soil"] == values[0]).to_numpy()
+    result = tune(x, table["class"])
+    assert outcomes(result) == outcomes(tune(soils().drop(columns="class"), table["class"]))
+    assert np.allclose(result.predict_proba(x[first]), result.predict_proba(x)[first])
+    if dtype is object:
+        assert outcomes(run(save(table))) == outcomes(result)
+
+
+def test_an_empty_column_is_left_out_of_training_and_filled_in_a_test_set():
+    table = soils()
+    x, y = table.drop(columns="class").assign(depth=np.nan), table["class"]
+    result = tune(x[:200], y[:200], test=(x[200:].assign(slope=np.nan), y[200:]))
+    assert result.features == ["soil", "rain", "slope"] and result.n_test == 100
+
+
 def test_a_typo_among_numbers_is_no_category():
     x = soils().astype({"rain": object})
     x.loc[4, "rain"] = "0.4o"

@@ -118,6 +118,28 @@ def test_a_pipeline_gets_the_table_with_its_names_text_and_gaps():
         assert found == pytest.approx(given.fit(x, y).predict_proba(new[x.columns]))
 
 
+def test_a_pipeline_sees_the_columns_types_and_an_unseen_value_as_such():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(
+        {"zone": pd.Categorical(rng.integers(4, size=200)), "wet": rng.random(200) < 0.5}
+    )
+    x["count"], x["soil"] = rng.integers(9, size=200), rng.choice(["clay", "sand"], 200)
+    y = 3.0 * (x["zone"] == 2) + x["wet"] + x["count"] + (x["soil"] == "clay") + rng.random(200)
+    text = make_pipeline(
+        SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")
+    )
+    columns = make_column_transformer(
+        (OneHotEncoder(), make_column_selector(dtype_include=["category", bool])),
+        (StandardScaler(), make_column_selector(dtype_include=int)),
+        (text, ["soil"]),
+    )
+    given, new = make_pipeline(columns, Ridge()), x.assign(soil="peat")
+    result = tune(given, {"ridge__alpha": [2.0]}, x, y, test=None)
+    assert result.predict(new, "default") == pytest.approx(given.fit(x, y).predict(new))
+    with pytest.raises(tuner.InputError, match=r"refuses these rows.*training had not"):
+        result.predict(x.assign(zone=7))
+
+
 def test_an_estimator_that_takes_only_numbers_gets_those():
     table = soils()
     result = tune(SVC(), {"C": [1, 10]}, table.drop(columns="class"), table["class"], test=None)

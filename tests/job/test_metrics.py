@@ -115,6 +115,37 @@ def test_a_function_gets_the_labels_and_shows_which_way_is_better():
     )
 
 
+def test_the_default_job_takes_a_function_without_weights():
+    def errors(truth, predicted):
+        return np.mean(truth != predicted)
+
+    result = tuner.tune(*samples(2), samples(2, 1), metric=errors, budget=3, tracking=False)
+    assert result.scores["vote"].value == pytest.approx(1 - result.best.test.overall_accuracy)
+    with pytest.raises(tuner.InputError, match=r"errors fails .*sample_weight"):
+        tune(*blobs((500, 500, 5)), metric=errors, max_samples=60)
+
+
+def test_a_loss_that_a_constant_has_none_of_is_still_minimised():
+    (x, y), test = friedman(100), friedman(100, 1)
+    assert tune(x, y, test=test, metric=lambda a, b: 1 - np.corrcoef(a, b)[0, 1]).lower_is_better
+
+
+def test_scikit_learns_functions_settle_the_task():
+    x, y = friedman(200)
+    for metric in metrics.mean_absolute_error, metrics.make_scorer(metrics.r2_score):
+        assert tune(x, (y // 100).astype(int), metric=metric, budget=1).task == "regression"
+
+
+def test_a_stopped_job_goes_on_only_with_the_same_function():
+    def cost(price):
+        return lambda truth, predicted: np.mean((truth != predicted) * price)
+
+    tune(*samples(2), metric=cost(1), out="result")
+    with pytest.raises(tuner.InputError, match="already holds something else"):
+        tune(*samples(2), metric=cost(50), out="result")
+    assert tune(*samples(2), metric=cost(1), out="result")
+
+
 def test_functions_and_scorers_serve_a_regression():
     (x, y), (new, truth) = friedman(100), friedman(100, 1)
     worst = metrics.make_scorer(metrics.max_error, greater_is_better=False)
@@ -129,6 +160,7 @@ def test_functions_and_scorers_serve_a_regression():
     ("keys", "message"),
     [
         ({"metric": "roc_acu"}, "Did you mean 'roc_auc'"),
+        ({"metric": lambda truth, predicted: 1.0}, "cannot tell which is better"),
         ({"metric": "precision"}, "The metric precision fails on these labels"),
         ({"metric": lambda model, x, y: model.predict(x[:5])}, "may only pass X"),
         ({"metric": "log_loss", "model": "lssvm", "folds": "loo"}, "loo gives no probabilities"),

@@ -88,6 +88,20 @@ def test_a_tree_is_scikit_learns_with_labels_below_zero():
     assert list(result.predict(new, "default")) == list(tree.predict(scaler.transform(new)))
 
 
+@pytest.mark.parametrize(("unit", "origin"), [(1e-12, 0), (1, 1e11)])
+def test_trees_learn_labels_of_any_scale(unit, origin):
+    (x, y), (new, truth) = friedman(), friedman(seed=1)
+    test, keys = (new, truth * unit + origin), {"model": "cart", "budget": 2, "tracking": False}
+    assert tuner.tune(x, y * unit + origin, test, **keys).best.test.r2 > 0.3
+
+
+def test_a_nodata_label_in_an_array_is_left_out():
+    x, y = friedman(100)
+    clean = tune(x[2:], y[2:])
+    y[:2] = -9999
+    assert outcomes(tune(x, y)) == outcomes(clean)
+
+
 def test_lssvm_leaves_one_out_as_refitting_would():
     x, y = friedman(30)
     grid = {"C": [8.0], "gamma": [0.5]}

@@ -12,11 +12,15 @@ import numpy as np
 import pytest
 import requests
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import tuner
 from tests.helpers import ROOT, background, blobs, frame, free_port, run, save, tune, wait_until
 from tests.job.test_categories import soils
 from tests.job.test_regression import plots
+from tuner.tracking.location import resolve_uri
 
 
 def downloaded(result):
@@ -57,6 +61,19 @@ def test_an_estimator_deploys():
     (x, y), keys = blobs(), {"space": {"n_neighbors": [1, 9]}, "strategies": "grid"}
     result = tuner.tune(x, y, model=KNeighborsClassifier(), **keys)
     assert list(mlflow.pyfunc.load_model(downloaded(result)).predict(x)) == list(result.predict(x))
+
+
+@pytest.mark.parametrize("last", [SVC(), tuner.SVC(probability=True), KNeighborsClassifier()])
+def test_a_search_object_logs_its_best_model(last):
+    table, grid = frame(), {"standardscaler__with_std": [True, False]}
+    x, pipeline = table.drop(columns="class"), make_pipeline(StandardScaler(), last)
+    search = tuner.TunerSearchCV(pipeline, grid, tracking=True).fit(x, table["class"])
+    mlflow.set_tracking_uri(resolve_uri(None))
+    found = mlflow.search_runs(None, "tags.tuner.kind = 'job'", search_all_experiments=True)
+    model = mlflow.pyfunc.load_model(f"runs:/{found['run_id'].item()}/model")
+    assert list(model.predict(table)) == list(search.predict(x))
+    if hasattr(last, "predict_proba"):
+        assert np.allclose(model.predict(x, {"probabilities": True}), search.predict_proba(x))
 
 
 def test_mlflow_serves_it_from_an_environment_of_its_own_requirements(tmp_path):

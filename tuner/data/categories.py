@@ -10,7 +10,7 @@ from tuner._common.arrays import Array, Floats
 from tuner._common.errors import listed
 
 Categories = Mapping[str, Sequence[str]]  # by feature, its values from the commonest down
-UNSEEN = -1.0
+UNSEEN, NEW = -1.0, "(a value that training had not)"
 GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-"}  # "none" is often an answer
 FEWEST_ROWS, MOST_VALUES = 3, 1000  # of each value on average, and values in a column
 LONGEST, GLANCE = 60, 200  # characters of a typical value, and the values that show that
@@ -42,8 +42,11 @@ def coded(texts: Array, values: Sequence[str]) -> Floats:
 def decoded(x: Floats, features: Sequence[str], categories: Categories) -> pd.DataFrame:
     table = pd.DataFrame(x, columns=list(features))
     for name, values in categories.items():
-        codes = table[name].fillna(UNSEEN).to_numpy(np.int64)
-        table[name] = pd.Categorical.from_codes(codes, pd.Index(values))
+        unseen = table[name] == UNSEEN
+        codes = table[name].mask(unseen, len(values)).fillna(-1).to_numpy(np.int64)
+        table[name] = pd.Categorical.from_codes(
+            codes, pd.Index([*values, *[NEW] * int(unseen.any())])
+        )
     return table
 
 

@@ -3,6 +3,7 @@
 import logging
 import numbers
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ import pyarrow as pa
 from tuner._common.arrays import Array, Floats
 from tuner._common.errors import InputError, listed
 from tuner.data.categories import Categories, why_not
+from tuner.data.columns import named_reasons
 from tuner.data.fills import marked_fills
 from tuner.data.joined import Tables
 from tuner.data.quantities import as_quantities
-from tuner.data.samples import Samples
+from tuner.data.samples import Samples, usable
 from tuner.data.table import Table
 
 logger = logging.getLogger(__name__)
@@ -64,16 +66,17 @@ def _numbers(data: Any) -> Floats | None:
         return None
 
 
-def _tables(data: Any, names: list[str], source: str) -> Tables:
-    """So that its text is read as a file's is."""
+def _tables(data: Any, names: list[str], categories: Collection[str], source: str) -> Tables:
+    """So that its text is read as a file's is. Those `categories` are text, whatever they hold."""
     frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(np.asarray(data, object))
     columns = {}
     for name, (_, cells) in zip(names, frame.items(), strict=True):
-        if (values := _numbers(cells.to_frame())) is not None:
+        if name not in categories and (values := _numbers(cells.to_frame())) is not None:
             columns[name] = pa.array(values[:, 0])
         else:
             texts = cells.astype(object).map(str).where(cells.notna(), "").str.strip()
-            columns[name] = pa.array(texts.to_numpy(object), pa.string())
+            column = pa.array(texts.to_numpy(object), pa.string())
+            columns[name] = column.dictionary_encode() if name in categories else column
     return Tables([Table(Path(source), columns, np.arange(len(frame)))])
 
 
@@ -87,7 +90,7 @@ def feature_matrix(
     """An array or data frame as float64, with the columns that training had."""
     data, names = _ordered(data, features, named)
     if categories or (x := _numbers(data)) is None:
-        x, notes = _tables(data, names, source).coded(names, categories or {})
+        x, notes = _tables(data, names, known := categories or {}, source).coded(names, known)
         for note in notes:
             logger.warning(f"{source}: {note}")
     return marked_fills(x)
@@ -97,24 +100,28 @@ def _training(data: Any, source: str) -> Samples:
     """Without labels. Text is categories, unless it is ids or free text."""
     named = column_names(data) is not None
     data, names = _ordered(data, None, named)
-    found = Samples(np.empty(0), np.empty(0), None, np.empty(0, int), names, named, source)
-    if (x := _numbers(data)) is not None:
-        return replace(found, x=marked_fills(x))
-    tables = _tables(data, names, source)
-    reasons = {name: why_not(tables.text(name)) for name in tables.categories(names)}
+    kinds = map(str, data.dtypes) if isinstance(data, pd.DataFrame) else ()
+    dtypes, categories = dict(zip(names, kinds, strict=False)), dict[str, list[str]]()
+    declared, reasons = [name for name in dtypes if dtypes[name] == "category"], {}
+    if declared or (x := _numbers(data)) is None:
+        tables = _tables(data, names, declared, source)
+        categories = tables.categories(names)
+        x = tables.coded(names, categories)[0]
+        reasons = {name: why_not(tables.text(name)) for name in categories}
+    empty = ~usable(x := marked_fills(x)).any(axis=0) & bool(len(x))
+    reasons |= dict.fromkeys(np.array(names, object)[empty], "empty")
     left_out = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items() if reason)
     features = [name for name in names if not reasons.get(name)]
     if left_out and not (named and features):
         raise InputError(f"{source} has columns that can be no features: {left_out}. Drop them.")
-    categories = tables.categories(features)
-    dtypes = dict(zip(names, map(str, getattr(data, "dtypes", ())), strict=False))
+    notes = [f"Not used as features: {left_out}."] * bool(left_out)
+    if ids := [n for n, why in named_reasons(features, True).items() if why == "an id"]:
+        notes.append(f"{listed(ids)}: named as ids, yet features. An id flatters, so drop it.")
+    x = np.ascontiguousarray(x[:, np.isin(names, features)]) if left_out else x
     return replace(
-        found,
-        x=marked_fills(tables.coded(features, categories)[0]),
-        features=features,
-        categories=categories,
-        dtypes={name: dtypes[name] for name in categories if isinstance(data, pd.DataFrame)},
-        notes=(f"Not used as features: {left_out}.",) if left_out else (),
+        Samples(x, np.empty(0), None, np.empty(0, int), features, named, source, tuple(notes)),
+        categories={name: categories[name] for name in features if name in categories},
+        dtypes={name: dtypes[name] for name in features if name in dtypes},
     )
 
 
@@ -159,10 +166,14 @@ def from_arrays(
         raise InputError(f"{source} has no rows.")
     labels = _labels(labels, groups, rows, source)
     values = as_quantities(labels, continuous, source)
-    return replace(
+    found = replace(
         found,
         labels=labels if values is None else values,
         groups=None if groups is None else np.asarray(groups, object),
         rows=np.arange(rows),
         continuous=values is not None,
-    ).with_gaps_marked()
+    )
+    if values is not None and not (given := usable(marked_fills(values[:, None])[:, 0])).all():
+        note = f"left out {(~given).sum():,} rows whose label is a nodata value."
+        found = found.take(given).noted(note)
+    return found.with_gaps_marked(training=like is None)

@@ -12,6 +12,7 @@ from tuner.data.table import Column, Table, mask
 
 MISSING = r"(?i)^(|na|n/a|#n/a|<na>|[-+]?nan|[-+]?inf(inity)?|null|none|nodata|#div/0!|--?|\?|\.)$"
 INFINITE = r"(?i)^[-+]?inf(inity)?$"
+FEW_VALUES, FEWEST_WORDS = 12, 3
 SPACES = " \u00a0\u202f'\u2019"  # the thousands separators that cannot be decimal marks
 
 
@@ -52,11 +53,18 @@ class NumberReader:
         self._mark = decimal or self._decimal_mark()
 
     def _mostly_numbers(self, name: str) -> bool:
+        if pa.types.is_dictionary(self._table.columns[name].type):  # declared as categories
+            return False
         if self._plain[name] is not None or name not in self._text:
             return self._plain[name] is not None
         cells = self._text[name]
         numbers = mask(pc.or_(_written_with(cells, "."), _written_with(cells, ",")))
         given = ~mask(pc.or_kleene(pc.match_substring_regex(cells, MISSING), cells.is_null()))
+        # Among few values, a word that recurs is one more of them, as "3+" is, and not a slip.
+        words = cells.filter(given & ~numbers)
+        recurring = len(words) >= FEWEST_WORDS * max(1, pc.count_distinct(words).as_py())
+        if recurring and pc.count_distinct(cells).as_py() <= FEW_VALUES:
+            return False
         return bool(2 * numbers.sum() >= given.sum())
 
     def _decimal_mark(self) -> str:

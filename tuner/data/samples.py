@@ -47,7 +47,7 @@ class Samples:
     weights: Floats | None = None  # how many each stands for, if a cap favoured some classes
     windows: int = 1  # of SIDES; each has a run of the columns
     categories: Categories = field(default_factory=dict)
-    dtypes: Mapping[str, str] = field(default_factory=dict)  # of those, in a data frame
+    dtypes: Mapping[str, str] = field(default_factory=dict)  # of a data frame's columns
     continuous: bool = False  # whether the labels are a quantity
 
     @property
@@ -108,7 +108,7 @@ class Samples:
         """Without gaps, for the checks that compare rows. No model trains on this."""
         return np.where(np.isnan(self.x), typical_row(self.x), self.x) if self.has_gaps else self.x
 
-    def with_gaps_marked(self) -> "Samples":
+    def with_gaps_marked(self, training: bool) -> "Samples":
         """NaN for all that is no measurement, and without the rows that have nothing else."""
         gaps = ~usable(self.x)
         if not gaps.any():
@@ -120,7 +120,7 @@ class Samples:
             "nodata values (such as -9999)": np.isfinite(lacking),
         }
         causes = " and ".join(kind for kind, cells in kinds.items() if cells.any())
-        if gaps.all(axis=0).any():
+        if gaps.all(axis=0).any() if training else gaps.all():
             raise InputError(
                 f"{self.source}: every row lacks a value, for {causes} in "
                 f"{listed(names[gaps.all(axis=0)])}. Fill them, or choose other features."

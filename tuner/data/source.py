@@ -194,7 +194,7 @@ def _completed(
     trained = None if everywhere is None else everywhere[:count]
     parts, grouping = _with_features(source, sides, parts, xy, trained, quantities)
     whole = _with_ids(source, sides, parts, grouping, pairs)
-    parts = [part.with_gaps_marked() for part in whole]
+    parts = [part.with_gaps_marked(training=part is whole[0]) for part in whole]
 
     def kept(number: int, places: Floats) -> Floats:
         return places[np.searchsorted(whole[number].rows, parts[number].rows)]

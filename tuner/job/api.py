@@ -135,7 +135,7 @@ def tune(
     tracking_uri: str | Path | None = None,
     experiment: str | None = None,
 ) -> Result:
-    """Tune on an array or a data frame, whose columns are all features but for ids and free text.
+    """Tune on an array or a data frame, whose columns are features unless they hold free text.
 
     `test` is (X, y) or (X, y, groups). Without it, samples are held out or cross-validation is
     nested. No split divides one of the `groups`, or the copies of a row. The keywords are a job's.

@@ -50,7 +50,7 @@ class Prepared(NamedTuple):
 
 def prepare(job: Job, data: Data) -> Prepared:
     job = for_task(job, data.task.continuous)
-    metric = metric_of(job, data.classes, data.y)
+    metric = metric_of(job, data.classes, data.y, data.samples.weights is not None)
     if data.survey and (metric.chances or data.task.continuous):  # only labels are smoothed
         reach = replace(data.survey.reach, smoothing=False)
         data = replace(data, survey=replace(data.survey, reach=reach))

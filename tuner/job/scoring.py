@@ -31,14 +31,14 @@ BOUNDS = dict.fromkeys(["roc_auc", "average_precision"], (0.0, 1.0)) | {"r2": (-
 BOUNDS |= dict.fromkeys(["log_loss", "mae"], (0.0, math.inf))
 
 
-def metric_of(job: Job, classes: Sequence[Any], y: Array) -> Metric:
+def metric_of(job: Job, classes: Sequence[Any], y: Array, weighted: bool = False) -> Metric:
     name, function = str(job.metric), job.python_object(METRIC)
     positive = positive_class(classes, y)
     if function is None and name in TITLES:
         return built_in(name, classes, positive)
     from tuner.tasks.scorers import outside_metric  # which loads scikit-learn
 
-    return outside_metric(name, function, classes, positive, y)
+    return outside_metric(name, function, classes, positive, y, weighted)
 
 
 class Scoring:

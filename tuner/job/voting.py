@@ -11,7 +11,7 @@ import numpy as np
 from tuner._common.arrays import Array, Ints
 from tuner.evaluation.folds import Subset, pooled_chances
 from tuner.evaluation.vote import Committee, Vote
-from tuner.job.config.schema import VOTING_FAMILY, Job
+from tuner.job.config.schema import METRIC, VOTING_FAMILY, Job
 from tuner.job.data import Data
 from tuner.job.finalists import Choice, distinct_fits, leaning
 from tuner.job.plan import Plan, vote_spec
@@ -93,6 +93,10 @@ class Voter:
     def _score(self, seen: Subset, rows: Ints, answers: Array) -> float:
         return seen.score(self.plan.metric.score, rows, answers)
 
+    @property
+    def _takes_weights(self) -> bool:
+        return METRIC not in self.job.from_python
+
     def _preferred[T](self, seen: Subset, rows: Ints, options: Mapping[T, Array]) -> T:
         """The first option whose labels score within noise of the best's."""
         scores = {key: self._score(seen, rows, labels) for key, labels in options.items()}
@@ -151,7 +155,7 @@ class Voter:
         rows, *labels = self._by_fold(leaned, seen.folds, votes)
         by_lean = dict(zip(LEANS, labels, strict=True))
         if seen.is_scattered:
-            lean = self._preferred(_hedged(seen), rows, by_lean)
+            lean = self._preferred(_hedged(seen) if self._takes_weights else seen, rows, by_lean)
         else:  # polygons are drawn to favour rare classes already, so a lean must prove itself
             lean = self._preferred(seen, rows, dict(sorted(by_lean.items())))
         choice, score = choice._replace(lean=lean), self._score(seen, rows, by_lean[lean])

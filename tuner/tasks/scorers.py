@@ -85,25 +85,31 @@ class _Outside:
         return float(self.function(y, model.predict(None), **options))
 
 
-def _directed(metric: Metric, y: Array, classes: int) -> Metric:
+def _directed(metric: Metric, y: Array, classes: int, weighted: bool) -> Metric:
     """Whether lower is better shows in what it gives for the right answers and for wrong ones."""
     y = y[np.unique([*np.unique(y, return_index=True)[1][:TRIED], *range(min(len(y), TRIED))])]
-    # Some metrics of quantities take no prediction of 0, so the right ones are only nearly right.
-    right, wrong = (
-        (y, (y + 1) % classes) if classes else (y + 1e-3 * (y.mean() - y), 0 * y + y.mean())
-    )
+    right, wrong = y, (y + 1) % max(1, classes)
+    if not classes:  # some metrics take no prediction of 0, so these are only nearly right
+        right = y + 1e-3 * (y.mean() - y)
+        wrong = np.random.default_rng(0).permutation(right) + y.std()
+    weights = np.resize([1.0, 2.0], len(y)) if weighted else None
     try:
         answers = [np.eye(classes)[one] if metric.chances else one for one in (right, wrong)]
-        best, worst = (metric.score(y, one) for one in answers)
+        best, worst = (metric.score(y, one, weights) for one in answers)
     except _NeedsChances:
-        return _directed(replace(metric, chances=True), y, classes)
+        return _directed(replace(metric, chances=True), y, classes, weighted)
     except Exception as error:
         raise InputError(f"The metric {metric.name} fails on these labels: {error}") from error
+    if not (best < worst or best > worst):
+        raise InputError(
+            f"The metric {metric.name} gives {best:g} for right answers and {worst:g} for wrong "
+            "ones, so it cannot tell which is better."
+        )
     return replace(metric, negated=best < worst)
 
 
 def outside_metric(
-    name: str, function: Any, classes: Sequence[Any], positive: int | None, y: Array
+    name: str, function: Any, classes: Sequence[Any], positive: int | None, y: Array, weighted: bool
 ) -> Metric:
     """`function` is the user's, or None for the scorer of that name."""
     if function is None:
@@ -111,8 +117,8 @@ def outside_metric(
         labels = np.arange(len(classes))[:: -1 if positive == 0 else 1]
         about = classes[positive] if positive is not None and name in BINARY else None
         outside = _Outside(metrics.get_scorer(name), labels if classes else None)
-        return _directed(Metric(name, outside, positive=about), y, len(classes))
+        return _directed(Metric(name, outside, positive=about), y, len(classes), weighted)
     if ours := next((ours for known, ours in OURS.items() if known is function), None):
         return built_in(ours, classes, positive)
     outside = _Outside(function, np.array(classes) if classes else None)
-    return _directed(Metric(name, outside), y, len(classes))
+    return _directed(Metric(name, outside), y, len(classes), weighted)

@@ -18,7 +18,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
 from tuner._common.plugins import installed
-from tuner.models.outside.storing import dumped, foreign_types, loaded, trust
+from tuner.models.outside.storing import foreign_types, loaded, trust
 from tuner.tracking.wheel import wheel_name, write_wheel
 
 WHEELS, ESTIMATOR = "wheels", "estimator.skops"
@@ -29,9 +29,9 @@ PROBABILITIES, COVERAGE = (
 )
 
 
-def _signature(example: Mapping[str, Any], named: bool, classes: list[Any]) -> ModelSignature:
+def _signature(names: Iterable[str], named: bool, classes: list[Any]) -> ModelSignature:
     # As "double", MLflow would refuse the whole numbers that most bands are.
-    inputs: list[Any] = [ColSpec(AnyType(), name if named else None) for name in example]
+    inputs: list[Any] = [ColSpec(AnyType(), name if named else None) for name in names]
     kinds = {str: "string", int: "long", bool: "boolean"}
     output = ColSpec(kinds.get(type(classes[0]), "double") if classes else "double")
     params = ParamSchema([PROBABILITIES if classes else COVERAGE])
@@ -85,14 +85,12 @@ def save_pyfunc(model_folder: Path, path: Path) -> None:
         _save(data, path, plugins, **described)
 
 
-def save_estimator(estimator: Any, path: Path) -> None:
-    """A fitted scikit-learn estimator."""
-    described, classes = {}, np.asarray(getattr(estimator, "classes_", [])).tolist()
-    if len(names := getattr(estimator, "feature_names_in_", ())):
-        described["signature"] = _signature(dict.fromkeys(names), True, classes)
+def save_estimator(content: bytes, names: list[str], classes: list[Any], path: Path) -> None:
+    """A fitted estimator in skops' format, with the names of its columns if it has any."""
+    described = {"signature": _signature(names, True, classes)} if names else {}
     with tempfile.TemporaryDirectory() as scratch:
         (data := Path(scratch, "best")).mkdir()
-        (data / ESTIMATOR).write_bytes(dumped(estimator))
+        (data / ESTIMATOR).write_bytes(content)
         _save(data, path, (), **described)
 
 

@@ -5,9 +5,10 @@ import re
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -22,7 +23,7 @@ from tuner.records.resume import ResumeInfo
 from tuner.search.parameters import Setting
 from tuner.stats.errors import Errors
 from tuner.tracking.location import TRAINING_VIEW, Destination
-from tuner.tracking.pyfunc import save_pyfunc
+from tuner.tracking.pyfunc import save_estimator, save_pyfunc
 from tuner.tracking.tracker import CROSS_VALIDATED, Scoring
 from tuner.tracking.writer import Points, RunWriter, tags_of
 
@@ -234,7 +235,13 @@ class JobRuns:
         for name in CONTENT:
             if (folder / name).exists():
                 self._client.log_artifact(self._job, str(folder / name))
-        self._add_model(result, folder)
+        self._add_model(
+            partial(save_pyfunc, folder / MODELS / result.best_name), result.best.params
+        )
+
+    def add_estimator(self, params: Setting, *parts: Any) -> None:
+        """`parts` are those of `save_estimator`."""
+        self._add_model(partial(save_estimator, *parts), params)
 
     def _add_table(self, run_id: str, entries: list[Entry]) -> None:
         names = ["outer_fold", "params", "score", "state", "seconds"]
@@ -243,21 +250,21 @@ class JobRuns:
         if OUTER_TRIALS not in (file.path for file in self._client.list_artifacts(run_id)):
             self._client.log_table(run_id, table, OUTER_TRIALS)
 
-    def _add_model(self, result: JobRecord, folder: Path) -> None:
+    def _add_model(self, save: Callable[[Path], None], params: Setting) -> None:
         resumed = self._job in self._writer.earlier
         outputs = self._client.get_run(self._job).outputs if resumed else None
         if outputs and outputs.model_outputs:
             return
         with tempfile.TemporaryDirectory() as scratch:
-            save_pyfunc(folder / MODELS / result.best_name, saved := Path(scratch, MODEL))
+            save(saved := Path(scratch, MODEL))
             with _if_supported():
-                self._add_logged_model(result, saved, resumed)
+                self._add_logged_model(params, saved, resumed)
                 return
             # MLflow 2 keeps a model among its run's files, where the same URI finds it.
             self._client.log_artifacts(self._job, str(saved), MODEL)
 
-    def _add_logged_model(self, result: JobRecord, saved: Path, resumed: bool) -> None:
-        params = {key: str(value) for key, value in result.best.params.items()}
+    def _add_logged_model(self, setting: Setting, saved: Path, resumed: bool) -> None:
+        params = {key: str(value) for key, value in setting.items()}
         experiment, query = self._writer.experiment, f"source_run_id = '{self._job}'"
         begun = self._client.search_logged_models([experiment], query) if resumed else []
         model = next(iter(begun), None) or self._client.create_logged_model(

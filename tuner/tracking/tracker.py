@@ -8,6 +8,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from tuner._common.arrays import plain
+from tuner.models.outside.storing import dumped, loaded
 from tuner.records.job import Entry, JobRecord, Tracked
 from tuner.records.resume import ResumeInfo
 from tuner.tracking.failure import describe_failure, how_to_resume
@@ -83,6 +85,18 @@ class Tracker:
         self, name: str, params: Mapping[str, Any], score: float, scoring: Scoring = CROSS_VALIDATED
     ) -> None:
         self._submit("add_best", name, params, score, scoring)
+
+    def add_estimator(self, params: Mapping[str, Any], estimator: Any) -> None:
+        """The best model of a lone search."""
+        if not self._thread.is_alive():
+            return
+        try:
+            loaded(content := dumped(estimator))
+        except Exception as error:
+            logger.warning(f"The best model is not logged, since skops cannot store it: {error}")
+            return
+        names, classes = (getattr(estimator, key, ()) for key in ("feature_names_in_", "classes_"))
+        self._submit("add_estimator", params, content, list(names), list(map(plain, classes)))
 
     def add_result(self, result: JobRecord, folder: Path) -> None:
         fields = JobRecord.model_fields.items()

@@ -96,8 +96,8 @@ def _check_background(source: ClassMap, legend: Legend | None) -> None:
 
 def _open_raster(path: Path, grid: Grid, owner: Path, reading: Reading, strict: bool) -> Labels:
     if holds_quantity(path) if reading.continuous is None else reading.continuous:
-        reading.seen.update(ignored := reading.ignore or ())
-        return SurfaceLabels(path, grid, owner, pd.to_numeric(list(ignored), errors="coerce"))
+        reading.seen.update(reading.ignore or ())
+        return SurfaceLabels(path, grid, owner, reading.ignore)
     source = ClassMap(path, grid, owner)
     if reading.ignore is None:
         _check_background(source, reading.legend)

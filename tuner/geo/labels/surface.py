@@ -1,6 +1,7 @@
 """A raster of a quantity as labels, such as canopy heights from lidar."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from rasterio.windows import Window
 
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import InputError
-from tuner.data.fills import marked_fills
+from tuner.data.fills import LIKELY_FILLS, marked_fills
 from tuner.data.quantities import is_continuous
 from tuner.data.samples import usable
 from tuner.geo.io.grid import Grid
@@ -29,16 +30,29 @@ def holds_quantity(path: Path) -> bool:
     return raster.count == 1 and (scaled or is_continuous(values[usable(values)]))
 
 
+def _check_background(raster: Raster) -> None:
+    """Ask about a value far above the rest that may stand for no label, as 255 may."""
+    *_, second, top = -math.inf, -math.inf, *raster.glance()
+    if top in (255, *LIKELY_FILLS) and top > max(0, 2 * second):
+        raise InputError(
+            f"{raster.path} declares no nodata, and {top:g} lies far above its other values. If "
+            f"it means unlabelled, say --ignore {top:g}; if it is a value, say --ignore none."
+        )
+
+
 class SurfaceLabels:
     """It has no fields, so its groups are blocks. A finer raster is averaged over each pixel."""
 
     noun, continuous = "block", True
 
-    def __init__(self, path: Path, grid: Grid, owner: Path, ignored: Array) -> None:
+    def __init__(self, path: Path, grid: Grid, owner: Path, ignore: Sequence[str] | None) -> None:
         self.path, self.crs, self.texts = path, grid.crs, [""]
-        self._raster, self._grid, self._ignored = Raster(path, USUAL_FILLS), grid, ignored
+        self._raster, self._grid = Raster(path, USUAL_FILLS), grid
+        self._ignored = pd.to_numeric(list(ignore or ()), errors="coerce")
         if self._raster.count != 1:
             raise InputError(f"{path} has {self._raster.count} bands. Name one: {path.name}#1")
+        if ignore is None and not self._raster.declares_nodata:
+            _check_background(self._raster)
         self._raster.align(grid, owner, averaged=True)
         self.notes: list[str] = []
 

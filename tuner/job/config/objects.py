@@ -1,6 +1,8 @@
 """The parts of a job that are Python's objects: estimators, and a metric that is a function."""
 
+import re
 from collections.abc import Mapping
+from types import CodeType
 from typing import Any
 
 import joblib
@@ -17,7 +19,10 @@ def _digest(value: Any) -> str:
     """So that a stopped job does not go on with something else under the same name."""
     parts = value.get_params() if hasattr(value, "get_params") else {}
     code = getattr(value, "__code__", None)
-    body = code and (code.co_code, code.co_names, label(code.co_consts))
+    cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
+    bound = [*cells, getattr(value, "__defaults__", None), getattr(value, "__kwdefaults__", None)]
+    constants = [one for one in code.co_consts if not isinstance(one, CodeType)] if code else ()
+    body = code and (code.co_code, code.co_names, label(constants), label(bound))
     return str(joblib.hash([label(value), body, {k: label(v) for k, v in parts.items()}]))
 
 
@@ -54,6 +59,10 @@ def wants_quantity(job: Job) -> bool | None:
         return TASKS[job.task]().continuous
     if job.metric and METRIC not in job.from_python:
         return is_for_quantities(job.metric)
+    function = job.python_object(METRIC)
+    if getattr(function, "__module__", "").startswith("sklearn."):  # a scorer shows its function
+        names = re.findall(r"\w+", label(function).replace("_score", ""))
+        return any(map(is_for_quantities, names))
     for name in filter(is_import_path, job.families):
         from tuner.models.outside.family import predicts_quantity
 

@@ -218,8 +218,8 @@ class Job(BaseModel):
         """The estimator of that name, or METRIC, if it was given as an object. Else None."""
         if name in self.from_python and name not in self._objects:
             raise InputError(
-                f"This job got its {name if name == METRIC else 'estimator'} from Python. Make "
-                "that call again, with the same `out`, and it goes on."
+                f"This job got its {name if name == METRIC else 'estimator'} from Python, so "
+                "only that call can run it. With the same `out`, a stopped job goes on."
             )
         return self._objects.get(name)
 

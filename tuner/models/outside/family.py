@@ -93,8 +93,10 @@ class OutsideFamily(Family):
             self.frame = Frame(samples.features, samples.categories, samples.dtypes)
             if not self._fails({}):
                 return
-        self.frame = None
+        frame, self.frame = self.frame, None
         self._tried = np.where(gaps[rows], typical_row(samples.x), samples.x[rows]), y[rows]
+        if frame and self._fails({}):  # then its errors should be about the user's own table
+            self.frame, self._tried = frame, (samples.x[rows], y[rows])
 
     def check_storable(self) -> None:
         try:

@@ -11,6 +11,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from tuner._common.arrays import Array, Floats, Ints
+from tuner._common.errors import InputError
 from tuner.data.categories import Categories, decoded
 from tuner.models.family import Classifier, Predictor
 from tuner.models.outside.storing import dumped, loaded
@@ -29,6 +30,12 @@ def on_one_thread(estimator: Any) -> Iterator[None]:
         yield
 
 
+def _holds(dtype: str, values: Any) -> bool:
+    whole = dtype.lower().startswith(("int", "uint", "bool"))
+    gaps_fit = values.notna().all() or dtype[0].isupper() or dtype == "boolean"
+    return bool(whole and gaps_fit and not (values % 1).any())
+
+
 @dataclass(frozen=True)
 class Frame:
     """How samples become the data frame that they were."""
@@ -38,7 +45,14 @@ class Frame:
     dtypes: Mapping[str, str]
 
     def __call__(self, x: Floats) -> Any:
-        return decoded(x, self.features, self.categories).astype(dict(self.dtypes))
+        table = decoded(x, self.features, self.categories)
+        # Text may have been read as numbers, and NumPy's integers and booleans hold no gaps.
+        kept = (
+            name
+            for name, kind in self.dtypes.items()
+            if name in self.categories or _holds(kind, table[name])
+        )
+        return table.astype({name: self.dtypes[name] for name in kept})
 
 
 @dataclass(frozen=True)
@@ -50,8 +64,12 @@ class Fitted(Predictor):
     def _ask(self, method: str, x: Floats) -> Array:
         if not len(x):  # which scikit-learn refuses
             return np.empty((0, self.classes) if method == "predict_proba" else 0)
-        with on_one_thread(self.estimator):
-            return np.asarray(getattr(self.estimator, method)(self.frame(x) if self.frame else x))
+        try:
+            with on_one_thread(self.estimator):
+                found = getattr(self.estimator, method)(self.frame(x) if self.frame else x)
+        except ValueError as error:
+            raise InputError(f"The estimator refuses these rows: {error}") from error
+        return np.asarray(found)
 
     def predict(self, x: Floats) -> Array:
         return self._ask("predict", x).reshape(len(x)).astype(np.int64 if self.classes else float)

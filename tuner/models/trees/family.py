@@ -19,6 +19,7 @@ from tuner.parallel.workers import Workers, current_worker
 from tuner.search import parameters
 from tuner.search.parameters import Branch, Range, Setting, Values
 
+FAR_OFF = 10**4  # standard deviations from zero
 LARGEST_SEED = 2**31 - 1
 OF_THE_FOREST = ("n_estimators", "class_weight")
 SHAPING = ("max_features", "min_samples_leaf", "max_depth")
@@ -32,6 +33,8 @@ class TreeTrainer(Trainer):
     x: Array  # float32, by column
     y: Array  # class codes, or quantities
     seed: int
+    unit: float = 1.0  # a quantity is y × unit + origin
+    origin: float = 0.0
 
     def _grow(self, setting: Setting, weights: Floats | None, random: Any) -> Any:
         from sklearn import config_context
@@ -71,7 +74,9 @@ class TreeTrainer(Trainer):
         else:
             trees = [self._grow(setting, weights, random)]
         return (
-            MeanOfTrees.of(trees, 1) if is_quantity(self.y) else Forest.of(trees, self.y.max() + 1)
+            MeanOfTrees.of(trees, 1, self.unit, self.origin)
+            if is_quantity(self.y)
+            else Forest.of(trees, self.y.max() + 1)
         ), True
 
 
@@ -127,7 +132,13 @@ class _TreeFamily(Family):
         return -setting["min_samples_leaf"], -pruning, setting.get("max_features", 0)
 
     def trainer(self, x: Floats, y: Array, seed: int) -> TreeTrainer:
-        return TreeTrainer(np.asfortranarray(x, np.float32), y, seed)
+        columns = np.asfortranarray(x, np.float32)
+        if not (is_quantity(y) and y.std() > 0):
+            return TreeTrainer(columns, y, seed)
+        # Rounding would hide a tiny spread from scikit-learn. A power of two changes no tree.
+        unit = 2.0 ** round(math.log2(y.std()))
+        origin = y.mean() if abs(y.mean()) > FAR_OFF * unit else 0.0
+        return TreeTrainer(columns, (y - origin) / unit, seed, unit, origin)
 
     def restore(
         self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int

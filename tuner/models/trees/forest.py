@@ -62,7 +62,7 @@ class Trees(Predictor):
         self._nodes, self._classes = nodes, classes
 
     @classmethod
-    def of(cls, trees: Sequence[Any], classes: int) -> Self:
+    def of(cls, trees: Sequence[Any], classes: int, unit: float = 1.0, origin: float = 0.0) -> Self:
         """From scikit-learn's fitted trees, which number a left child right after its parent."""
         sizes = [tree.node_count for tree in trees]
         features, thresholds, rights, values = (
@@ -70,7 +70,7 @@ class Trees(Predictor):
             for name in ("feature", "threshold", "children_right", "value")
         )
         roots, leaf = np.cumsum([0, *sizes[:-1]]), rights < 0
-        shares = values[:, 0] * leaf[:, None]
+        shares = (values[:, 0] * unit + origin) * leaf[:, None]
         arrays = {
             "roots": roots,
             "features": features.clip(min=0),
