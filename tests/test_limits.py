@@ -57,7 +57,7 @@ def test_a_job_as_a_mapping():
 )
 def test_samples(shape, classes, cause):
     with pytest.raises(tuner.InputError, match=cause):
-        tune(np.zeros(shape), np.arange(shape[0]) % classes)
+        tune(np.zeros(shape), np.arange(shape[0]) % classes, task="classification")
 
 
 def test_tables():

@@ -52,7 +52,7 @@ def test_predict_keeps_every_row_and_matches_columns_by_name():
     table = frame()
     run(save(table))
     new = table[["swir", "red", "nir"]].assign(site=[f"0{n}" for n in range(90)])
-    new.loc[2, "red"] = np.nan
+    new.loc[2, ["swir", "red", "nir"]] = np.nan
     done = cli("predict", "out", save(new, "new.csv"), "--out", "p.csv", "--use", "default")
     expected = list(tuner.load("out").predict(table, "default"))
     expected[2] = ""

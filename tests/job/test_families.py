@@ -12,7 +12,7 @@ from tests.helpers import ROOT, blobs, cli, frame, outcomes, run, save, tune
 from tests.scenes import bands, job, raster, read, truth
 from tuner.job.config.reading import read_job
 from tuner.job.data import read_data
-from tuner.job.plan import plan_searches
+from tuner.job.pipeline import prepare
 from tuner.models.family import FAMILIES, get_family
 from tuner.search.registry import STRATEGIES
 from tuner.stats.spread import against_the_leader, rank_test
@@ -61,7 +61,7 @@ def test_families_are_tuned_apart_and_tested_against_each_other():
 
 def test_a_space_for_the_svm_leaves_another_family_its_default():
     job = read_job(ROOT / "configs" / "rbf_grid.yaml", model="random_forest")
-    plan = plan_searches(job, read_data(job))
+    plan = prepare(job, read_data(job)).plan
     assert set(plan.spaces["random_forest"].branches[0]) >= {"max_features", "min_samples_leaf"}
     assert "no such parameter" in plan.remarks[0]
     with pytest.raises(tuner.InputError, match="Did you mean 'max_features'"):

@@ -28,7 +28,7 @@ SECTIONS += ["Error matrices", "F1 by class", "What was left out, and why", "Met
 def test_22_classes_with_odd_names_in_a_browser(page):
     names = [*ODD, *(f"a rather long name for class {n}" for n in range(18))]
     table = frame((12,) * 22, names)
-    table.loc[0, "red"] = np.nan
+    table.loc[0, ["red", "nir", "swir"]] = np.nan
     test = save(frame((12,) * 22, names, seed=1), "test.csv")
     options = {"strategies": "grid,ga", "budget": 12, "kernel": None, "repeats": 2}
     result = run(save(table), test=test, name="<i>job</i>", out="out", **options)

@@ -23,10 +23,13 @@ from tests.job.test_regression import plots
 from tuner.tracking.location import resolve_uri
 
 
+@pytest.fixture(autouse=True)
+def _store(monkeypatch, _own_folder):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", resolve_uri(None))
+
+
 def downloaded(result):
-    tracked = result.mlflow
-    mlflow.set_tracking_uri(tracked.tracking_uri)
-    return Path(mlflow.artifacts.download_artifacts(tracked.model_uri))
+    return Path(mlflow.artifacts.download_artifacts(result.mlflow.model_uri))
 
 
 def test_it_has_named_columns_an_example_and_probabilities():
@@ -68,7 +71,6 @@ def test_a_search_object_logs_its_best_model(last):
     table, grid = frame(), {"standardscaler__with_std": [True, False]}
     x, pipeline = table.drop(columns="class"), make_pipeline(StandardScaler(), last)
     search = tuner.TunerSearchCV(pipeline, grid, tracking=True).fit(x, table["class"])
-    mlflow.set_tracking_uri(resolve_uri(None))
     found = mlflow.search_runs(None, "tags.tuner.kind = 'job'", search_all_experiments=True)
     model = mlflow.pyfunc.load_model(f"runs:/{found['run_id'].item()}/model")
     assert list(model.predict(table)) == list(search.predict(x))

@@ -94,7 +94,7 @@ def test_a_job_logs_to_a_tracking_server_whose_model_can_be_served():
             new = frame(seed=1)[["swir", "red", "nir"]]
             for given in (
                 {"dataframe_records": new.to_dict("records")},
-                {"inputs": new[["red", "nir", "swir"]].values.tolist()},
+                {"inputs": new.to_dict("list")},
             ):
                 headers = {"Content-Type": "application/json"}
                 request = Request(f"{served}/invocations", json.dumps(given).encode(), headers)
