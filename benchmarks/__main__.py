@@ -13,6 +13,7 @@ from benchmarks import (
     families,
     imagery,
     interfaces,
+    large,
     maps,
     models,
     objectives,
@@ -39,6 +40,8 @@ ACCURACY = {
 }
 PARTS = {
     **ACCURACY,
+    "racing": large.racing,
+    "large": large.large,
     "grid": searches.grid,
     "others": searches.others,
     "sweep": searches.sweep,

@@ -32,6 +32,8 @@ from tests.helpers import (
 from tests.job.test_categories import soils
 from tests.scenes import bands, read, train
 from tests.scenes import job as scene_job
+from tuner.job import splits
+from tuner.models.svm import cells
 from tuner.parallel import cluster
 
 DASK = sys.executable, "-m", "dask"
@@ -115,6 +117,23 @@ def test_any_task_metric_and_estimator_gives_the_local_trials(address, keys):
     keys = keys | {"strategies": "ga", "budget": 3, "folds": 2, "tracking": False}
     local, remote = (tuner.run({"data": data}, scheduler=one, **keys) for one in (None, address))
     assert outcomes(remote) == outcomes(local) and all(trial.score for trial in local.trials)
+
+
+def test_cells_are_fitted_on_the_cluster_as_they_are_here(address, monkeypatch):
+    monkeypatch.setattr(splits, "MOST_EXACT", 1000)
+    monkeypatch.setattr(splits, "SEARCHED_FOR_CELLS", 200)
+    monkeypatch.setattr(cells, "CORE", 300)
+    sent, submit_all = [], cluster.Cluster.submit_all
+
+    def watched(self, tasks):
+        tasks = list(tasks)
+        sent.extend(task.func.__name__ for _, task in tasks)
+        return submit_all(self, tasks)
+
+    monkeypatch.setattr(cluster.Cluster, "submit_all", watched)
+    x, y = blobs((700, 700), spread=2)
+    local, remote = (tune(x, y, budget=1, scheduler=one) for one in (None, address))
+    assert "_cell" in sent and (local.predict_proba(x) == remote.predict_proba(x)).all()
 
 
 def test_a_timeout_gives_up_the_clusters_units(address):

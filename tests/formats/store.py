@@ -12,14 +12,17 @@ import sys
 import tempfile
 from contextlib import chdir, closing
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import tuner
 from tests import scenes
-from tests.helpers import frame, save
+from tests.helpers import blobs, frame, save
 from tests.job.test_categories import soils
+from tuner.job import splits
+from tuner.models.svm import cells
 
 FAMILIES = ["svm", "lssvm", "rvm", "random_forest", "cart"]
 SEED = 1  # with which the scene's vote is smoothed
@@ -54,6 +57,18 @@ def _quantity():
     save(new, "expected/quantity.csv")
 
 
+def _cells():
+    x, y = blobs((60, 60, 20), spread=0.5)
+    with (
+        patch.multiple(splits, MOST_EXACT=50, SEARCHED_FOR_CELLS=50),
+        patch.multiple(cells, CORE=30, BORDER=5),
+    ):
+        result = tuner.tune(
+            x, y, (x + 0.1, y), strategies="random", budget=2, tracking=False, out="cells"
+        )
+    np.save("expected/cells.npy", np.hstack([x + 0.2, result.predict_proba(x + 0.2)]))
+
+
 def _scene():
     image = scenes.raster("scene.tif", scenes.bands(60, noise=900).astype(np.int16))
     labels = (scenes.truth(60) + 1).astype(np.uint8)
@@ -73,6 +88,7 @@ def store(target):
         _table()
         _scene()
         _quantity()
+        _cells()
         with closing(sqlite3.connect("mlruns/mlflow.db")) as database:
             dump = "\n".join(database.iterdump()).replace(str(Path.cwd()), ELSEWHERE)
         Path("mlflow.sql.xz").write_bytes(lzma.compress(dump.encode()))

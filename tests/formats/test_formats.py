@@ -63,6 +63,13 @@ def test_a_regression_on_categories_and_gaps_predicts_the_same():
     assert "Predicted against observed" in tuner.write_report("quantity").read_text()
 
 
+def test_a_model_in_cells_predicts_the_same():
+    if not Path("cells").exists():
+        pytest.skip("this format had no cells")
+    x, expected = np.hsplit(np.load("expected/cells.npy"), 2)
+    assert np.allclose(tuner.load("cells").predict_proba(x), expected, atol=1e-4)
+
+
 def test_a_scene_maps_the_same():
     assert cli("predict", "scene", "scene.tif", "--out", "map.tif").exit_code == 0
     assert np.array_equal(read("map.tif"), read("expected/map.tif"))

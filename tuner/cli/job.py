@@ -67,6 +67,9 @@ def run(
         bool | None,
         Option("--plain", help="Search only kernel, C and gamma: no weights, context or vote."),
     ] = None,
+    exact: Annotated[
+        bool | None, Option("--exact", help="Take no short cuts on large tables. It is slower.")
+    ] = None,
     task: Annotated[
         Text, Option(help="classification or regression.  [default: as the labels are]")
     ] = None,

@@ -23,6 +23,9 @@ class Outcome(NamedTuple):
     seconds: float  # its share of the unit's time
 
 
+Units = dict[Future[list[Outcome]], tuple[int, list[int]]]  # each with its fold and its settings
+
+
 class Folds[S, T](Protocol):
     """`S` is a setting in whatever form they take it, and `T` its trial."""
 
@@ -69,26 +72,26 @@ class CrossValidation[S, T]:
         parts = batched(by_path(settings, self._folds.path), most_paths, strict=False)
         return [[settings[number] for number in sorted(chain(*part))] for part in parts]
 
-    def _start(self, batch: list[S]) -> dict[Future[list[Outcome]], tuple[int, list[int]]]:
-        """Each unit with its fold, and the places of its settings."""
-        places = list(product(range(len(self._folds)), by_path(batch, self._folds.path)))
+    def _start(self, batch: list[S], folds: Sequence[int]) -> Units:
+        places = list(product(folds, by_path(batch, self._folds.path)))
         units = self._runner.submit_all(
             (fold, partial(_unit, *self._shared, fold, [batch[number] for number in members]))
             for fold, members in places
         )
         return dict(zip(units, places, strict=True))
 
-    def evaluate(
+    def outcomes(
         self,
         batches: Sequence[list[S]],
+        folds: Sequence[int],
         advance: Callable[[float], None] = lambda _: None,
         time_left: Callable[[], float | None] = lambda: None,
-    ) -> Iterator[list[T]]:
-        """Each batch's trials in turn. Raises TimeoutError when no time is left.
+    ) -> Iterator[list[list[Outcome]]]:
+        """For each batch in turn, each setting's outcomes. Raises TimeoutError when time is up.
 
         `advance` is told of progress, counted in settings.
         """
-        waiting, folds = map(self._start, batches), range(len(self._folds))
+        waiting = (self._start(batch, folds) for batch in batches)
         ahead = deque(islice(waiting, BATCHES_AHEAD * self._runner.count - 1))
         for batch in batches:
             ahead.extend(islice(waiting, 1))
@@ -103,7 +106,15 @@ class CrossValidation[S, T]:
                 self._runner.abandon(list(chain(*ahead)))
                 raise
             ahead.popleft()
-            yield [
-                self._folds.trial(setting, [found[number, fold] for fold in folds])
-                for number, setting in enumerate(batch)
-            ]
+            yield [[found[number, fold] for fold in folds] for number in range(len(batch))]
+
+    def evaluate(
+        self,
+        batches: Sequence[list[S]],
+        advance: Callable[[float], None] = lambda _: None,
+        time_left: Callable[[], float | None] = lambda: None,
+    ) -> Iterator[list[T]]:
+        """Each batch's trials in turn, on all the folds."""
+        found = self.outcomes(batches, range(len(self._folds)), advance, time_left)
+        for batch, outcomes in zip(batches, found, strict=True):
+            yield list(map(self._folds.trial, batch, outcomes))

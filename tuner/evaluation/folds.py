@@ -47,6 +47,11 @@ class Subset(NamedTuple):
         first, *rest = (test for _, test in self.folds)
         return [np.append(first, np.setdiff1d(np.arange(len(self.rows)), self.held)), *rest]
 
+    @property
+    def trains(self) -> list[Ints]:
+        """The job's rows that each fold trains on."""
+        return [self.rows[fold.train] for fold in self.folds]
+
     def held_out(self, seed: int) -> HeldOut:
         return HeldOut(self.y, checked_weights(self.weights, len(self.y)), self.held, seed)
 
@@ -72,6 +77,7 @@ class ModelFolds:
     metric: Metric
     subset: Subset
     leave_one_out: bool = False  # each group that the folds hold out, all in one unit
+    heat: Fold | None = None  # a small one to race on, which has the number after the last fold's
     _trainings: dict[int, Training] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -87,19 +93,30 @@ class ModelFolds:
             return [np.concatenate(tests)]
         return self.subset.calibrating if self.metric.chances else tests
 
+    def _rows(self, fold: int) -> Fold:
+        """Those that train, and those that it answers for."""
+        if self.leave_one_out:
+            return Fold(np.arange(len(self.subset.rows)), self._asked[fold])
+        if self.heat and fold == len(self):
+            return self.heat
+        return Fold(self.subset.folds[fold].train, self._asked[fold])
+
+    def fold_score(self, fold: int, answers: Array) -> float:
+        """NaN if the fold has none."""
+        return self.subset.score(self.metric.score_if_any, self._rows(fold).test, answers)
+
     def score_path(self, x: Floats, fold: int, settings: list[Setting]) -> Sequence[Array | None]:
         """What each setting says of the fold's rows, or None where a fit did not converge."""
-        rows, y, _, groups, folds = self.subset
-        train = np.arange(len(rows)) if self.leave_one_out else folds[fold].train
+        (rows, y, _, groups, _), (train, test) = self.subset, self._rows(fold)
         if fold not in self._trainings:
             self.learner.family.load()
-            samples = x[rows[train]], y[train], x[rows[self._asked[fold]]]
+            samples = x[rows[train]], y[train], x[rows[test]]
             self._trainings.setdefault(fold, Training(self.learner, *samples, ROOM // len(self)))
         _, trainer, held_out = self._trainings[fold].prepared(settings[0])
         settings = list(map(self.learner.for_family, settings))
         if self.leave_one_out:
             assert isinstance(trainer, LeavesOut)
-            return [*trainer.leave_out(settings, groups)[:, self._asked[fold]]]
+            return [*trainer.leave_out(settings, groups)[:, test]]
         if self.metric.chances:
             return trainer.decide_path(settings, held_out)
         found = trainer.fit_path(settings)(held_out)

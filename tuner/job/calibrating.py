@@ -18,7 +18,7 @@ from tuner.evaluation.folds import Subset
 from tuner.evaluation.training import Fit
 from tuner.job.config.schema import Job
 from tuner.job.data import Data
-from tuner.job.finalists import Choice, distinct_fits
+from tuner.job.fitting import Choice, Fitter
 from tuner.job.plan import Plan
 from tuner.models.family import Classifier
 from tuner.models.intervals import Intervals
@@ -54,28 +54,27 @@ def _rescaling(fit: Fit, saved: Model, x: Floats) -> tuple[Floats, Floats]:
 
 
 def _fold_fits(
-    data: Data, plan: Plan, seen: Subset, choices: Collection[Choice], workers: Workers
-) -> Iterator[tuple[Hashable, Fit, Ints, list[Ints]]]:
-    """Each fold's fits, with its training rows, and the rows that it answers for, in parts."""
-    for fold, rows in zip(seen.folds, seen.calibrating, strict=True):
-        count = max(workers.count, len(rows) * len(data.classes) ** 2 // DECISIONS_AT_ONCE)
-        parts, train = np.array_split(rows, min(count, len(rows))), seen.rows[fold.train]
-        for key, fit in distinct_fits(plan, choices, data.samples.x[train], data.y[train], workers):
-            yield key, fit, train, parts
+    fitter: Fitter, trains: Sequence[Ints], choices: Collection[Choice], workers: Workers
+) -> Iterator[dict[Hashable, Fit]]:
+    if len(trains) == 1:
+        return iter([fitter(choices, trains[0], workers)])
+    return workers.stream(lambda rows: fitter(choices, rows, None), trains)
 
 
 def calibrate(
-    data: Data,
-    plan: Plan,
+    fitter: Fitter,
     seen: Subset,
+    trains: Sequence[Ints],
     choices: Mapping[str, Choice],
     models: Mapping[str, Model],
     workers: Workers,
 ) -> tuple[dict[str, Model], dict[str, Array]]:
-    """The models of the `seen` samples with their probabilities or intervals.
+    """The models with their probabilities or intervals, from the `seen` samples.
 
-    With them comes what their settings say of each of those samples when it is held out.
+    `trains` has the job's rows that train for each of their folds. With the models comes what
+    their settings say of each of those samples when it is held out.
     """
+    plan, data = fitter.plan, fitter.data
     x, distinct = data.samples.x, {choice.key: models[name] for name, choice in choices.items()}
     answers = {key: np.empty_like(seen.y) for key in distinct}
     held = {
@@ -91,16 +90,22 @@ def calibrate(
             decisions = rescaling[0] * cast(Classifier, fit.predictor).decide(inputs) + rescaling[1]
             held[key].add(rows, decisions, answers[key][rows])
 
-    for key, fit, train, parts in _fold_fits(data, plan, seen, choices.values(), workers):
-        probes = x[train[:: 1 + len(train) // PROBES]]
-        rescaling = _rescaling(fit, distinct[key], probes) if held else ()
-        list(workers.map(partial(record, key, fit, rescaling), parts))
+    found = _fold_fits(fitter, trains, choices.values(), workers)
+    for fits, train, rows in zip(found, trains, seen.calibrating, strict=True):
+        count = max(workers.count, len(rows) * len(data.classes) ** 2 // DECISIONS_AT_ONCE)
+        parts, probes = (
+            np.array_split(rows, min(count, len(rows))),
+            x[train[:: 1 + len(train) // PROBES]],
+        )
+        for key, fit in fits.items():
+            rescaling = _rescaling(fit, distinct[key], probes) if held else ()
+            list(workers.map(partial(record, key, fit, rescaling), parts))
 
     def learnt(key: Hashable) -> dict[str, Any]:
         if not held:
             return {"intervals": Intervals.fit(seen.y[seen.held], answers[key][seen.held])}
-        found = plan.learners[distinct[key].family].family.calibrate(held[key])
-        return {"calibration": found and replace(found, leads=plan.metric.chances)}
+        made = plan.learners[distinct[key].family].family.calibrate(held[key])
+        return {"calibration": made and replace(made, leads=plan.metric.chances)}
 
     lessons = dict(zip(distinct, workers.map(learnt, distinct), strict=True))
     return (

@@ -139,10 +139,10 @@ def _caveats(data: Data, splits: Splits) -> list[str]:
         found.append(f"It is for the {len(set(data.assessed_classes))} broad classes.")
     unheld = fold_numbers(splits.folds, len(data.samples)) == ALWAYS_TRAINS
     if splits.reach:  # those in a hold-out's buffer do not train either
-        unheld &= np.isin(np.arange(len(unheld)), splits.rounds[0].seen.rows)
+        unheld &= np.isin(np.arange(len(unheld)), splits.rounds[0].rows)
     shares = np.bincount(data.y, unheld) / np.bincount(data.y)
     partly = [c for c, share in zip(data.classes, shares, strict=True) if DOMINANT < share < 1]
-    if partly and splits.design != "test":
+    if partly and splits.design != "test" and not splits.sampled:
         found.append(
             f"It leaves out the one group that is nearly all of {listed(partly)} and so always "
             "trains; --blocks would assess that too."
@@ -160,7 +160,7 @@ def _search_notes(
     for name, search in searches.items():
         if search.fault:
             notes.append(f"{name} ended after {len(search.trials)} trials. {search.fault}")
-        causes = Counter(trial.error for trial in search.trials if trial.score is None)
+        causes = Counter(trial.error for trial in search.trials if trial.error)
         if causes:
             notes.append(
                 f"{name}: {causes.total()} of {len(search.trials)} trials have no score. "
@@ -244,7 +244,9 @@ def conclude(
         weighted=WEIGHT in table,
         assessment=splits.design,
         estimates=" ".join([_estimates(data, splits, len(table)), *_caveats(data, splits)]),
-        n_train=len(splits.rounds[-1].seen.rows),
+        n_train=len(splits.rounds[-1].rows),
+        n_searched=len(splits.rounds[-1].seen.rows) if splits.sampled else None,
+        in_cells=plan.local,
         n_test=len(table),
         classes=[str(label) for label in data.classes],
         unassessed=unassessed,

@@ -74,6 +74,13 @@ def _job_text(prepared: Prepared) -> str:
     return f"{SAMPLES}{prepared.data.digest}\n{prepared.job.to_yaml()}"
 
 
+def _as_begun(prepared: Prepared, earlier: ResumeInfo | None) -> Prepared:
+    """A job that began before format 4 took no short cuts, and its trials must stay comparable."""
+    if earlier and earlier.terms.get("exact", True) and not prepared.job.exact:
+        return prepare(prepared.job.model_copy(update={"exact": True}), prepared.data)
+    return prepared
+
+
 def _open_tracker(tracker: Tracker, job: Job, design: str, info: ResumeInfo) -> None:
     """How a job starts in MLflow, whether it is new, resumed or only logged late."""
     params = job.model_dump(include={"model", "budget", "metric", "folds", "seed", "repeats"})
@@ -129,7 +136,9 @@ def execute(prepared: Prepared, watch: Watch = unwatched) -> Result:
         stack.enter_context(writing_in(path))
         # First, so that a mistyped address costs the folder nothing.
         cluster = stack.enter_context(connected(job.scheduler, job.memory))
-        info = stack.enter_context(claim(path, _job_text(prepared), _resume_info(prepared)))
+        text = _job_text(prepared)
+        prepared = _as_begun(prepared, ResumeInfo.read(path) if is_unfinished(path) else None)
+        info = stack.enter_context(claim(path, text, _resume_info(prepared)))
         return _work_in(path, prepared, info, cluster, watch)
 
 
@@ -164,7 +173,7 @@ def check_unchanged(path: Path, prepared: Prepared) -> ResumeInfo:
             "it, or run it into a new folder."
         )
     for key, value in earlier.terms.items() if earlier else ():
-        if now.terms.get(key) != value:
+        if now.terms.get(key) != value and not (key == "exact" and value):
             raise InputError(
                 f"{path / JOB}: {key} has changed since the job began, so its trials no longer "
                 "hold. Change it back, or run the job into a new folder."
@@ -181,13 +190,13 @@ def _finish(
         if budget:
             remedy = "Only a job on files can be extended, so call tuner.tune with a larger budget."
         raise InputError(f"The samples of {path} came from Python. {remedy}")
-    prepared = prepare(job, read_data(job, watch))
+    prepared = _as_begun(prepare(job, read_data(job, watch)), earlier)
     if earlier:
         prepared = prepared._replace(notes=earlier.notes, remarks=earlier.remarks)
     info = check_unchanged(path, prepared).continuing(earlier)
     with connected(job.scheduler, job.memory) as cluster:
         if budget:
-            larger = prepare(job.model_copy(update={"budget": budget}), prepared.data)
+            larger = prepare(prepared.job.model_copy(update={"budget": budget}), prepared.data)
             prepared = larger._replace(notes=prepared.notes, remarks=prepared.remarks)
             info = _resume_info(prepared).model_copy(update={"extensions": load(path).assessments})
             (path / RERUN).mkdir()

@@ -1,48 +1,24 @@
 """The fifth stage: the best setting of each search, its model, and what that predicts."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tuner._common.arrays import Array, Floats, Ints, is_quantity
+from tuner._common.arrays import Array, Ints
 from tuner._common.errors import InputError
 from tuner.data.samples import Samples, typical_row
-from tuner.evaluation.training import Fit, Learner, Training
-from tuner.evaluation.vote import Committee, Member, Vote
-from tuner.geo.features.context import Smoothing
+from tuner.evaluation.training import Learner
 from tuner.job.data import Data
+from tuner.job.fitting import Choice, Fitter
 from tuner.job.plan import Plan
 from tuner.job.scoring import CHANCES
 from tuner.job.searches import Search, ranked
-from tuner.models.svm.classifier import KernelModel
 from tuner.parallel.workers import Workers
 from tuner.preprocessing.builtin import ENCODE, WINDOW
-from tuner.preprocessing.step import Preprocessing
 from tuner.records.job import BASELINE, WEIGHT
 from tuner.result.model import Gaps, Model
-from tuner.search.parameters import Setting
-from tuner.search.space import setting_key
-
-
-class Choice(NamedTuple):
-    family: str
-    params: Setting  # a vote's are its first member's
-    members: Sequence[Setting] = ()  # of a vote, as is the rest
-    enough: float = 0.0
-    lean: float = 0.0
-    smoothing: Smoothing = "none"
-
-    @property
-    def key(self) -> Hashable:
-        """Choices with the same key have the same fit."""
-        return self.family, setting_key(self.params), *map(setting_key, self.members)
-
-
-def leaning(y: Ints, lean: float) -> Floats:
-    """A vote's offsets, by which each class's score is divided by its size to that power."""
-    return -lean * np.log(np.bincount(y))
 
 
 def best_settings(plan: Plan, searches: Mapping[str, Search], fill: bool) -> dict[str, Choice]:
@@ -68,34 +44,6 @@ def lone_choice(plan: Plan, searches: Mapping[str, Search], family: str) -> Choi
     return Choice(family, best.params if best else plan.baselines[family])
 
 
-def _joined(choice: Choice, fits: Mapping[Hashable, Fit], y: Array) -> Fit:
-    members, converged = [], True
-    for params in choice.members:
-        preprocessing, predictor, ended = fits[setting_key(params)]
-        assert isinstance(predictor, KernelModel)
-        members.append(Member(params, preprocessing, predictor))
-        converged &= ended
-    vote = Committee(members)
-    if not is_quantity(y):
-        vote = Vote(members, leaning(y, choice.lean), choice.enough)
-    return Fit(Preprocessing({}, preprocessing.features), vote, converged)
-
-
-def distinct_fits(
-    plan: Plan, choices: Collection[Choice], x: Floats, y: Array, workers: Workers | None
-) -> Iterator[tuple[Hashable, Fit]]:
-    """Fits from nothing, one for each `Choice.key`."""
-    for family, learner in plan.learners.items():
-        chosen = {choice.key: choice for choice in choices if choice.family == family}
-        settings = {setting_key(s): s for c in chosen.values() for s in (c.params, *c.members)}
-        training = Training(learner, x, y)
-        order = sorted(settings, key=lambda key: repr(learner.for_steps(settings[key])))
-        fits = {key: training.fit(settings[key], workers) for key in order}
-        for key, choice in chosen.items():
-            single = fits[setting_key(choice.params)]
-            yield key, _joined(choice, fits, y) if choice.members else single
-
-
 def _gaps(data: Data, learner: Learner) -> Gaps:
     if data.survey:
         return "blank"
@@ -103,11 +51,11 @@ def _gaps(data: Data, learner: Learner) -> Gaps:
 
 
 def fit_models(
-    plan: Plan, choices: Mapping[str, Choice], data: Data, rows: Ints | slice, workers: Workers
+    fitter: Fitter, choices: Mapping[str, Choice], rows: Ints, workers: Workers
 ) -> tuple[dict[str, Model], dict[str, str]]:
     """The models of these rows, and notes on any that did not converge."""
-    samples, models, notes = data.samples, {}, {}
-    fits = dict(distinct_fits(plan, choices.values(), samples.x[rows], data.y[rows], workers))
+    plan, data, samples, models, notes = fitter.plan, fitter.data, fitter.data.samples, {}, {}
+    fits = fitter(choices.values(), rows, workers)
     typical = typical_row(samples.x[rows])
     typical[np.isin(samples.features, list(samples.categories))] = 0  # the commonest
     for name, choice in choices.items():

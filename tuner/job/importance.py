@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tuner._common.arrays import in_turns
+from tuner.data.quantities import as_codes
 from tuner.evaluation.training import Training
 from tuner.job.config.schema import SMOOTHING, VOTING_FAMILY
 from tuner.job.data import Data
-from tuner.job.finalists import Choice
+from tuner.job.fitting import Choice
 from tuner.job.plan import Plan
 from tuner.job.scoring import Scoring
 from tuner.job.searches import Search, ranked
-from tuner.job.splits import Splits
+from tuner.job.splits import MOST_EXACT, Splits
 from tuner.job.voting import UNTUNED, Elected
 from tuner.preprocessing.builtin import SWITCHES, WINDOW
 from tuner.preprocessing.weights import LEARNED, WEIGHTING, WEIGHTS
@@ -30,7 +32,8 @@ def feature_weights(plan: Plan, data: Data, model: Model) -> FeatureWeights | No
     learner, names = plan.learners[model.family], data.columns
     if WEIGHTS not in learner.steps:
         return None
-    training = Training(learner, data.samples.x, data.y)
+    some = np.sort(in_turns(as_codes(data.y), 0)[:MOST_EXACT])
+    training = Training(learner, data.samples.x[some], data.y[some])
     transforms = training.prepared(model.params | {WEIGHTING: LEARNED})[0].transforms
     kept = transforms[SWITCHES].arrays()["kept"] if SWITCHES in transforms else slice(None)
     weights = np.zeros(len(names))

@@ -9,6 +9,7 @@ from tuner.job.data import Data
 from tuner.job.plan import Plan
 from tuner.job.searches import search_seconds
 from tuner.job.splits import Splits
+from tuner.models.svm.cells import CORE
 from tuner.records.job import BASELINE, VOTE, Finalist
 from tuner.result.model import Model
 from tuner.search.parameters import Branch, Range, setting_text, value_text
@@ -97,6 +98,17 @@ def _search(job: Job, plan: Plan, splits: Splits, versions: Mapping[str, str]) -
         f"The search was by {_joined(strategies)}, with up to {plan.budget:,} settings{each}. A "
         f"setting's score was the {_metric(job)} of the pooled predictions of {validation}."
     )
+    if splits.sampled:
+        sentences.append(f"The searches saw a sample of {len(splits.rounds[-1].seen.rows):,}.")
+    if plan.races:
+        sentences.append(
+            "Outside a grid of lists, a setting was dropped unless it was in its search's best "
+            "quarter on a small sample, and then on the first fold."
+        )
+    if plan.local:
+        sentences.append(
+            f"Kernel models were fitted locally, in overlapping k-means cells of about {CORE:,}."
+        )
     if seconds := search_seconds(job, splits):
         sentences.append(f"A search was ended after {seconds:.3g} seconds.")
     if job.repeats > 1:

@@ -18,7 +18,8 @@ from tuner.job.config.preset import for_task
 from tuner.job.config.schema import Job
 from tuner.job.config.space import write_spaces
 from tuner.job.data import Data
-from tuner.job.finalists import Choice, best_settings, fit_models, lone_choice, predict
+from tuner.job.finalists import best_settings, fit_models, lone_choice, predict
+from tuner.job.fitting import Choice, Fitter
 from tuner.job.importance import Step, feature_weights, gains, steps_up
 from tuner.job.plan import Plan, plan_searches, vote_spec
 from tuner.job.scoring import Scoring, metric_of
@@ -76,21 +77,26 @@ class _Rounds(NamedTuple):
     fitted: tuple[dict[str, Model], dict[str, str]]  # in the last round that had test samples
 
 
-def _run_rounds(prepared: Prepared, searcher: Searcher, workers: Workers) -> _Rounds:
+def _run_rounds(
+    prepared: Prepared, searcher: Searcher, fitter: Fitter, workers: Workers
+) -> _Rounds:
     job, data, plan, splits, *_ = prepared
-    voter, predictions, steps = make_voter(job, plan, data, splits, workers), [], {}
+    voter, predictions, steps = make_voter(job, fitter, splits, workers), [], {}
     for part in splits.rounds:
+        fitter.forget()
         searches = searcher.run(part)
         choices = best_settings(plan, searches, fill=part.outer_fold is not None)
         if voter:
             vote, search, _ = elected = voter(part.seen, searches)
             choices[search.spec.key], searches[search.spec.key] = vote, search
-            steps = steps_up(searches, elected)
+            steps = {} if plan.local else steps_up(searches, elected)  # which would double the fits
         if part.test is not None:
             assessed = choices | {step.column: step.choice for step in steps.values()}
-            models, _ = fitted = fit_models(plan, assessed, data, part.seen.rows, workers)
+            models, _ = fitted = fit_models(fitter, assessed, part.rows, workers)
             if plan.metric.chances:
-                models = calibrate(data, plan, part.seen, assessed, models, workers)[0]
+                models = calibrate(fitter, part.seen, part.seen.trains, assessed, models, workers)[
+                    0
+                ]
             predictions.append(predict(models, data, part.test, plan.metric.chances, workers))
     choices = {key: choices[key] for key in choices if not searches[key].spec.repeat}
     table = pd.concat(predictions).sort_values("row", ignore_index=True)
@@ -98,7 +104,7 @@ def _run_rounds(prepared: Prepared, searcher: Searcher, workers: Workers) -> _Ro
 
 
 def _saved_models(
-    prepared: Prepared, rounds: _Rounds, workers: Workers
+    prepared: Prepared, rounds: _Rounds, fitter: Fitter, workers: Workers
 ) -> tuple[dict[str, Model], dict[str, str], dict[str, Array]]:
     """With notes on them, and what their settings say of each sample when it is held out."""
     (job, data, plan, splits, *_), choices, (models, doubts) = (
@@ -106,14 +112,18 @@ def _saved_models(
         rounds.choices,
         rounds.fitted,
     )
+    rows, (seen, trains) = np.arange(len(data.y)), splits.calibrating(data)
     if splits.design != "test":
-        models, doubts = fit_models(plan, choices, data, slice(None), workers)
+        models, doubts = fit_models(fitter, choices, rows, workers)
     lacking = {name: models[name].family for name in choices if models[name].uses_means}
     lone = {
         LONE + family: lone_choice(plan, rounds.searches, family) for family in lacking.values()
     }
-    models |= fit_models(plan, lone, data, slice(None), workers)[0]
-    models, held_out = calibrate(data, plan, splits.whole(data), choices | lone, models, workers)
+    models |= fit_models(fitter, lone, rows, workers)[0]
+    models, answers = calibrate(fitter, seen, trains, choices | lone, models, workers)
+    held_out = {name: np.zeros_like(data.y) for name in choices}
+    for name, whole in held_out.items():
+        whole[seen.rows] = answers[name]
     made = with_novelty(job, data, plan, splits.folds, models)
     saved = {name: made[name] for name in choices}
     saved |= {name: replace(made[name], lone=made[LONE + f]) for name, f in lacking.items()}
@@ -134,10 +144,12 @@ def compute(
     """
     job, data, plan, splits, notes, remarks = prepared
     with Workers(job.workers, job.memory) as workers:
-        runner = cluster or workers
+        fitter = Fitter(plan, data, runner := cluster or workers)
         searcher = Searcher(job, plan, splits, data, runner, journal, on_batch, watch, reused)
-        searches, choices, steps, table, _ = rounds = _run_rounds(prepared, searcher, workers)
-        saved, doubts, held_out = _saved_models(prepared, rounds, workers)
+        searches, choices, steps, table, _ = rounds = _run_rounds(
+            prepared, searcher, fitter, workers
+        )
+        saved, doubts, held_out = _saved_models(prepared, rounds, fitter, workers)
 
     scoring = Scoring(job, data, plan.metric, table)
     found = assess_finalists(job, data, splits.design, searches, saved, table, scoring)

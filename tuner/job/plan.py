@@ -18,6 +18,7 @@ from tuner.job.config.objects import estimator_of
 from tuner.job.config.schema import LEAVE_ONE_OUT, MEANS, VOTING_FAMILY, Job
 from tuner.job.config.space import family_space, unused_parameters
 from tuner.job.data import Data
+from tuner.job.splits import SEARCHED_FOR_CELLS, is_local
 from tuner.models.family import get_family, is_import_path
 from tuner.parallel.workers import thread_count
 from tuner.preprocessing.builtin import ENCODE, PCA, STANDARDISE, SWITCHES, WINDOW
@@ -31,6 +32,7 @@ from tuner.search.space import Space
 from tuner.tasks.metrics import Metric
 
 SWITCH = "use_"
+FEWEST_RACED = 5000  # samples; with fewer, a heat is mostly luck and saves little
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Plan(NamedTuple):
     baselines: dict[str, Setting]
     budget: int
     metric: Metric
+    races: bool
+    local: bool  # whether kernel models of all the samples are fitted in cells
     remarks: list[str]
 
 
@@ -149,7 +153,8 @@ def learner_of(job: Job, name: str, data: Data, means: bool = False) -> Learner:
         raise InputError(f"folds: only lssvm has leave-one-out. Give {name} a number of folds.")
     if is_import_path(name):
         return _outside_learner(job, name, data, means)
-    if (needed := family.memory(data.y) * thread_count(job.workers)) > job.memory:
+    fitted = data.y[:: 1 + len(data.y) // SEARCHED_FOR_CELLS] if is_local(job, data) else data.y
+    if (needed := family.memory(fitted) * thread_count(job.workers)) > job.memory:
         what = "these samples" if data.task.continuous else "the two largest classes"
         raise InputError(
             f"{name} needs {needed / 1e9:.2g} GB for {what}. Raise --memory, "
@@ -181,4 +186,6 @@ def plan_searches(job: Job, data: Data, metric: Metric, means: bool = False) -> 
         with suppress(StrategyError):  # that is left to its search; a refusal is not
             make_strategy(name, space, budget, job.seed, options)
     baselines = {name: learner.baseline(widths[name]) for name, learner in learners.items()}
-    return Plan(learners, spaces, baselines, budget, metric, remarks)
+    by_fold = not metric.chances and job.folds != LEAVE_ONE_OUT  # whether one fold has a score
+    races = by_fold and not job.exact and len(data.y) >= FEWEST_RACED
+    return Plan(learners, spaces, baselines, budget, metric, races, is_local(job, data), remarks)

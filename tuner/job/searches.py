@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby, islice
 
@@ -11,6 +11,7 @@ from tuner._common.errors import InputError, StrategyError
 from tuner._common.progress import Watch
 from tuner.evaluation.crossvalidation import CrossValidation
 from tuner.evaluation.folds import ModelFolds, Subset
+from tuner.evaluation.racing import race, small_fold
 from tuner.evaluation.training import Learner
 from tuner.job.config.schema import LEAVE_ONE_OUT, Job
 from tuner.job.data import Data
@@ -69,10 +70,15 @@ def best_of(trials: Iterable[Entry]) -> Entry | None:
 
 
 def ranked(searches: Mapping[str, Search], family: str) -> list[Entry]:
-    """The family's trials with the job's own seed, in the order of `best_of`."""
+    """The family's trials with the job's seed, in the order of `best_of`. Pruned ones are last."""
     chosen = (s for s in searches.values() if s.spec.family == family and not s.spec.repeat)
-    scored = (trial for search in chosen for trial in search.trials if trial.score is not None)
-    return sorted(scored, key=lambda trial: (_merit(trial), _complexity(trial)))
+    trials = [trial for search in chosen for trial in search.trials]
+    scored = (trial for trial in trials if trial.score is not None)
+    pruned = (trial for trial in trials if trial.estimate is not None)
+    return [
+        *sorted(scored, key=lambda trial: (_merit(trial), _complexity(trial))),
+        *sorted(pruned, key=lambda trial: -(trial.estimate or 0.0)),
+    ]
 
 
 def _trial(entry: Entry) -> Trial:
@@ -87,6 +93,12 @@ def search_seconds(job: Job, splits: Splits) -> float | None:
 
 def model_folds(job: Job, learner: Learner, metric: Metric, seen: Subset) -> ModelFolds:
     return ModelFolds(learner, metric, seen, job.folds == LEAVE_ONE_OUT)
+
+
+def _is_complete(plan: Plan, spec: SearchSpec) -> bool:
+    """Whoever lists a grid's values wants to see them all."""
+    listed = spec.strategy == "grid" and not plan.spaces[spec.family].has_range
+    return listed or spec.strategy == BASELINE
 
 
 def _batches(
@@ -113,6 +125,7 @@ class _Run:
     journal: Journal
     earlier: Earlier
     advance: Callable[[float], None]
+    racing: ModelFolds | None  # the folds, if it races
     _trials: list[Entry] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -157,7 +170,12 @@ class _Run:
             self._start -= seconds
             self.advance(len(trials))
             yield trials
-        if batches:
+        if self.racing:
+            for batch in batches:
+                self._time_left()
+                yield race(self.validation, self.racing, batch, self._trials, self._time_left)
+                self.advance(len(batch))
+        elif batches:
             self._time_left()
             yield from self.validation.evaluate(batches, self.advance, self._time_left)
 
@@ -230,12 +248,22 @@ class Searcher:
         seconds = search_seconds(job, self.splits)
         for family, specs in groupby(search_specs(job), lambda spec: spec.family):
             folds = model_folds(job, plan.learners[family], plan.metric, part.seen)
+            if plan.races:
+                folds = replace(folds, heat=small_fold(part.seen, job.seed))
             validation = CrossValidation(folds, self._x, self.runner)
             earlier: Earlier = {}
             for spec in specs:
                 advance, end = partial(self._advance, spec), self._done[spec.name] + plan.budget
+                racing = folds if plan.races and not _is_complete(plan, spec) else None
                 run = _Run(
-                    spec, part.outer_fold, seconds, validation, self.journal, earlier, advance
+                    spec,
+                    part.outer_fold,
+                    seconds,
+                    validation,
+                    self.journal,
+                    earlier,
+                    advance,
+                    racing,
                 )
                 place = spec.key, part.outer_fold
                 reused = [

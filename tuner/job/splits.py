@@ -7,25 +7,30 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tuner._common.arrays import Array, Ints
+from tuner._common.arrays import Array, Floats, Ints, in_turns
 from tuner._common.errors import InputError
 from tuner.data.places import block_names
 from tuner.data.samples import Samples
 from tuner.evaluation.folds import Subset
-from tuner.job.config.schema import LEAVE_ONE_OUT, Job
+from tuner.job.config.schema import LEAVE_ONE_OUT, METRIC, Job
 from tuner.job.data import Data
-from tuner.stats.labels import group_codes
+from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
+from tuner.stats.labels import checked_weights, group_codes
 from tuner.tasks.splits import Design, Fold, buffered, kept_share
 
 if TYPE_CHECKING:
     from tuner.geo.labels.reach import Reach
 
 ENOUGH = 0.5  # of the samples, that a buffer must leave
+# Samples: that one kernel model trains on; that a search sees, below that number and above it.
+MOST_EXACT, MOST_SEARCHED, SEARCHED_FOR_CELLS = 40_000, 15_000, 6000
+MOST_CALIBRATING, FEWEST_OF_A_CLASS = 20_000, 30
 BUFFERS_ACROSS, FEWEST_BLOCKS, HOLDOUT_BLOCKS = 4, 8, 40
 
 
 class Round(NamedTuple):
-    seen: Subset
+    rows: Ints  # that its finalists train on
+    seen: Subset  # by its searches: those rows, or a sample of them
     test: Samples | None
     outer_fold: int | None = None
 
@@ -33,19 +38,61 @@ class Round(NamedTuple):
 class Splits(NamedTuple):
     design: Design
     rounds: list[Round]  # the last one chooses the saved models' settings
-    folds: list[Fold]  # of all the samples, each held out once
+    folds: list[
+        Fold
+    ]  # of all the samples, each held out once; or one, if the searches saw a sample
     remarks: list[str]
     reach: "Reach | None"  # the spatial context that they keep a buffer for
 
-    def whole(self, data: Data) -> Subset:
-        """All the samples, in `folds`."""
-        rows, samples = np.arange(len(data.y)), data.samples
-        return Subset(rows, data.y, samples.weights, samples.group_codes(), self.folds)
+    @property
+    def sampled(self) -> bool:
+        """Whether the searches that chose the saved models saw only some of their samples."""
+        return len(self.rounds[-1].seen.rows) < len(self.rounds[-1].rows)
+
+    def calibrating(self, data: Data) -> tuple[Subset, list[Ints]]:
+        """The samples from which the saved models are calibrated, and what trains for each fold."""
+        rows, folds = np.arange(len(data.y)), self.folds
+        if self.sampled:  # those of its one fold, and a few of any class that this lacks
+            codes, (_, test) = data.strata, folds[0]
+            lacking = np.flatnonzero(~np.isin(codes, codes[test]))
+            rows = np.concatenate(
+                [test, lacking[in_turns(codes[lacking], 0)[: MOST_CALIBRATING // 20]]]
+            )
+            folds = [Fold(rows[:0], np.arange(len(test)))]
+        weights, groups = data.samples.weights, data.samples.group_codes()[rows]
+        seen = Subset(rows, data.y[rows], None if weights is None else weights[rows], groups, folds)
+        return seen, [fold.train for fold in self.folds]
 
     @property
     def fold_count(self) -> int:
         """In the searches that chose the saved models."""
         return len(self.rounds[-1].seen.folds)
+
+
+def is_local(job: Job, data: Data) -> bool:
+    """Whether kernel models are fitted in cells."""
+    return not job.exact and len(data.y) > MOST_EXACT
+
+
+def _drawn(rows: Ints, codes: Ints, most: int, seed: int) -> tuple[Ints, Floats | None]:
+    """At most so many of the rows, with some of every class; and what each then stands for."""
+    if len(rows) <= most:
+        return rows, None
+    codes = np.unique(codes[rows], return_inverse=True)[1]
+    counts, keys = np.bincount(codes), np.random.default_rng(seed).random(len(rows))
+    chosen = lowest_keys(keys, codes, apportion(counts, most, FEWEST_OF_A_CLASS, counts))
+    return rows[chosen], sampling_weights(counts, codes[chosen])
+
+
+def _round(job: Job, data: Data, rows: Ints, test: Samples | None, margin: int) -> Round:
+    most = SEARCHED_FOR_CELLS if is_local(job, data) else MOST_SEARCHED
+    if job.exact or len(rows) <= most:
+        return Round(rows, subset(job, data, rows, margin), test)
+    drawn, shares = _drawn(rows, data.strata, most, job.seed)
+    seen = subset(job, data, drawn, margin)
+    if shares is not None and METRIC not in job.from_python:  # a function may take no weights
+        seen = seen._replace(weights=shares * checked_weights(seen.weights, len(drawn)))
+    return Round(rows, seen, test)
 
 
 def subset(job: Job, data: Data, rows: Ints | None = None, margin: int = 0) -> Subset:
@@ -125,15 +172,28 @@ def split(job: Job, data: Data) -> Splits:
         held = data.held_out(rows)
         return held if blocks is None else replace(held, groups=blocks[rows])
 
-    rounds = [Round(subset(job, data, train, margin), held_out(test)) for train, test in folds]
-    if design == "holdout":
-        rows = rounds[0].seen.rows
-        folds[:0] = [Fold(rows[train], rows[test]) for train, test in rounds[0].seen.folds]
-    else:
+    rounds = [_round(job, data, train, held_out(test), margin) for train, test in folds]
+    if design != "holdout":
         rounds = [one._replace(outer_fold=number) for number, one in enumerate(rounds)]
-        rounds.append(Round(whole := subset(job, data, None, margin), data.test))
-        folds = folds or whole.folds
+        rounds.append(_round(job, data, np.arange(len(data.y)), data.test, margin))
+    rows, seen = rounds[-1][:2]
+    if len(seen.rows) < len(rows):
+        train, test = (folds or subset(job, data, rows, margin).folds)[0]
+        folds = [
+            Fold(
+                train, np.sort(np.random.default_rng(job.seed).permutation(test)[:MOST_CALIBRATING])
+            )
+        ]
+    elif design != "nested":
+        folds[:0] = [Fold(rows[train], rows[test]) for train, test in seen.folds]
     count = len(rounds[-1].seen.folds)
     too_few = count < job.fold_count and job.folds != LEAVE_ONE_OUT
     remark = f"There are samples or groups for only {count} folds."
+    if len(seen.rows) < len(rows):
+        fitted = ", kernel models in local cells" * is_local(job, data)
+        remarks = [
+            *remarks,
+            f"The searches see {len(seen.rows):,} of {len(rows):,} samples. Their best settings "
+            f"are then fitted on them all{fitted}. --exact takes no such short cut.",
+        ]
     return Splits(design, rounds, folds, [*remarks, *[remark] * too_few], reach)

@@ -13,7 +13,7 @@ from tuner.evaluation.folds import Subset, pooled_chances
 from tuner.evaluation.vote import Committee, Vote
 from tuner.job.config.schema import METRIC, VOTING_FAMILY, Job
 from tuner.job.data import Data
-from tuner.job.finalists import Choice, distinct_fits, leaning
+from tuner.job.fitting import Choice, Fitter, leaning
 from tuner.job.plan import Plan, vote_spec
 from tuner.job.searches import Search, ranked
 from tuner.job.splits import Splits
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 # An SVM's soft margin favours the larger class, and a lean undoes that. The usual one is first.
 LEANS = 0.3, 0.45, 0.15, 0.0
 EVEN_SHARE = 0.1  # labels are seldom drawn in the ground's proportions, so a lean is hedged
+LOCAL_MEMBERS = 3  # where each is as large as the table
 ALIKE = 2.0  # gammas within this factor give nearly the same model
 # A smoothed map has many pixels, and evens out what a hastier vote gets wrong.
 ENOUGH, ENOUGH_IF_SMOOTHED = 1.5, 0.5
@@ -59,7 +60,7 @@ def _members(trials: Sequence[Entry], most: int, error: float) -> list[Setting]:
     least = (trials[0].score or 0.0) - 2 * error
     members: list[Setting] = []
     for trial in trials:
-        if len(members) == most or (trial.score or 0.0) < least:
+        if len(members) == most or trial.score is None or trial.score < least:
             break
         if not any(_alike(trial.params, member) for member in members):
             members.append(trial.params)
@@ -87,6 +88,7 @@ class Voter:
     job: Job
     plan: Plan
     data: Data
+    fitter: Fitter
     neighbours: "Neighbours | None"  # if scores may be smoothed
     workers: Workers
 
@@ -121,13 +123,14 @@ class Voter:
     def __call__(self, seen: Subset, searches: Mapping[str, Search]) -> Elected:
         start, trials = time.perf_counter(), ranked(searches, VOTING_FAMILY)
         error = _standard_error(trials[0], self.plan.metric, seen)
-        members = _members(trials, self.job.vote, error)
+        members = _members(
+            trials, min(self.job.vote, LOCAL_MEMBERS) if self.plan.local else self.job.vote, error
+        )
         enough = ENOUGH_IF_SMOOTHED if self.neighbours else ENOUGH
         choice = Choice(VOTING_FAMILY, members[0], members, enough=enough)
 
         def trained(fold: Fold) -> Any:
-            x, y = self.data.samples.x[seen.rows[fold.train]], seen.y[fold.train]
-            return next(distinct_fits(self.plan, [choice], x, y, None))[1].predictor
+            return self.fitter([choice], seen.rows[fold.train], None)[choice.key].predictor
 
         committees = list(self.workers.map(trained, seen.folds))
         if self.plan.metric.chances or self.data.task.continuous:
@@ -154,9 +157,9 @@ class Voter:
 
         rows, *labels = self._by_fold(leaned, seen.folds, votes)
         by_lean = dict(zip(LEANS, labels, strict=True))
-        if seen.is_scattered:
+        if seen.is_scattered and not self.plan.local:
             lean = self._preferred(_hedged(seen) if self._takes_weights else seen, rows, by_lean)
-        else:  # polygons are drawn to favour rare classes already, so a lean must prove itself
+        else:  # polygons favour rare classes already, and cells see many of them, so it must gain
             lean = self._preferred(seen, rows, dict(sorted(by_lean.items())))
         choice, score = choice._replace(lean=lean), self._score(seen, rows, by_lean[lean])
 
@@ -177,10 +180,10 @@ class Voter:
         return choice, score, final
 
 
-def make_voter(job: Job, plan: Plan, data: Data, splits: Splits, workers: Workers) -> Voter | None:
-    neighbours = None
+def make_voter(job: Job, fitter: Fitter, splits: Splits, workers: Workers) -> Voter | None:
+    data, neighbours = fitter.data, None
     if data.survey and splits.reach and splits.reach.smoothing:
         from tuner.job.neighbours import Neighbours  # which loads GDAL
 
         neighbours = Neighbours(data.survey, job.seed, workers)
-    return Voter(job, plan, data, neighbours, workers) if job.vote else None
+    return Voter(job, fitter.plan, data, fitter, neighbours, workers) if job.vote else None

@@ -146,6 +146,8 @@ class JobRecord(BaseModel):
     assessment: Design
     estimates: str  # what the accuracy figures are estimates of
     n_train: int
+    n_searched: int | None = None  # if the searches saw only a sample of those
+    in_cells: bool = False  # whether kernel models are local ones
     n_test: int
     classes: list[str]
     unassessed: list[str]

@@ -135,7 +135,7 @@ def _cv_value(result: JobRecord, score: float | None) -> float | None:
 def searches(result: JobRecord) -> Sheet:
     counts = Heading("saved vectors", COUNT), Heading("trials", COUNT), Heading("seconds", ".1f")
     return Sheet(
-        f"Searches on {result.n_train:,} samples, tuned for {result.metric}",
+        f"Searches on {result.n_searched or result.n_train:,} samples, tuned for {result.metric}",
         [MODEL, Heading("best setting"), _cv_heading(result), *counts],
         [
             [
@@ -299,7 +299,9 @@ def of_result(result: JobRecord) -> dict[str, Sheet]:
     if result.repeats:
         found["repeats"] = repeats(result)
     if result.vote:
-        found |= {"members": members(result.vote), "gains": gains(result)}
+        found["members"] = members(result.vote)
+    if result.gains:
+        found["gains"] = gains(result)
     if learned := result.weights:
         by_kind = {"date": learned.dates, "feature": learned.features}
         if len(learned.bands) < len(learned.features):  # else the features are the bands

@@ -86,7 +86,10 @@ class Loop:
         if keys and all(key in self._known for key in keys):  # else the budget cut the batch short
             # Copies, so that nothing it does to them reaches the record.
             trials = [self._known[key] for key in keys]
-            copies = [replace(trial, params=dict(trial.params)) for trial in trials]
+            copies = [
+                replace(t, params=dict(t.params), score=t.estimate if t.score is None else t.score)
+                for t in trials
+            ]
             with STRATEGIES.blamed(type(self._strategy).__name__):
                 self._strategy.tell(copies)
 

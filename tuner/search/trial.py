@@ -5,7 +5,7 @@ from typing import Literal
 
 from tuner.search.parameters import Setting
 
-State = Literal["complete", "unconverged", "failed"]
+State = Literal["complete", "unconverged", "failed", "pruned"]
 
 
 @dataclass(frozen=True)
@@ -16,3 +16,5 @@ class Trial:
     seconds: float = 0.0  # of worker time
     state: State = "complete"
     error: str | None = None
+    heats: tuple[float, ...] = ()  # its scores in the cheap rounds of a race, as far as it came
+    estimate: float | None = None  # of a pruned trial's score, which strategies are told instead

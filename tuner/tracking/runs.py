@@ -173,7 +173,7 @@ class JobRuns:
             figures = {metric: entry.score, "seconds": entry.seconds}
             figures |= {f"fold_{f}_score": score for f, score in enumerate(entry.fold_scores)}
             self._log(run_id, entry.params, [(*item, 0) for item in figures.items()])
-            self._writer.end(run_id, "FAILED" if entry.score is None else "FINISHED")
+            self._writer.end(run_id, "FAILED" if entry.error else "FINISHED")
         return run_id
 
     def add_trial(self, entry: Entry, scoring: Scoring) -> None:

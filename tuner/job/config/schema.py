@@ -37,7 +37,7 @@ USUAL_FOLDS, LEAVE_ONE_OUT = 5, "loo"
 # Where and how a job runs. These change no result, so job.yaml leaves them out.
 RUNTIME_KEYS = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
 MOST_GROUPS = 16
-NEWER_KEYS = ("model_options", "from_python", "preprocessing", "plain", "vote", "context")
+NEWER_KEYS = ("model_options", "from_python", "preprocessing", "plain", "vote", "context", "exact")
 VOTING_FAMILY, METRIC = "svm", "metric"
 MEANS, SMOOTHING = "means", "smoothing"
 
@@ -101,6 +101,7 @@ class Job(BaseModel):
     space: list[dict[str, Any]] = Field([{}], min_length=1)
     preprocessing: Annotated[list[str], BeforeValidator(split_commas)] = [STANDARDISE]
     plain: bool = False  # whether a job without a space goes without the preset
+    exact: bool = False  # whether a large job goes without its short cuts
     vote: Whole = Field(0, ge=0, le=25)
     context: Annotated[list[Literal["means", "smoothing"]], BeforeValidator(split_commas)] = []
     feature_groups: Annotated[dict[str, list[str]], BeforeValidator(_feature_groups)] = {}

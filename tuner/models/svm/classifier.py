@@ -1,6 +1,6 @@
 """What the kernel families share: a space, the engine's predictor, a stored form."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -10,14 +10,16 @@ import numpy as np
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.errors import unknown
 from tuner.models.family import Classifier, Family, Predictor
+from tuner.models.svm.cells import Cell, Cells
 from tuner.models.svm.kernels import NAMES, Kernel
-from tuner.models.svm.machine import Machine
+from tuner.models.svm.machine import Compact, Machine
 from tuner.models.weights import class_weight
 from tuner.search import parameters
 from tuner.search.parameters import Branch, Range, Setting, Values, octaves
 
 CLASSIC = ("linear", "rbf", "poly", "sigmoid")  # libsvm's, for a space that names no kernel
 LARGEST_DEGREE = 20
+CENTRES = "centres"  # of a model in cells
 ARRAYS = ("vectors", "sizes", "coefficients", "intercepts")
 
 
@@ -28,14 +30,28 @@ def kernel_of(setting: Setting) -> Kernel:
 
 @dataclass(frozen=True)
 class KernelModel(Predictor):
-    machine: Machine
+    machine: Machine | Cells
+
+    @property
+    def _machines(self) -> list[Machine]:
+        if isinstance(self.machine, Machine):
+            return [self.machine]
+        return [cell.machine for cell in self.machine.cells if cell.machine]
 
     @property
     def vectors(self) -> int:
-        return len(self.machine.vectors)
+        return sum(len(machine.vectors) for machine in self._machines)
 
     def arrays(self) -> dict[str, Array]:
-        return {name: getattr(self.machine, name) for name in ARRAYS}
+        if isinstance(self.machine, Machine):
+            return {name: getattr(self.machine, name) for name in ARRAYS}
+        found: dict[str, Array] = {CENTRES: self.machine.centres}
+        for number, (codes, machine) in enumerate(self.machine.cells):
+            parts = {name: getattr(machine, name) for name in ARRAYS} if machine else {}
+            found |= {
+                f"cell{number}-{name}": one for name, one in (parts | {"codes": codes}).items()
+            }
+        return found
 
 
 class KernelClassifier(KernelModel, Classifier):
@@ -139,7 +155,23 @@ class KernelFamily(Family):
         self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int
     ) -> KernelModel:
         kind, classes = (KernelClassifier, classes) if classes else (KernelRegressor, 2)
-        vectors, sizes, coefficients, intercepts = (arrays[name].astype(float) for name in ARRAYS)
+        if CENTRES not in arrays:
+            return kind(
+                self._machine(setting, [arrays[name] for name in ARRAYS], features, classes)
+            )
+        centres, cells = arrays[CENTRES].reshape(-1, features), []
+        for prefix in (f"cell{number}-" for number in range(len(centres))):
+            codes, machine = np.arange(classes)[arrays[prefix + "codes"]], None
+            if len(codes) > 1:
+                parts = (arrays[prefix + name] for name in ARRAYS)
+                machine = Compact.of(self._machine(setting, parts, features, len(codes)))
+            cells.append(Cell(codes, machine))
+        return kind(Cells(centres, cells, classes))
+
+    def _machine(
+        self, setting: Setting, parts: Iterable[Array], features: int, classes: int
+    ) -> Machine:
+        vectors, sizes, coefficients, intercepts = (np.asarray(part, float) for part in parts)
         sizes = sizes.astype(np.int64)
         count, pairs = sum(sizes.tolist()), classes * (classes - 1) // 2
         # Compiled code trusts these shapes.
@@ -147,5 +179,4 @@ class KernelFamily(Family):
         expected = (count, features), (classes,), (1, classes - 1, count), (1, pairs)
         if shapes != expected or sizes.min() < 0:
             raise ValueError("its arrays do not fit together")
-        kernel = kernel_of(setting)
-        return kind(Machine(kernel, vectors, sizes, coefficients, intercepts, self.signed))
+        return Machine(kernel_of(setting), vectors, sizes, coefficients, intercepts, self.signed)

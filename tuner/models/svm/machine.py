@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tuner._common.arrays import Floats, Ints
+from tuner._common.arrays import Array, Floats, Ints
+from tuner.models.calibration import winners
 from tuner.models.svm import simd
 from tuner.models.svm.expansion import NO_TERMS, Expansion, Terms
 from tuner.models.svm.kernels import FAST_FLOOR, LINEAR, POLY, RBF, SIGMOID, Kernel
@@ -28,9 +29,9 @@ class Machine:
     """One or more SVMs that share a kernel and support vectors, which are sorted by class."""
 
     kernel: Kernel
-    vectors: Floats
+    vectors: Array
     sizes: Ints  # support vectors of each class
-    coefficients: Floats  # (model, other class, support vector), as libsvm's
+    coefficients: Array  # (model, other class, support vector), as libsvm's
     intercepts: Floats  # (model, pair)
     signed: bool = True  # whether a coefficient has its class's sign, as float32's margin assumes
 
@@ -77,10 +78,10 @@ class Machine:
         coefficients = coefficients.reshape(models * outputs, width)
         return Tables(
             self.kernel._replace(kind=LINEAR) if terms.order else self.kernel,
-            np.ascontiguousarray(self.vectors - centre, dtype),
+            np.require(self.vectors - centre if centre.any() else self.vectors, dtype, ["C", "W"]),
             centre,
             np.concatenate([[0], np.cumsum(self.sizes)]),
-            np.array(coefficients, dtype, order="C"),
+            np.require(coefficients, dtype, ["C", "W"]),
             np.array(self.intercepts, dtype, order="C"),
             float(error),
             np.array(np.broadcast_to(slack, (*self.intercepts.shape, 2)), dtype, order="C"),
@@ -155,3 +156,26 @@ class Machine:
                 np.minimum(part[a], against_later.min(axis=0), out=part[a])
                 np.minimum(part[a + 1 :], -against_later, out=part[a + 1 :])
         return leads
+
+
+class Compact(Machine):
+    """One radial model that is kept, and predicts, in float32 alone: in a fifth of the memory."""
+
+    _single = _polynomial = None
+
+    @classmethod
+    def of(cls, machine: Machine) -> Machine:
+        if not machine.kernel.is_radial:  # whose dot products would cancel
+            return machine
+        vectors, weights = (
+            one.astype(np.float32) for one in (machine.vectors, machine.coefficients)
+        )
+        return cls(machine.kernel, vectors, machine.sizes, weights, machine.intercepts)
+
+    @cached_property
+    def _double(self) -> Tables:
+        centre = np.zeros(self.vectors.shape[1])
+        return self._tables(np.float32, self.coefficients, centre, SINGLE_ERROR)
+
+    def predict(self, x: Floats) -> Ints:
+        return winners(self.decide(x), len(self.sizes))[None]

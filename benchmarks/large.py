@@ -1,0 +1,94 @@
+"""The default job on large tables: with racing against without, and beside a default forest."""
+
+import multiprocessing
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from sklearn.datasets import make_classification
+from sklearn.ensemble import RandomForestClassifier
+
+import tuner
+from benchmarks.accuracy import with_mean
+from benchmarks.page import seconds
+from benchmarks.peers import CORES, timed
+from benchmarks.workloads import TITLES, load
+
+RACED, TESTED = 5000, 20_000
+
+
+def clusters(rows, seed=0):
+    """8 classes of 6 clusters each in 10 of 25 features, with 5% of the labels wrong."""
+    shape = {"n_informative": 10, "n_redundant": 5, "n_classes": 8, "n_clusters_per_class": 6}
+    return make_classification(rows, 25, **shape, flip_y=0.05, random_state=seed)
+
+
+def rules(rows, seed=0):
+    """5 classes from thresholds on 8 of 20 skewed features, which suits trees; 10% are wrong."""
+    rng = np.random.default_rng(seed)
+    x, nodes = rng.normal(size=(rows, 20)), np.zeros(rows, int)
+    features, cuts = rng.integers(8, size=2**8), rng.normal(0, 0.6, 2**8)
+    for _ in range(7):
+        nodes = 2 * nodes + 1 + (x[np.arange(rows), features[nodes]] > cuts[nodes])
+    y = np.where(
+        rng.random(rows) < 0.1, rng.integers(5, size=rows), rng.integers(5, size=2**8)[nodes]
+    )
+    return np.exp(x / 2), y
+
+
+def bands(rows, seed=0):
+    """5 bands of whole numbers, and 6 uneven classes that overlap."""
+    rng = np.random.default_rng(seed)
+    y = rng.choice(6, rows, p=[0.35, 0.25, 0.18, 0.12, 0.07, 0.03])
+    centres = rng.normal(size=(6, 1, 5)) * 0.7 + rng.normal(size=(6, 3, 5)) * 0.6
+    return np.round(
+        100 + 15 * (centres[y, rng.integers(3, size=rows)] + rng.normal(size=(rows, 5)))
+    ), y
+
+
+def racing(options):
+    def figures(x, y):
+        train, test = np.split(
+            np.random.default_rng(1).permutation(len(y))[: RACED + TESTED], [RACED]
+        )
+        keys = {"test": (x[test], y[test]), "tracking": False}
+        (taken, raced), (whole, exact) = (
+            timed(lambda e=e: tuner.tune(x[train], y[train], exact=e, **keys))
+            for e in (False, True)
+        )
+        accuracies = (one.best.test.overall_accuracy for one in (raced, exact))
+        return dict(zip(("raced", "`--exact`"), accuracies, strict=True)) | {"time": taken / whole}
+
+    tables = {TITLES[name]: load(name) for name in ("crowdsourced", "covertype", "mining")}
+    tables |= {"Bands": bands(RACED + TESTED), "Rules": rules(RACED + TESTED)}
+    return with_mean((title, [figures(*table)]) for title, table in tables.items())
+
+
+def _alone(make, rows, peer):
+    """Seconds, accuracy on new rows, and the process's largest size in GB."""
+    x, y = make(rows + TESTED, seed=1)
+    start = time.perf_counter()
+    if peer:
+        model = RandomForestClassifier(n_jobs=CORES, random_state=0).fit(x[:rows], y[:rows])
+    else:
+        model = tuner.tune(x[:rows], y[:rows], tracking=False)
+    taken, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return taken, np.mean(model.predict(x[rows:]) == y[rows:]), peak * 1024 / 1e9
+
+
+def large(options):
+    context = multiprocessing.get_context("spawn")
+    for make, rows in (clusters, 200_000), (rules, 200_000), (bands, 200_000), (bands, 10**6):
+        with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+            ours, forest = (
+                pool.submit(_alone, make, rows, peer).result() for peer in (False, True)
+            )
+        yield {
+            "": f"{make.__name__.title()}, {rows:,} rows",
+            "tuner": f"{ours[1]:.3f}",
+            "forest": f"{forest[1]:.3f}",
+            "the job": seconds(ours[0]),
+            "against the forest's fit": f"{ours[0] / forest[0]:.2f}×",
+            "GB": f"{ours[2]:.1f}",
+        }
