@@ -59,6 +59,7 @@ def test_a_category_is_one_whatever_its_case_and_spacing():
     table = soils()
     clean = run(save(table))
     table.loc[::7, "soil"] = " " + table["soil"].str.upper()
+    table.loc[1::7, "soil"] += "."
     assert outcomes(run(save(table))) == outcomes(clean)
 
 

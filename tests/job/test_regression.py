@@ -174,6 +174,15 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_job():
     assert outcomes(run("saved.csv", label="biomass")) == outcomes(clean)
 
 
+@pytest.mark.parametrize(("title", "kind"), [("Total", "sum"), ("", "sum"), ("Average", "mean")])
+def test_a_row_of_totals_is_no_sample(title, kind):
+    table = plots(60).assign(soil=["clay", "sand"] * 30)
+    clean = run(save(table), label="biomass")
+    table.loc[60] = table.drop(columns="soil").agg(kind).to_dict() | {"soil": title}
+    result = run(save(table), label="biomass")
+    assert outcomes(result) == outcomes(clean) and "1 rows of totals" in result.notes[0]
+
+
 def test_the_label_in_other_units_is_no_feature_and_plots_stay_whole():
     table = plots(100).loc[lambda t: t.index.repeat(3)].reset_index(names="plot_id")
     table["a"] += np.random.default_rng(0).normal(0, 0.01, 300)

@@ -8,35 +8,37 @@ import pandas as pd
 
 from tuner._common.arrays import Array, Floats
 from tuner._common.errors import listed
+from tuner.data.labels import spelling_key
 
 Categories = Mapping[str, Sequence[str]]  # by feature, its values from the commonest down
 UNSEEN, NEW = -1.0, "(a value that training had not)"
 GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-"}  # "none" is often an answer
+GAP_KEYS = set(map(spelling_key, GAPS))
 FEWEST_ROWS, MOST_VALUES = 3, 1000  # of each value on average, and values in a column
 LONGEST, GLANCE = 60, 200  # characters of a typical value, and the values that show that
 DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d$")
 
 
-def _key(text: str) -> str:
-    return " ".join(text.split()).casefold()
-
-
 def values_of(texts: Array) -> list[str]:
-    """Spellings that differ only in case or spacing are one value, under the commonest."""
+    """Spellings that differ only in case, accents or stray marks count as their commonest."""
     counts = (
         pd.Series(texts).value_counts().sort_index().sort_values(ascending=False, kind="stable")
     )
-    keys = np.array([_key(text) for text in counts.index], object)
+    keys = np.array([spelling_key(text) for text in counts.index], object)
     values = counts.rename_axis("text").reset_index(name="rows").groupby(keys, sort=False)
-    found = values.agg(text=("text", "first"), rows=("rows", "sum")).drop([*GAPS], errors="ignore")
+    found = values.agg(text=("text", "first"), rows=("rows", "sum")).drop(
+        [*GAP_KEYS], errors="ignore"
+    )
     return list(found.sort_values("rows", ascending=False, kind="stable")["text"])
 
 
 def coded(texts: Array, values: Sequence[str]) -> Floats:
     """Each cell's place in `values`, NaN if it is empty, or else UNSEEN."""
-    places = dict.fromkeys(GAPS, np.nan) | {_key(text): n for n, text in enumerate(values)}
+    places = dict.fromkeys(GAP_KEYS, np.nan) | {
+        spelling_key(text): n for n, text in enumerate(values)
+    }
     numbers, distinct = pd.factorize(texts)
-    return np.array([places.get(_key(text), UNSEEN) for text in distinct], float)[numbers]
+    return np.array([places.get(spelling_key(text), UNSEEN) for text in distinct], float)[numbers]
 
 
 def decoded(x: Floats, features: Sequence[str], categories: Categories) -> pd.DataFrame:

@@ -32,7 +32,7 @@ STRAY = re.compile(
 )
 
 
-def _spelling_key(label: str) -> str:
+def spelling_key(label: str) -> str:
     """The same for labels that differ only in case, spacing, accents or stray punctuation."""
     plain = " ".join(unicodedata.normalize("NFKD", label.casefold()).split())
     return STRAY.sub("", plain) or plain
@@ -64,7 +64,7 @@ def unify(columns: Sequence[Array], case: LabelCase | None) -> list[Array]:
     counts = dict(zip(names, np.bincount(codes), strict=True))
     spellings = defaultdict(list)
     for name in names:
-        spellings[_spelling_key(name)].append(name)
+        spellings[spelling_key(name)].append(name)
     clashes = [alike for alike in spellings.values() if len(alike) > 1]
     if clashes and case is None:
         raise InputError(
@@ -74,7 +74,7 @@ def unify(columns: Sequence[Array], case: LabelCase | None) -> list[Array]:
         )
     table: list[Any] = list(names)
     if case == "merge":
-        table = [max(spellings[_spelling_key(name)], key=counts.__getitem__) for name in names]
+        table = [max(spellings[spelling_key(name)], key=counts.__getitem__) for name in names]
     whole = all(WHOLE.fullmatch(name) for name in table)
     labels = np.array(table, object).astype(np.int64 if whole else object)[codes]
     return np.split(labels, np.cumsum([len(column) for column in columns])[:-1])

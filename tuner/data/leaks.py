@@ -43,7 +43,10 @@ def without_copies(train: Samples, test: Samples) -> tuple[Samples, bool]:
     """The test samples that do not train. If all of them train they stay, and this says so."""
     tested = np.where(np.isnan(test.x), typical_row(train.x), test.x)
     telling = np.isnan(test.x).mean(axis=1) < 0.5  # rows that are mostly gaps are alike by chance
-    if not (copies := trained_too(train.filled, train.strata, tested) & telling).any():
+    copies = np.zeros(len(test), bool)
+    if telling.any():
+        copies[telling] = trained_too(train.filled, train.strata, tested[telling])
+    if not copies.any():
         return test, False
     note = f"{copies.sum():,} of {len(test):,} test samples train too"
     if copies.all():

@@ -1,5 +1,7 @@
 """The `data` section of a job, and the samples that its tables give."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -10,7 +12,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from tuner._common.arrays import Array, Floats
+from tuner._common.arrays import Array, Floats, Mask
 from tuner._common.errors import InputError, unknown
 from tuner._common.limits import MOST_SAMPLES
 from tuner._common.validation import split_commas
@@ -38,6 +40,8 @@ from tuner.data.table import read_table
 Decimal = Literal[".", ","]
 Files = list[Path] | Path  # in this order, or pydantic 2.10 writes a list as one path
 MaxSamples = Annotated[int | None, Field(ge=10, le=MOST_SAMPLES)]
+FOOT = 5  # the last rows of a table, which may sum it up
+SUMMARY = re.compile(r"(?i)((grand|sub) ?)?totals?:?|sum:?|mean:?|average:?")
 EXAMPLES = Path(__file__).parent / "examples"
 
 
@@ -81,6 +85,25 @@ def example_data(name: str) -> dict[str, str]:
     return {file.stem: str(file) for file in files if file.suffix in (".csv", ".tif")}
 
 
+def _totals(tables: Tables, values: Floats) -> Mask:
+    """The rows that a spreadsheet has under its samples, whose quantity would pass for a label."""
+    marked, start = np.zeros(len(values), bool), 0
+    for part in tables.parts:
+        count = len(part.lines)
+        for row in range(max(FOOT, count - FOOT), count):
+            above = values[start : start + row]
+            summed = (above > 0).sum() >= FOOT and math.isclose(
+                np.nansum(above), values[start + row], rel_tol=1e-6
+            )
+            titled = (
+                cells for cells in part.columns.values() if SUMMARY.fullmatch(str(cells[row]))
+            )
+            once = (cells.to_pylist().count(cells[row].as_py()) == 1 for cells in titled)
+            marked[start + row] = summed or any(once)
+        start += count
+    return marked
+
+
 def _labelled(source: TableSource, files: Files, continuous: bool | None) -> tuple[Tables, Samples]:
     """The rows that have a label, and their samples as yet without features or groups."""
     paths = [files] if isinstance(files, Path) else dict.fromkeys(files)
@@ -92,13 +115,14 @@ def _labelled(source: TableSource, files: Files, continuous: bool | None) -> tup
     labels[pd.Series(labels).isin(map(str, SURE_FILLS))] = ""  # a label raster's nodata
     values = tables.quantities(label, labels, continuous)
     labels, given = (labels, labels != "") if values is None else (values, np.isfinite(values))
-    rows, name = np.flatnonzero(given), tables.name
+    totals = np.zeros(len(given), bool) if values is None else _totals(tables, values) & given
+    rows, name = np.flatnonzero(given := given & ~totals), tables.name
     if len(rows) == 0:
         raise InputError(
             f"{tables.parts[0].path} has no rows with a label. It needs one row for each sample."
         )
-    lost = len(labels) - len(rows)
-    notes = (f"{name}: left out {lost} rows without a label.",) if lost else ()
+    lost = {"without a label": (~given & ~totals).sum(), "of totals or means": totals.sum()}
+    notes = tuple(f"{name}: left out {count} rows {why}." for why, count in lost.items() if count)
     found = Samples(np.empty((len(rows), 0)), labels[rows], None, rows, [], True, name, notes)
     return tables.where(given), replace(found, continuous=values is not None)
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 ENOUGH = 0.5  # of the samples, that a buffer must leave
 # Samples: that one kernel model trains on; that a search sees, below that number and above it.
-MOST_EXACT, MOST_SEARCHED, SEARCHED_FOR_CELLS = 40_000, 15_000, 6000
+MOST_EXACT, MOST_SEARCHED, SEARCHED_FOR_CELLS = 40_000, 20_000, 6000
 MOST_CALIBRATING, FEWEST_OF_A_CLASS = 20_000, 30
 BUFFERS_ACROSS, FEWEST_BLOCKS, HOLDOUT_BLOCKS = 4, 8, 40
 
