@@ -13,7 +13,7 @@ import tuner
 from benchmarks.accuracy import with_mean
 from benchmarks.page import seconds
 from benchmarks.peers import CORES, timed
-from benchmarks.workloads import TITLES, load
+from benchmarks.workloads import TITLES, bands, load
 
 RACED, TESTED = 5000, 20_000
 
@@ -35,16 +35,6 @@ def rules(rows, seed=0):
         rng.random(rows) < 0.1, rng.integers(5, size=rows), rng.integers(5, size=2**8)[nodes]
     )
     return np.exp(x / 2), y
-
-
-def bands(rows, seed=0):
-    """5 bands of whole numbers, and 6 uneven classes that overlap."""
-    rng = np.random.default_rng(seed)
-    y = rng.choice(6, rows, p=[0.35, 0.25, 0.18, 0.12, 0.07, 0.03])
-    centres = rng.normal(size=(6, 1, 5)) * 0.7 + rng.normal(size=(6, 3, 5)) * 0.6
-    return np.round(
-        100 + 15 * (centres[y, rng.integers(3, size=rows)] + rng.normal(size=(rows, 5)))
-    ), y
 
 
 def racing(options):

@@ -1,4 +1,4 @@
-"""The tables that the benchmarks run on. All but Statlog and the synthetic one need TUNER_DATA."""
+"""The tables that the benchmarks run on. All but Statlog and the synthetic ones need TUNER_DATA."""
 
 import os
 import warnings
@@ -24,6 +24,8 @@ TITLES = {
     "wilt": "Wilt",
     "covertype": "Covertype",
     "mining": "Synthetic mine",
+    "bands": "Synthetic bands",
+    "letters": "Synthetic letters",
     "urban": "Urban",
 }
 
@@ -54,6 +56,25 @@ def mining():
     return hidden @ rng.normal(size=(12, 70)) + rng.normal(size=(len(labels), 70)), labels
 
 
+def bands(rows=4000, seed=0):
+    """5 bands of whole numbers, and 6 uneven classes that overlap."""
+    rng = np.random.default_rng(seed)
+    y = rng.choice(6, rows, p=[0.35, 0.25, 0.18, 0.12, 0.07, 0.03])
+    centres = rng.normal(size=(6, 1, 5)) * 0.7 + rng.normal(size=(6, 3, 5)) * 0.6
+    values = centres[y, rng.integers(3, size=rows)] + rng.normal(size=(rows, 5))
+    return np.round(100 + 15 * values), y
+
+
+def letters():
+    """10,400 × 16 whole numbers from 0 to 15, in 26 classes of 8 fonts each."""
+    rng = np.random.default_rng(0)
+    labels = np.repeat(np.arange(26), 400)
+    centres = rng.normal(size=(26, 1, 10)) + rng.normal(size=(26, 8, 10))
+    hidden = centres[labels, rng.integers(8, size=len(labels))]
+    hidden += 0.7 * rng.normal(size=hidden.shape)
+    return np.round(7.5 + hidden @ rng.normal(size=(10, 16)) / 2).clip(0, 15), labels
+
+
 def held_out_table(name):
     """The workload's own test set, or None if it has none."""
     train = STATLOG / "train.csv" if name == "statlog" else public(TABLES.get(name, ""))
@@ -70,6 +91,6 @@ def load(name):
     """Features and class codes."""
     if name == "statlog":
         return table(STATLOG / "train.csv")
-    if name == "mining":
-        return mining()
+    if make := {"mining": mining, "bands": bands, "letters": letters}.get(name):
+        return make()
     return indian_pines(public(name)) if name == "indian_pines" else table(public(TABLES[name]))
