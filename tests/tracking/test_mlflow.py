@@ -66,7 +66,8 @@ def test_the_demo(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", result.mlflow.tracking_uri)
     x, _ = helpers.statlog("test")
     model = mlflow.pyfunc.load_model(result.mlflow.model_uri)
-    assert list(model.predict(x)) == list(result.predictions[result.best_name])
+    named = pd.DataFrame(x, columns=result.features)
+    assert list(model.predict(named)) == list(result.predictions[result.best_name])
 
 
 def test_nested_trials_odd_labels_odd_paths_and_a_deleted_experiment(tmp_path):

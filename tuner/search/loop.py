@@ -34,7 +34,8 @@ def _ask(strategy: Strategy, space: Space) -> Asked:
 class Loop:
     """Turns a strategy's batches into the settings that are new and that the budget allows.
 
-    Of a batch that the budget cuts short, the beginning is kept, or with `spread` an even sample.
+    Of a batch that the budget cuts short, the beginning is kept. It is an even sample with
+    `spread`, or if earlier trials that the strategy did not plan for have used up its budget.
     """
 
     def __init__(self, strategy: Strategy, space: Space, budget: int, spread: bool) -> None:
@@ -75,7 +76,9 @@ class Loop:
 
     def _affordable(self, batch: dict[Hashable, Setting | Trial]) -> set[Hashable]:
         keys, left = list(batch), self._budget - len(self._known)
-        if self._spread and sum(key not in self._known for key in keys) > left:
+        if (self._spread or self._unasked - batch.keys()) and sum(
+            key not in self._known for key in keys
+        ) > left:
             # The whole batch is ordered, so that the choice is the same after an interruption.
             settings = [item.params if isinstance(item, Trial) else item for item in batch.values()]
             keys = [keys[place] for place in spread_order(settings)]
@@ -103,7 +106,7 @@ def search(
     cache and costs nothing. `earlier` are the trials of a search that this one extends: they count
     towards the budget, and are neither evaluated nor yielded.
     """
-    loop = Loop(strategy, space, budget, spread=bool(earlier))
+    loop = Loop(strategy, space, budget, spread=False)
     loop.restore(earlier)
     while new := loop.ask():
         settings = [item for item in new if not isinstance(item, Trial)]
