@@ -10,12 +10,14 @@ no second fit (Cawley and Talbot 2004).
 Regression is a single pair, with the quantities for y.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints, Mask
+from tuner.models.cholesky import factorised, solved
 from tuner.models.family import PathModels
 from tuner.models.pairwise import Pair, Pairs, kernel_matrix, prepare_gram
 from tuner.models.svm.classifier import (
@@ -46,17 +48,8 @@ class _Spectrum:
         return np.asarray((self.shrinkage * (side @ self.vectors)) @ self.vectors.T)
 
 
-def _by_cholesky(gram: Floats, path: Floats, sides: Floats) -> Floats:
-    from scipy.linalg import cho_solve
-
-    diagonal, solved = gram.diagonal().copy(), []
-    for c in path:
-        current_worker().check()
-        np.fill_diagonal(gram, diagonal + 1 / c)
-        # numpy's factorisation lets other threads run, and scipy's does not.
-        upper = np.linalg.cholesky(gram.T).T
-        solved.append(cho_solve((upper, False), sides.T, check_finite=False))
-    return np.transpose(solved, (2, 0, 1))
+def _sides(pair: Pair) -> Floats:
+    return np.stack([np.ones(len(pair.rows)), pair.signs])
 
 
 def _solution(g: Floats, gy: Floats) -> Floats:
@@ -70,16 +63,41 @@ class LssvmTrainer(Pairs):
         current_worker().check()
         return kernel_matrix(kernel, self.x[pair.rows if rows is None else rows], self.x[pair.rows])
 
-    def _solve(self, kernel: Kernel, path: Floats, pair: Pair) -> Floats:
-        gram, sides = self._gram(kernel, pair), np.stack([np.ones(len(pair.rows)), pair.signs])
-        if len(path) >= LONG_PATH:
-            return _solution(*map(_Spectrum(gram, path).solve, sides))
-        return _solution(*_by_cholesky(gram, path, sides))
+    def _by_spectrum(self, kernel: Kernel, path: Floats, pair: Pair) -> Floats:
+        return _solution(*map(_Spectrum(self._gram(kernel, pair), path).solve, _sides(pair)))
+
+    def _ridged(self, kernel: Kernel, c: float, code: int) -> Floats:
+        current_worker().check()
+        gram = kernel_matrix(kernel, x := self.x[self.codes == code], x)
+        gram[np.diag_indices(len(x))] += 1 / c
+        return gram
+
+    def _by_cholesky(self, kernel: Kernel, c: float, each: Callable[..., Any]) -> list[Floats]:
+        """A class's factor serves its pairs with all smaller classes."""
+        pairs = {frozenset(pair[:2]): pair for pair in self.pairs}
+
+        def solve(factor: Floats, large: int, small: int) -> Floats:
+            pair = pairs[frozenset([large, small])]
+            shift = len(factor) * (large > small)  # which puts the large class first
+            cross = kernel_matrix(kernel, self.x[self.codes == small], self.x[self.codes == large])
+            rest, sides = self._ridged(kernel, c, small), np.roll(_sides(pair), shift, axis=1)
+            return _solution(*np.roll(solved(factor, cross, rest, sides), -shift, axis=1)[:, None])
+
+        codes, found = np.argsort(-np.bincount(self.codes), kind="stable"), {}
+        for rank, large in enumerate(codes[:-1], start=1):
+            factor, smaller = factorised(self._ridged(kernel, c, large)), codes[rank:]
+            solutions = each(partial(solve, factor, large), smaller)
+            found |= {frozenset([large, b]): one for b, one in zip(smaller, solutions, strict=True)}
+        return [found[key] for key in pairs]
 
     def _machine(self, settings: Sequence[Setting], workers: Workers | None = None) -> Machine:
-        kernel = kernel_of(settings[0])
-        solve = partial(self._solve, kernel, np.array([s["C"] for s in settings]))
-        solutions = workers.map(solve, self.pairs) if workers else map(solve, self.pairs)
+        kernel, path = kernel_of(settings[0]), np.array([s["C"] for s in settings])
+        each: Callable[..., Any] = workers.map if workers else map
+        if len(path) >= LONG_PATH:
+            solutions = each(partial(self._by_spectrum, kernel, path), self.pairs)
+        else:
+            by_c = [self._by_cholesky(kernel, c, each) for c in path]
+            solutions = map(np.vstack, zip(*by_c, strict=True))
         return self.machine(kernel, len(settings), solutions)
 
     def fit_path(self, settings: Sequence[Setting]) -> PathModels:

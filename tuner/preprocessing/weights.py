@@ -25,7 +25,8 @@ from tuner.search.parameters import Branch, Setting
 
 WEIGHTS, WEIGHTING = "weights", "weighting"  # the step, and its parameter
 NONE, LEARNED, SHARP, WHITENED = WEIGHTINGS = "none", "learned", "sharp", "whitened"
-SAMPLES, PROBES, TARGETS = 1000, 400, 16  # that are fitted; whose gradients count; the most
+SAMPLES, MOST_SAMPLES, ONE_IN = 1000, 3000, 20  # that are fitted: more of a large table
+PROBES, TARGETS = 0.4, 16  # the share of them whose gradients count; the most
 BANDWIDTH, RIDGE, ROUNDS = 0.5, 0.01, 2  # the first is g times the mean distance
 SHRINKAGE, MOST_AXES = 0.03, 300  # of the mean variance, added to each; beyond these all are alike
 REMEMBERED = 256
@@ -72,14 +73,15 @@ def _reweighted(x: Floats, targets: Floats, weights: Floats) -> Floats:
     np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
     if not (typical := distances.mean()) > 0:
         return weights
-    gram, near = np.exp(distances * (-BANDWIDTH / typical)), distances[:PROBES]
+    probes = int(PROBES * max(len(x), SAMPLES))
+    gram, near = np.exp(distances * (-BANDWIDTH / typical)), distances[:probes]
     # The kernel has a cusp at each sample, which says nothing of a direction.
-    slopes = (gram[:PROBES] / np.where(near > 1e-4 * typical, near / typical, np.inf)).astype("f4")
+    slopes = (gram[:probes] / np.where(near > 1e-4 * typical, near / typical, np.inf)).astype("f4")
     gram.flat[:: len(x) + 1] += RIDGE
     alphas = cho_solve((np.linalg.cholesky(gram).T, False), targets, check_finite=False)
     single, total = (z / typical).astype("f4"), np.zeros(len(weights))
     for alpha in alphas.T.astype("f4")[..., None]:
-        total += np.square(single[:PROBES] * (slopes @ alpha) - slopes @ (single * alpha)).sum(0)
+        total += np.square(single[:probes] * (slopes @ alpha) - slopes @ (single * alpha)).sum(0)
     new = weights * np.sqrt(total)
     return new / np.sqrt(np.square(new).mean()) if new.any() else weights
 
@@ -149,7 +151,7 @@ class Weights(Step):
     def fit(self, setting: Setting, x: Floats, y: Array) -> Weighing:
         if (kind := self.path(setting)) == NONE:
             return Weighing.diagonal(np.ones(x.shape[1]))
-        rows = in_turns(as_codes(y), seed=0)[:SAMPLES]
+        rows = in_turns(as_codes(y), seed=0)[: min(max(SAMPLES, len(y) // ONE_IN), MOST_SAMPLES)]
         x, y = np.ascontiguousarray(x[rows]), y[rows]
         return self._fitted(kind, x, y, hashlib.sha256(x.tobytes() + y.tobytes()).digest())
 
