@@ -43,6 +43,7 @@ PARTS = {
     "racing": large.racing,
     "large": large.large,
     "grid": searches.grid,
+    "radial": searches.radial,
     "others": searches.others,
     "sweep": searches.sweep,
     "svr": estimators.svr,

@@ -29,7 +29,8 @@ def _python():
     python, ready = ENVIRONMENT / "bin" / "python", ENVIRONMENT / "ready"
     if not ready.exists():
         install = [python, "-m", "pip", "install", "--quiet"]
-        subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
+        uv = ENVIRONMENT.with_name("bin") / "uv"  # liquidSVM builds on no later Python
+        subprocess.run([uv, "venv", "--clear", "--seed", "-p", "3.11", ENVIRONMENT], check=True)
         subprocess.run([*install, "setuptools<60", "wheel", "numpy<1.24"], check=True)
         subprocess.run([*install, "--no-build-isolation", "liquidSVM==1.0.1"], check=True)
         ready.touch()

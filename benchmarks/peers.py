@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn import svm
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.metrics.pairwise import euclidean_distances, laplacian_kernel, rbf_kernel
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -16,6 +16,11 @@ import tuner
 
 CORES = 2
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
+KERNELS = {
+    "rbf": rbf_kernel,
+    "laplacian": laplacian_kernel,
+    "exponential": lambda a, b, gamma: np.exp(-gamma * euclidean_distances(a, b)),
+}
 
 
 @dataclass
@@ -81,8 +86,8 @@ def _unit(peer, x, y, fold, settings):
     x, y, probe, truth = scaled_split(x, y, fold)
     make, start = _intelex if peer == "intelex" else svm.SVC, time.perf_counter()
     if peer == "precomputed":
-        gamma = settings[0]["gamma"]
-        x, probe = rbf_kernel(x, gamma=gamma), rbf_kernel(probe, x, gamma=gamma)
+        gamma, kernel = settings[0]["gamma"], KERNELS[settings[0].get("kernel", "rbf")]
+        x, probe = kernel(x, x, gamma=gamma), kernel(probe, x, gamma=gamma)
         settings = [{"kernel": "precomputed", "C": setting["C"]} for setting in settings]
     make()
     ready = time.perf_counter()

@@ -42,6 +42,10 @@ def _ratio(peer, timing):
     return Ratio(peer.seconds / timing.seconds, peer.estimate)
 
 
+def _agree(timing, peer, samples):
+    return score_gap(timing, peer) <= max(0.002, 3 / samples * (5 if peer.estimate else 1))
+
+
 def _liquid(name, x, y, timing, search):
     held, scale = held_out_table(name), StandardScaler().fit(x).transform
     probe = scale(held[0]) if held else x[:0]
@@ -62,9 +66,7 @@ def grid(options):
         timing, search = ours(x, y, as_grid(settings))
         plain = peer_search("scikit-learn", x, y, settings, options.limit, 16)
         gap = score_gap(timing, plain)
-        check(
-            gap <= max(0.002, 3 / len(y) * (5 if plain.estimate else 1)), f"{name}: scores differ"
-        )
+        check(_agree(timing, plain, len(y)), f"{name}: scores differ")
         row = {
             "": TITLES[name],
             "tuner": seconds(timing.seconds),
@@ -76,6 +78,20 @@ def grid(options):
         if "liquidSVM" in options.peers:
             row |= _liquid(name, x, y, timing, search)
         yield row | {"score gap": f"{gap:.4f}"}
+
+
+def radial(options):
+    """The same grid with the kernels that scikit-learn takes only as a matrix."""
+    for name in options.workloads:
+        x, y = load(name)
+        row = {"": TITLES[name]}
+        for kernel in "exponential", "laplacian":
+            settings = combinations(kernel=[kernel], **GRID_48)
+            timing, _ = ours(x, y, as_grid(settings), tuner.SVC())
+            peer = peer_search("precomputed", x, y, settings, options.limit, 8)
+            check(_agree(timing, peer, len(y)), f"{name}: scores of {kernel} differ")
+            row[kernel] = _ratio(peer, timing)
+        yield row
 
 
 def others(options):

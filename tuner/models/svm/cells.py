@@ -17,7 +17,7 @@ from tuner.models.svm.machine import Machine
 CORE, BORDER = 3000, 2000  # samples of a cell on average, and the most from beyond it
 LARGEST = 3 * CORE
 ROUNDS, DRAWN = 8, 60  # of k-means, and the samples for each cell on which it runs
-AT_ONCE = 2**21  # distances
+AT_ONCE = 2**16  # distances, which stay in cache
 ABSENT = 2.0  # the decision against a class that a cell lacks: twice the margin
 
 
@@ -25,7 +25,8 @@ def _distances(centres: Floats, x: Floats) -> Iterator[Floats]:
     """In blocks of (sample, centre): half the squared distance, less a constant for each sample."""
     halves = np.square(centres).sum(axis=1) / 2
     for part in np.array_split(x, 1 + len(x) * len(centres) // AT_ONCE):
-        yield halves - part @ centres.T
+        block = part @ centres.T
+        yield np.subtract(halves, block, out=block)
 
 
 def nearest(centres: Floats, x: Floats) -> Ints:
