@@ -41,20 +41,20 @@ ROUNDING = 1e-6  # relative, in the steps of a float32 block
 # of them costs about a tenth.
 FEW_FREE = 400  # free variables that are always optimised together
 MANY_FREE = 2500  # the most that ever are; with two quotas they must fit block.LARGEST
-FEWEST_QUOTA, QUOTA = 32, 48  # violators taken in each direction
+MOST_QUOTA = 96  # violators taken in each direction, beside the free variables
 WIDE_QUOTA = 1500  # where the free variables are too many to be taken together; two fit a block
 ROUND_STEPS = 100  # a round ends after this many steps a variable
 
 
 class Pace(NamedTuple):
-    most_quota: int
+    quota: int  # violators taken in each direction
     patience: int  # sweeps of small working sets before all free variables are taken together
     round_gain: float  # a round ends when its gap has shrunk to this share
     stretch: float  # of the steps, when the free variables are taken together
 
 
 # In regression far more variables are free, and they are more closely coupled.
-CLASS_PACE, TUBE_PACE = Pace(256, 3, 0.1, 1.0), Pace(96, 1, 0.25, 1.6)
+CLASS_PACE, TUBE_PACE = Pace(32, 2, 0.1, 1.3), Pace(48, 1, 0.25, 1.6)
 
 
 class Classes(NamedTuple):
@@ -124,11 +124,11 @@ def _solve(
             return CONVERGED, total
         # Many free variables mostly mean a large gamma and an easy problem, where small working
         # sets are cheapest. If those zigzag, the free variables are coupled and must move together.
-        zigzag = rounds * QUOTA > pace.patience * state.free
+        zigzag = rounds * pace.quota > pace.patience * state.free
         together = state.free <= (MANY_FREE if zigzag else FEW_FREE)
-        quota, stretch = WIDE_QUOTA if zigzag else QUOTA, 1.0
+        quota, stretch = WIDE_QUOTA if zigzag else pace.quota, 1.0
         if together:
-            quota, stretch = min(FEWEST_QUOTA + state.free // 4, pace.most_quota), pace.stretch
+            quota, stretch = min(2 * pace.quota // 3 + state.free // 4, MOST_QUOTA), pace.stretch
         count = select(variables, spans, state, together, quota, work.chosen)
         admit(work.block, work.cache, codes, samples, count)
         enough = max(0.9 * rules.tolerance, pace.round_gain * (state.top - state.bottom))
