@@ -13,7 +13,7 @@ import rasterio
 from rasterio.features import sieve
 from rasterio.windows import Window
 
-from tuner._common.arrays import Array
+from tuner._common.arrays import Array, Ints
 from tuner._common.errors import InputError, listed, outages
 from tuner._common.files import Paths
 from tuner._common.progress import Watch, unwatched
@@ -23,9 +23,10 @@ from tuner.geo.features.context import Around
 from tuner.geo.features.extraction import PixelFunction, stream_scene
 from tuner.geo.io.gdal import anywhere, bounded_cache
 from tuner.geo.io.grid import Grid
-from tuner.geo.io.writing import Draft, Output, check_rasters, writing
+from tuner.geo.io.writing import QUICKLY, Draft, Output, check_rasters, writing
 from tuner.geo.maps.palette import Swatch
 from tuner.geo.scene.source import Dates
+from tuner.models.coupling import prepare_coupling
 from tuner.models.family import get_family
 from tuner.parallel.cluster import connected
 from tuner.parallel.memory import DEFAULT_MEMORY
@@ -42,6 +43,8 @@ def _mapped(
 ) -> Iterator[tuple[Window, Array]]:
     """Each window of the map. What else was computed goes to the other rasters."""
     for window, (mapped, *rest) in parts:
+        if len(rest) < len(others):  # the probabilities come with the classes
+            mapped, rest = mapped[:1], [mapped[1:], *rest]
         for draft, values in zip(others, rest, strict=True):
             draft.write(values, window)
         yield window, mapped
@@ -86,31 +89,35 @@ def _quantities(model: Model, coverage: float | None, around: Around) -> Array:
     return np.column_stack([values, model.bounds(values, coverage)]) if coverage else values
 
 
+def _with_probabilities(model: Model, order: Ints, around: Around) -> Array:
+    return model.map_with_probabilities(around).T[[0, *(1 + order)]].T
+
+
 def _products(
     model: Model,
     out: Path,
     probabilities: str | Path | None,
     novelty: str | Path | None,
     interval: float | None,
-) -> list[tuple[Output, PixelFunction]]:
-    """The map, and the further rasters that were asked for."""
+) -> tuple[list[Output], list[PixelFunction]]:
+    """The map and the further rasters that were asked for, and what computes their bands."""
     palette = model.profile.palette
-    products: list[tuple[Output, PixelFunction]] = [
-        (Output(out, ["class"], palette), model.map_answers)
-    ]
+    outputs = [Output(out, ["class"], palette)]
+    functions: list[PixelFunction] = [model.map_answers]
     model.check_extras(probabilities is not None, interval)
     if not model.classes:
-        bands = ["predicted", *["low", "high"] * bool(interval)]
-        products = [(Output(out, bands), partial(_quantities, model, interval))]
+        outputs = [Output(out, ["predicted", *["low", "high"] * bool(interval)])]
+        functions = [partial(_quantities, model, interval)]
     if probabilities:
         by_code = np.argsort([entry.code for entry in palette])
-        output = Output(Path(probabilities), [str(model.classes[place]) for place in by_code])
-        products.append((output, lambda around: model.map_probabilities(around)[:, by_code]))
+        names = [str(model.classes[place]) for place in by_code]
+        outputs.append(Output(Path(probabilities), names, packing=QUICKLY))
+        functions = [partial(_with_probabilities, model, by_code)]
+        prepare_coupling()
     if novelty:
-        products.append(
-            (Output(Path(novelty), ["novelty"]), lambda at: at.each(model.block_novelty))
-        )
-    return products
+        outputs.append(Output(Path(novelty), ["novelty"]))
+        functions.append(lambda around: around.each(model.block_novelty))
+    return outputs, functions
 
 
 def _filled(draft: Draft, parts: Iterator[tuple[Window, Array]]) -> int:
@@ -159,9 +166,7 @@ def predict_map(
     if min_unit and not model.classes:
         raise InputError("--min-unit is for a map of classes. Leave it out.")
     profile = model.profile
-    outputs, functions = zip(
-        *_products(model, Path(out), probabilities, novelty, interval), strict=True
-    )
+    outputs, functions = _products(model, Path(out), probabilities, novelty, interval)
 
     gaps = {"mask_values": mask_values, "mask_bits": mask_bits, "nodata": nodata}
     with (

@@ -13,17 +13,16 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from tuner._common.arrays import Floats, Ints
+from tuner.models.coupling import SUREST, coupled, led_by
 
 if TYPE_CHECKING:
     from tuner.models.family import Classifier
 
 NEWTON_STEPS, SETTLED, RIDGE = 100, 1e-6, 1e-9
-SUREST = 1e-7  # keeps the coupling solvable
 POWERS, HALVINGS = (0.25, 8.0), 16
-CLEAR_LEAD = 1 + 1e-5  # which survives rounding to float32
 MOST_COUPLED, MOST_DECISIONS = 5000, 2**22
 COUPLING_CELLS = 2**18  # rows × classes², few enough to stay in cache
 
@@ -62,23 +61,15 @@ def _newton(pair: Ints, values: Floats, targets: Floats, start: Floats) -> Float
     return weights
 
 
-def led_by(chances: Floats, votes: Ints) -> Floats:
-    """The nearest probabilities in which each sample's vote is the likeliest class.
-
-    The vote's class and those above it share their sum equally.
-    """
-    rows = np.arange(len(chances))
-    level, behind = chances[rows, votes], np.flatnonzero(chances.argmax(axis=1) != votes)
-    falling = -np.sort(-chances[behind], axis=1)
-    pooled = (level[behind, None] + falling.cumsum(axis=1)) / np.arange(2, chances.shape[1] + 2)
-    level[behind] = pooled.max(axis=1)
-    led = np.minimum(chances, level[:, None])
-    led[rows, votes] = CLEAR_LEAD * level
-    return np.asarray(led / led.sum(axis=1, keepdims=True))
+def _raised(chances: Floats, power: float, dtype: type = np.float64) -> Floats:
+    raised: Floats = np.maximum(chances, SUREST**2, dtype=dtype)
+    np.exp(power * np.log(raised), out=raised)
+    return np.asarray(raised / raised.sum(axis=1, keepdims=True))
 
 
-def _raised(chances: Floats, power: float) -> Floats:
-    return np.asarray(softmax(power * np.log(chances.clip(SUREST**2)), axis=1))
+def in_parts(x: Floats, classes: int) -> list[Floats]:
+    """Runs of samples whose decisions stay in cache."""
+    return np.array_split(x, 1 + len(x) * classes**2 // COUPLING_CELLS)
 
 
 def winners(decisions: Floats, classes: int) -> Ints:
@@ -110,26 +101,26 @@ class Calibration:
     def __call__(self, classifier: "Classifier", x: Floats, classes: int) -> Floats:
         """(sample, class) for scaled samples."""
         chances = self.of(classifier.decide, x, classes)
-        return chances if self.leads or not self.power else led_by(chances, classifier.predict(x))
+        return led_by(chances, classifier.predict(x)) if self.follows else chances
+
+    @property
+    def follows(self) -> bool:
+        """Whether the probabilities give way where they would favour another class than the label."""
+        return bool(self.power) and not self.leads
 
     def of(self, decide: Callable[[Floats], Floats], x: Floats, classes: int) -> Floats:
         """Whichever class the decisions vote for."""
-        parts = np.array_split(x, 1 + len(x) * classes**2 // COUPLING_CELLS)
-        chances = np.concatenate([self.coupled(decide(part), classes) for part in parts])
-        return _raised(chances, self.power) if self.power else chances
+        return np.concatenate(
+            [self.sharpened(decide(one), classes) for one in in_parts(x, classes)]
+        )
+
+    def sharpened(self, decisions: Floats, classes: int, dtype: type = np.float64) -> Floats:
+        chances = self.coupled(decisions, classes)
+        return _raised(chances, self.power, dtype) if self.power else chances
 
     def coupled(self, decisions: Floats, classes: int) -> Floats:
         """(sample, class) from (sample, pair)."""
-        wins = expit(decisions * self.sigmoids[0] + self.sigmoids[1]).clip(SUREST, 1 - SUREST)
-        i, j = np.triu_indices(classes, 1)
-        r = np.zeros((len(wins), classes, classes))
-        r[:, i, j], r[:, j, i] = wins, 1 - wins
-        # With Q the problem's matrix, p is proportional to the solution of (Q + 11ᵀ) p = 1.
-        system = 1 - r * r.transpose(0, 2, 1)
-        system[:, range(classes), range(classes)] += np.einsum("sji,sji->si", r, r)
-        p = np.linalg.solve(system, np.ones(classes)).clip(min=0)
-        chances: Floats = p / p.sum(axis=1, keepdims=True)
-        return chances
+        return coupled(decisions, self.sigmoids, classes)
 
 
 class HeldOut:

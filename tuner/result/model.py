@@ -12,13 +12,15 @@ from tuner._common.errors import InputError
 from tuner.data.categories import Categories
 from tuner.data.frames import column_names, feature_matrix
 from tuner.data.samples import usable
+from tuner.evaluation.chances import vote_chances, voted_chances
 from tuner.evaluation.vote import Committee, Vote
 from tuner.geo.features.context import RADIUS, Around, Smoothing
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.maps.palette import make_palette
 from tuner.geo.scene.layers import Layer
 from tuner.geo.scene.profile import Profile
-from tuner.models.calibration import Calibration, led_by
+from tuner.models.calibration import Calibration
+from tuner.models.coupling import led_by
 from tuner.models.family import Classifier, Predictor, get_family
 from tuner.models.intervals import Intervals
 from tuner.models.novelty import Novelty
@@ -47,6 +49,15 @@ def on_usable_rows(
     fine = usable(x)
     fine[:, list(idle)] = True
     return function(x) if fine.all() else _on_rows(function, x, np.asarray(fine.all(axis=1)), blank)
+
+
+def _likeliest(scores: Array) -> Ints:
+    return np.where(np.isnan(scores[:, 0]), UNUSABLE, scores.argmax(axis=1))
+
+
+def _beside(first: Array, second: Array) -> Array:
+    """The columns of both in float32, each in one piece as a raster's bands are."""
+    return np.vstack([first.T, second.T], dtype=np.float32).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +109,8 @@ class Model:
         return self._preprocessings[0]
 
     @cached_property
-    def _idle(self) -> list[int]:
+    def idle(self) -> list[int]:
+        """The places of the features that no answer depends on."""
         return sorted(set.intersection(*(set(one.idle) for one in self._preprocessings)))
 
     @property
@@ -136,7 +148,7 @@ class Model:
     @property
     def inputs(self) -> list[str]:
         """The columns that a table must have."""
-        idle = () if self._recipe else self.for_rows._idle
+        idle = () if self._recipe else self.for_rows.idle
         return [name for place, name in enumerate(self._all_inputs) if place not in idle]
 
     @property
@@ -158,7 +170,7 @@ class Model:
             return inputs
         x = np.zeros((len(inputs), len(self.features)))
         if len(inputs):
-            x[:, np.delete(np.arange(x.shape[1]), self.for_rows._idle)] = inputs
+            x[:, np.delete(np.arange(x.shape[1]), self.for_rows.idle)] = inputs
         return x
 
     def _read(self, X: Any) -> Floats:
@@ -173,16 +185,15 @@ class Model:
             return function(self.preprocessing(rows))
 
         if not self.filling or (fine := usable(x)).all():
-            return on_usable_rows(answers, x, blank, self._idle)
-        some = np.asarray(np.delete(fine, self._idle, axis=1).any(axis=1))
+            return on_usable_rows(answers, x, blank, self.idle)
+        some = np.asarray(np.delete(fine, self.idle, axis=1).any(axis=1))
         filled = np.where(fine, x, np.array(self.typical) if self.gaps == "typical" else np.nan)
         return _on_rows(answers, filled, some, blank)
 
     def block_answers(self, x: Floats) -> Array:
         """Each row's place in `classes` or UNUSABLE; or its quantity or NaN."""
         if self.calibration and self.calibration.leads:
-            chances = self.block_probabilities(x)
-            return np.where(np.isnan(chances[:, 0]), UNUSABLE, chances.argmax(axis=1))
+            return _likeliest(self.block_probabilities(x))
         return self._rows(self.predictor.predict, x, UNUSABLE if self.classes else np.nan)
 
     def block_probabilities(self, x: Floats) -> Floats:
@@ -194,7 +205,7 @@ class Model:
     def block_novelty(self, x: Floats) -> Array:
         novelty = self.novelty
         assert novelty
-        return on_usable_rows(lambda x: novelty(self.steps(x)), x, np.nan, self._idle)
+        return on_usable_rows(lambda x: novelty(self.steps(x)), x, np.nan, self.idle)
 
     def map_answers(self, around: Around) -> Array:
         """As `block_answers`, for pixels with their neighbours."""
@@ -202,17 +213,38 @@ class Model:
             return around.each(self.block_answers)
         vote = self.predictor
         assert isinstance(vote, Vote)
-        scores = partial(on_usable_rows, vote.scores, blank=np.nan, idle=self._idle)
+        scores = partial(on_usable_rows, vote.scores, blank=np.nan, idle=self.idle)
         (smoothed,) = around.smoothed(scores, self.smoothing)
-        return np.where(np.isnan(smoothed[:, 0]), UNUSABLE, smoothed.argmax(axis=1))
+        return _likeliest(smoothed)
 
-    def map_probabilities(self, around: Around) -> Floats:
+    def _with_chances(self, x: Floats) -> Array:
+        """(preprocessed row, its code and then its probabilities)"""
+        classifier, calibration = self.classifier, self.calibration
+        if not calibration:
+            return _beside(classifier.predict(x), classifier.probabilities(x))
+        if calibration.leads:  # the labels would show any rounding
+            chances = calibration(classifier, x, len(self.classes))
+            return _beside(chances.argmax(axis=1), chances)
+        codes, chances = voted_chances(classifier, calibration, x, len(self.classes))
+        return _beside(codes, led_by(chances, codes) if calibration.follows else chances)
+
+    def _scores_and_chances(self, x: Floats) -> Array:
+        vote, calibration = self.predictor, self.calibration
+        assert isinstance(vote, Vote)
+        assert calibration
+        scores, chances = vote.scores(x), vote_chances(vote, calibration, x)
+        codes = scores.argmax(axis=1)
+        return _beside(scores, led_by(chances, codes) if calibration.follows else chances)
+
+    def map_with_probabilities(self, around: Around) -> Array:
+        """(pixel, what `map_answers` gives and then each class's probability), in float32."""
         if not self.margin:
-            return around.each(self.block_probabilities)
-        (chances,) = around.smoothed(self.block_probabilities, self.smoothing)
-        mapped = (codes := self.map_answers(around)) != UNUSABLE
-        chances[mapped] = led_by(chances[mapped].astype(float), codes[mapped])
-        return chances
+            found = around.each(partial(self._rows, self._with_chances, blank=np.nan))
+            np.nan_to_num(found[:, 0], copy=False, nan=UNUSABLE)
+            return found
+        both = partial(on_usable_rows, self._scores_and_chances, blank=np.nan, idle=self.idle)
+        scores, chances = np.hsplit(around.smoothed(both, self.smoothing)[0], 2)
+        return _beside(codes := _likeliest(scores), led_by(chances, codes.clip(0)))
 
     def on_threads(self, block: Callable[[Floats], Array], x: Floats, workers: int | None) -> Array:
         get_family(self.family).load()

@@ -4,9 +4,9 @@ import ctypes
 import math
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement
@@ -36,6 +36,8 @@ OURS = 'writer="tuner"'
 DPI = 120
 LEGEND_ROWS, LONGEST_NAME = 30, 40
 VALUES_AT_ONCE = 2**22
+# For many bands of noisy floats, which deflate packs no smaller in four times as long.
+QUICKLY = {"compress": "zstd", "predictor": "no", "interleave": "band"}
 
 
 @contextmanager
@@ -139,6 +141,7 @@ class Output:
     path: Path
     bands: Sequence[str]
     palette: Sequence[Swatch] = ()  # without one, the bands are float32
+    packing: Mapping[str, str] = field(default_factory=dict)  # GDAL's options, if not the usual
 
     @property
     def describing(self) -> list[Path]:
@@ -170,9 +173,9 @@ def _write_attributes(path: Path, palette: Sequence[Swatch], dtype: str) -> None
         for code in range(max(names) + 1):
             SubElement(categories, "Category").text = names.get(code)
     table = SubElement(band, "GDALRasterAttributeTable", tableType="thematic")
-    for number, field in enumerate(FIELDS):
+    for number, column in enumerate(FIELDS):
         definition = SubElement(table, "FieldDefn", index=str(number))
-        for key, value in zip(("Name", "Type", "Usage"), field, strict=True):
+        for key, value in zip(("Name", "Type", "Usage"), column, strict=True):
             SubElement(definition, key).text = str(value)
     for number, entry in enumerate(palette):
         row = SubElement(table, "Row", index=str(number))
@@ -236,9 +239,11 @@ def _finish(output: Output, draft: Draft, grid: Grid, final: Path) -> None:
     # Any resampling but nearest would invent class codes.
     options = {"overview_resampling": "nearest", "num_threads": "all_cpus", "bigtiff": "if_safer"}
     options |= {} if output.palette else {"predictor": "yes", "level": "1"}
+    options |= {"compress": "deflate", **output.packing}
     with draft.failures():
-        with anywhere():
-            rasterio.shutil.copy(draft.path, final, driver="COG", compress="deflate", **options)
+        # GDAL would pack the overviews twice, first in a file of its own.
+        with anywhere(), rasterio.Env(COG_TMP_COMPRESSION="NONE"):
+            rasterio.shutil.copy(draft.path, final, driver="COG", **options)
         rasterio.shutil.delete(draft.path)
         draft.check_copy(final)
         if output.palette:

@@ -144,6 +144,21 @@ class Machine:
         """(sample, pair), of a single model."""
         return self._decisions(self._double, x).T
 
+    def voted(self, x: Floats, tolerance: float) -> tuple[Ints, Floats]:
+        """`predict` and `decide` in one pass: in float32, if that errs by less than `tolerance`."""
+        k, tables = len(self.sizes), self._single
+        if not tables or tables.error * self._largest_sum > tolerance:
+            tables = self._double
+        decisions = np.empty((self.intercepts.size, simd.padded(len(x))))
+        (labels,) = vote(tables, k, x, decisions)
+        if (unsure := labels == UNSURE).any():
+            labels[unsure] = self.predict(x[unsure])[0]
+        return labels, decisions[:, : len(x)].T
+
+    @cached_property
+    def _largest_sum(self) -> float:
+        return float(self._by_pair(abs(self.coefficients), np.ones((len(self.vectors), 1))).max())
+
     def leads(self, x: Floats) -> Floats:
         """(class, sample): its least decision against another class, as float32 gives it."""
         k = len(self.sizes)
