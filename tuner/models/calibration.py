@@ -105,7 +105,7 @@ class Calibration:
 
     @property
     def follows(self) -> bool:
-        """Whether the probabilities give way where they would favour another class than the label."""
+        """Whether the probabilities give way where they would not favour the label."""
         return bool(self.power) and not self.leads
 
     def of(self, decide: Callable[[Floats], Floats], x: Floats, classes: int) -> Floats:

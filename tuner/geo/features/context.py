@@ -7,7 +7,7 @@ softness s a mean stops at a field's edge. Pixels without a value, or off the sc
 Images here are (plane, row, column, patch), so that patches side by side fill the vector lanes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal
@@ -132,19 +132,25 @@ class Context(BaseModel, frozen=True):
         guide[:, ~whole] = np.nan
         return guide
 
-    def __call__(self, image: Floats) -> Floats:
-        """The features of the pixels inside the margin, with their near and their wide means."""
+    def __call__(self, image: Floats, wanted: Sequence[bool] = (True,) * 3) -> Floats:
+        """The features of the pixels inside the margin, with their near and their wide means.
+
+        Of those three, means that are not `wanted` are left at 0.
+        """
         if not self.means:
             return image
-        rounds = [self.guide(image)]
-        for stride in STRIDES:
+        _, near, wide = wanted
+        rounds = [self.guide(image)] if near or wide else []
+        for stride in STRIDES if wide else STRIDES[:near]:
             window = np.zeros((2 * stride + 1,) * 2)
             window[::stride, ::stride] = 1
             rounds.append(_means(rounds[-1], rounds[-1], MEAN_SOFTNESS, window))
-        out = np.empty((3, *rounds[-1].shape))
-        out[0], out[1], out[2] = inner(image, MARGIN), inner(rounds[1], MARGIN - 1), rounds[-1]
-        out[1:] *= np.reshape(self.units, (-1, 1, 1, 1))
-        out[1:] += np.reshape(self.centres, (-1, 1, 1, 1))
+        out = np.zeros((3, *inner(image, MARGIN).shape))
+        out[0] = inner(image, MARGIN)
+        for place in np.flatnonzero(wanted[1:]) + 1:
+            out[place] = inner(rounds[1], MARGIN - 1) if place == 1 else rounds[-1]
+            out[place] *= np.reshape(self.units, (-1, 1, 1, 1))
+            out[place] += np.reshape(self.centres, (-1, 1, 1, 1))
         return out.reshape(-1, *out.shape[2:])
 
 

@@ -55,8 +55,10 @@ class _Index(Step):
     def apply(self, images: Images) -> list[Image]:
         a, b = self.operands(images)
         name = self.name or self.title.format(a.name, b.name) or self.kind
-        values = (image.values + self.offset if self.offset else image.values for image in (a, b))
-        return [Image(name, self.formula(*values), a.times)]
+        return [Image(name, lambda: self.formula(self._shifted(a), self._shifted(b)), a.times)]
+
+    def _shifted(self, image: Image) -> Floats:
+        return image.values + self.offset if self.offset else image.values
 
 
 class _Difference(_Index):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -92,7 +93,7 @@ def _split(layers: Sequence[Layer], patches: Floats) -> Images:
     stack = patches.reshape(len(patches), -1, patches.shape[-1])
     parts = np.split(stack, np.cumsum([len(layer.bands) for layer in layers])[:-1])
     pairs = zip(layers, parts, strict=True)
-    return Images([Image(layer.name, values, layer.times) for layer, values in pairs], layers)
+    return Images([Image(layer.name, part.view, layer.times) for layer, part in pairs], layers)
 
 
 def _blank(layers: Sequence[Layer]) -> Images:
@@ -133,9 +134,11 @@ class Recipe:
         self.layers, self.steps, self.context = layers, steps, context
         self.steps_margin = sum(step.margin for step in steps)
         self.margin = self.steps_margin + (context.margin if context else 0)
-        with announced_compiling("the texture measures"):
-            made = self._run(_blank(layers))
+        made = self._run(_blank(layers))
         images = {image.name: image for group in made for image in group}
+        with announced_compiling("the texture measures"):
+            for image in images.values():
+                image.compute()
         self.columns = [column for image in images.values() for column in image.columns]
         if not self.columns:
             raise InputError("data.features leaves no feature. Take `use: false` off one.")
@@ -164,6 +167,7 @@ class Recipe:
         self.columns += [
             f"{c} mean{side}" for side in SIDES[1 : self.windows] for c in self.columns
         ]
+        self._wanted = np.ones(len(self.columns), bool).reshape(self.windows, -1)
         if context:
             prepare_context()
 
@@ -197,6 +201,14 @@ class Recipe:
             )
         return other
 
+    def without(self, idle: Sequence[int], smoothed: bool) -> "Recipe":
+        """The same, but it may leave the `idle` columns at 0. `smoothed` is what a map will be."""
+        lean, wanted = copy(self), ~np.isin(np.arange(len(self.columns)), idle)
+        lean._wanted = wanted.reshape(self.windows, -1)
+        # Means and smoothing weigh a neighbour by its likeness in all of the features.
+        lean._wanted[0] |= smoothed or lean._wanted[1:].any()
+        return lean
+
     def written(self) -> list[dict[str, Any]]:
         return [{step.kind: step.model_dump(mode="json")} for step in self.steps]
 
@@ -212,8 +224,14 @@ class Recipe:
         made = self._run(_split(self.layers, patches))
         images = {image.name: image for group in made for image in group}
         (_, count, rows, cols), m = patches.shape, self.steps_margin
-        parts = (image.filled.reshape(-1, count, rows, cols) for image in images.values())
-        return np.concatenate([part[..., m : rows - m, m : cols - m] for part in parts])
+        out = np.zeros((self._wanted.shape[1], count, rows - 2 * m, cols - 2 * m))
+        ends = np.cumsum([len(image.columns) for image in images.values()])
+        for image, end in zip(images.values(), ends, strict=True):
+            if self._wanted[0, own := slice(end - len(image.columns), end)].any():
+                out[own] = image.filled.reshape(-1, count, rows, cols)[
+                    ..., m : rows - m, m : cols - m
+                ]
+        return out
 
     def of_lone_pixels(self, bands: Floats) -> Floats:
         """(pixel, column) from (pixel, band). The features stand in for their means too."""
@@ -223,5 +241,6 @@ class Recipe:
         """(pixel, column) for the pixels inside the margins of (band, patch, row, column)."""
         columns = self._features(patches)
         if self.context:
-            columns = np.moveaxis(self.context(np.moveaxis(columns, 1, -1)), -1, 1)
+            image = self.context(np.moveaxis(columns, 1, -1), self._wanted.any(axis=1).tolist())
+            columns = np.moveaxis(image, -1, 1)
         return columns.reshape(len(columns), -1).T

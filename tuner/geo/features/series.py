@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import date
+from functools import partial
 from typing import Annotated, Literal, get_args
 
 import numpy as np
@@ -10,7 +11,7 @@ from pydantic import Field
 from tuner._common.arrays import Floats
 from tuner._common.errors import InputError
 from tuner.geo.features.smoothing import whittaker
-from tuner.geo.features.step import Bands, Image, Images, Step
+from tuner.geo.features.step import Bands, Image, Images, Step, parts_of
 from tuner.geo.scene.dates import day_numbers, has_calendar
 
 Statistic = Literal["mean", "median", "variance", "std"]
@@ -18,8 +19,10 @@ Smoothing = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 
 def _smoothed(image: Image, smoothing: float) -> Image:
-    values = whittaker(image.values, day_numbers(image.times), smoothing)
-    return Image(f"{image.name} smooth", values, image.times)
+    days = day_numbers(image.times)
+    return Image(
+        f"{image.name} smooth", lambda: whittaker(image.values, days, smoothing), image.times
+    )
 
 
 class _SeriesStep(Step):
@@ -45,8 +48,12 @@ class Whittaker(_SeriesStep):
         return [_smoothed(image, self.smoothing) for image in self.series(images)]
 
 
-def _statistics(values: Floats, wanted: list[Statistic]) -> dict[str, Floats]:
-    """Over the first axis, gaps aside. numpy's own are many times slower with gaps."""
+def _statistics(image: Image, members: list[int], wanted: list[Statistic]) -> Floats:
+    """(statistic, row, column) over some dates, gaps aside. numpy's own are many times slower."""
+    values = image.values[members]
+    # Only a period without any observation has to go by the filled gaps.
+    if (unseen := np.isnan(values).all(axis=0)).any():
+        values = np.where(unseen, image.filled[members], values)
     count = np.count_nonzero(~np.isnan(values), axis=0)
     with np.errstate(invalid="ignore"):
         mean = np.nansum(values, axis=0) / count
@@ -55,7 +62,7 @@ def _statistics(values: Floats, wanted: list[Statistic]) -> dict[str, Floats]:
     if "median" in wanted:
         middle = np.stack([(count - 1) // 2, count // 2])
         found["median"] = np.take_along_axis(np.sort(values, axis=0), middle, 0).mean(axis=0)
-    return {name: found[name] for name in wanted}
+    return np.stack([found[name] for name in wanted])
 
 
 class Periods(_SeriesStep):
@@ -85,12 +92,9 @@ class Periods(_SeriesStep):
             for number, time in enumerate(image.times):
                 periods[self._period(time)].append(number)
             for period, members in sorted(periods.items()):
-                values = image.values[members]
-                # Only a period without any observation has to go by the filled gaps.
-                if (unseen := np.isnan(values).all(axis=0)).any():
-                    values = np.where(unseen, image.filled[members], values)
-                made += [
-                    Image(f"{image.name} {period} {name}", statistic[None])
-                    for name, statistic in _statistics(values, self.statistics).items()
-                ]
+                names = {
+                    f"{image.name} {period} {name}": slice(place, place + 1)
+                    for place, name in enumerate(self.statistics)
+                }
+                made += parts_of(partial(_statistics, image, members, self.statistics), names)
         return made

@@ -1,11 +1,12 @@
 """What every kind of feature is given and gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Annotated, Any, ClassVar, Self
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from tuner._common.arrays import Floats
@@ -27,11 +28,16 @@ Bands = Annotated[Annotated[list[Band], Field(min_length=1)] | None, BeforeValid
 
 @dataclass(frozen=True)
 class Image:
-    """The values of a layer."""
+    """The values of a layer. A step gives the way to them, so those that go unused cost nothing."""
 
     name: str
-    values: Floats  # (time, row, column), NaN in gaps
+    compute: Callable[[], Floats]
     times: tuple[str, ...] = ()
+
+    @cached_property
+    def values(self) -> Floats:
+        """(time, row, column), NaN in gaps."""
+        return self.compute()
 
     @cached_property
     def filled(self) -> Floats:
@@ -40,6 +46,18 @@ class Image:
     @property
     def columns(self) -> list[str]:
         return column_names(self.name, self.times)
+
+
+def parts_of(
+    compute: Callable[[], Floats], places: Mapping[str, int | slice], times: tuple[str, ...] = ()
+) -> list[Image]:
+    """Images by name, which are computed together when the first is needed."""
+    whole = cache(compute)
+
+    def part(place: int | slice) -> Floats:
+        return np.asarray(whole()[place])
+
+    return [Image(name, partial(part, place), times) for name, place in places.items()]
 
 
 class Images:

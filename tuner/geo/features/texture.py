@@ -1,13 +1,15 @@
 """Features of a pixel's neighbourhood. Pixels without a value, or off the scene, take no part."""
 
 import math
+from functools import partial
 from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
 from pydantic import AfterValidator, Field
 
+from tuner._common.arrays import Floats
 from tuner._common.errors import InputError
-from tuner.geo.features.step import Bands, Image, Images, Step
+from tuner.geo.features.step import Bands, Image, Images, Step, parts_of
 
 Measure = Literal["contrast", "correlation", "asm", "homogeneity", "entropy"]
 Angle = Literal[0, 45, 90, 135]
@@ -36,19 +38,22 @@ class Gaussian(Step):
     def margin(self) -> int:
         return self.window // 2 if self.window else math.ceil(3 * self.sigma) if self.sigma else 1
 
-    def apply(self, images: Images) -> list[Image]:
+    def _blurred(self, image: Image) -> Floats:
         from scipy.ndimage import gaussian_filter
 
-        made, sigma = [], self.sigma or 0.5 + 0.3 * self.margin
-        for image in images.select(self.bands):
-            seen = ~np.isnan(image.values)
-            total, weight = (
-                gaussian_filter(plane, sigma, mode="constant", radius=self.margin, axes=(1, 2))
-                for plane in (np.where(seen, image.values, 0), seen.astype(np.float64))
-            )
-            values = np.divide(total, weight, out=np.full(seen.shape, np.nan), where=seen)
-            made.append(Image(f"{image.name} gaussian{2 * self.margin + 1}", values, image.times))
-        return made
+        seen, sigma = ~np.isnan(image.values), self.sigma or 0.5 + 0.3 * self.margin
+        total, weight = (
+            gaussian_filter(plane, sigma, mode="constant", radius=self.margin, axes=(1, 2))
+            for plane in (np.where(seen, image.values, 0), seen.astype(np.float64))
+        )
+        return np.asarray(np.divide(total, weight, out=np.full(seen.shape, np.nan), where=seen))
+
+    def apply(self, images: Images) -> list[Image]:
+        side = 2 * self.margin + 1
+        return [
+            Image(f"{image.name} gaussian{side}", partial(self._blurred, image), image.times)
+            for image in images.select(self.bands)
+        ]
 
 
 class Glcm(Step):
@@ -84,9 +89,14 @@ class Glcm(Step):
         ends = (np.percentile(values, TAILS).tolist() for values in seen)
         return self.model_copy(update={"range": [(a, b if b > a else a + 1) for a, b in ends]})
 
-    def apply(self, images: Images) -> list[Image]:
+    def _measured(self, image: Image, low: float, high: float) -> Floats:
         from tuner.geo.features.cooccurrence import measure_texture
 
+        grey = np.floor((image.values - low) * self.levels / (high - low))
+        grey = np.nan_to_num(grey.clip(0, self.levels - 1), nan=-1).astype(np.int16)
+        return measure_texture(grey, self.levels, self.window, self.angles)
+
+    def apply(self, images: Images) -> list[Image]:
         chosen, made = images.select(self.bands), []
         ranges = (
             self.range if isinstance(self.range, list) else [self.range or (0, 1)] * len(chosen)
@@ -94,10 +104,8 @@ class Glcm(Step):
         if len(ranges) != len(chosen) or any(low >= high for low, high in ranges):
             raise InputError("glcm: range must be [low, high], or one such pair for each band.")
         for image, (low, high) in zip(chosen, ranges, strict=True):
-            grey = np.floor((image.values - low) * self.levels / (high - low))
-            grey = np.nan_to_num(grey.clip(0, self.levels - 1), nan=-1).astype(np.int16)
-            values = measure_texture(grey, self.levels, self.window, self.angles)
-            for measure in self.measures:
-                name = f"{image.name} {measure}{self.window}"
-                made.append(Image(name, values[MEASURES.index(measure)], image.times))
+            names = {
+                f"{image.name} {one}{self.window}": MEASURES.index(one) for one in self.measures
+            }
+            made += parts_of(partial(self._measured, image, low, high), names, image.times)
         return made
