@@ -15,7 +15,7 @@ from rasterio.windows import Window
 
 from tuner._common.arrays import Array, Ints
 from tuner._common.errors import InputError, listed, outages
-from tuner._common.files import Paths
+from tuner._common.files import Paths, incomplete
 from tuner._common.progress import Watch, unwatched
 from tuner.apply.inputs import job_files
 from tuner.apply.scenes import check_scene, open_scene
@@ -55,21 +55,31 @@ def _sieved(
 ) -> Iterator[tuple[Window, Array]]:
     """The map again, with each patch of under `smallest` pixels given to its largest neighbour.
 
-    The map is in bytes, 0 for nodata. Patches cross windows, so it has to be seen whole.
+    The map is in bytes, 0 for nodata. Patches cross windows, so GDAL goes from one file to another,
+    row by row, and keeps only a list of the patches.
     """
     if smallest >= grid.width * grid.height:
         raise InputError(f"A unit of {smallest:,} pixels is as large as the scene. Give a smaller.")
-    draft = Draft(beside.path.with_name("unsieved"), beside.output, grid, 1, "uint8", 0)
-    with closing(draft):
+    paths = [beside.path.with_name(name) for name in ("unsieved", "sieved")]
+    with (
+        closing(Draft(paths[0], beside.output, grid, 1, "uint8", 0)) as before,
+        closing(Draft(paths[1], beside.output, grid, 1, "uint8", 0)) as after,
+    ):
+        classified = 0
         for window, numbers in parts:
-            draft.write(numbers, window)
-        band, whole = rasterio.band(draft.dataset, 1), np.empty(draft.dataset.shape, np.uint8)
-        with draft.failures(), anywhere():
-            sieve(band, smallest, out=whole, mask=band, connectivity=8)
-            draft.check(draft.dataset.read(1, window=strip) for strip in grid.strips())
-    draft.path.unlink()
-    for strip in grid.strips():
-        yield strip, whole[strip.toslices()]
+            before.write(numbers, window)
+            classified += np.count_nonzero(numbers)
+        band = rasterio.band(before.dataset, 1)
+        with before.failures(), anywhere():
+            sieve(band, smallest, rasterio.band(after.dataset, 1), mask=band, connectivity=8)
+        before.check(map(before.read, grid.strips()))
+        for strip in grid.strips():
+            yield strip, (numbers := after.read(strip))
+            classified -= np.count_nonzero(numbers)
+    if classified:  # a block that the disk has lost reads as nodata
+        raise incomplete(beside.output)
+    for path in paths:
+        path.unlink()
 
 
 def _paint(
@@ -179,6 +189,7 @@ def predict_map(
         check_rasters(outputs, chain(scene.paths, job_files(result)))
         smallest = scene.grid.pixels_within(str(min_unit)) if min_unit else 1
         recipe = profile.recipe.for_layers(scene.layers, scene.name)
+        recipe = recipe.without(model.idle, smoothed=bool(model.margin))
         for note in scene.notes:
             logger.warning(note)
         get_family(model.family).load()

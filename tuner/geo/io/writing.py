@@ -117,6 +117,10 @@ class Draft:
         with self.failures():
             self.dataset.write(values, window=window)
 
+    def read(self, window: Window) -> Array:
+        with self.failures():
+            return np.asarray(self.dataset.read(window=window))
+
     def close(self) -> None:
         with self.failures():
             self.dataset.close()
