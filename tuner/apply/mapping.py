@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -68,14 +68,15 @@ def _sieved(
         classified = 0
         for window, numbers in parts:
             before.write(numbers, window)
-            classified += np.count_nonzero(numbers)
+            classified += int(np.count_nonzero(numbers))
         band = rasterio.band(before.dataset, 1)
-        with before.failures(), anywhere():
+        # Once GDAL has filled the file, rasterio trips over the array that it has not got.
+        with before.failures(), anywhere(), suppress(UnboundLocalError):
             sieve(band, smallest, rasterio.band(after.dataset, 1), mask=band, connectivity=8)
         before.check(map(before.read, grid.strips()))
         for strip in grid.strips():
             yield strip, (numbers := after.read(strip))
-            classified -= np.count_nonzero(numbers)
+            classified -= int(np.count_nonzero(numbers))
     if classified:  # a block that the disk has lost reads as nodata
         raise incomplete(beside.output)
     for path in paths:
