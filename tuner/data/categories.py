@@ -1,6 +1,7 @@
 """Columns of text as categories. Samples hold each cell's place among its column's values."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -67,10 +68,9 @@ def why_not(texts: Array) -> str | None:
     return "ids or free text" if many else None
 
 
-def unseen_note(name: str, texts: Array, codes: Floats) -> list[str]:
-    unseen = texts[codes == UNSEEN]
+def unseen_note(name: str, unseen: Counter[str]) -> list[str]:
     note = (
-        f"{len(unseen):,} rows have values of {name!r} that training had not "
-        f"({listed(pd.unique(unseen).tolist(), 3)}). They count as none of its categories."
+        f"{unseen.total():,} rows have values of {name!r} that training had not "
+        f"({listed(unseen, 3)}). They count as none of its categories."
     )
-    return [note] * bool(len(unseen))
+    return [note] * bool(unseen)

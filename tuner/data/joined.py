@@ -1,5 +1,6 @@
 """Several tables as one, with their columns matched by name."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from tuner._common.arrays import Array, Floats, Mask
 from tuner._common.errors import InputError
-from tuner.data.categories import Categories, coded, unseen_note, values_of
+from tuner.data.categories import UNSEEN, Categories, coded, unseen_note, values_of
 from tuner.data.fills import marked_fills
 from tuner.data.labels import as_text
 from tuner.data.numbers import NumberReader
@@ -117,7 +118,7 @@ class Tables:
             if name in categories:
                 texts = self.text(self.require(name, "It is one of the features."))
                 x[:, place] = coded(texts, categories[name])
-                notes += unseen_note(name, texts, x[:, place])
+                notes += unseen_note(name, Counter(texts[x[:, place] == UNSEEN]))
         return x, notes
 
     def quantities(self, name: str, texts: Array, continuous: bool | None) -> Floats | None:

@@ -43,19 +43,32 @@ def _tidy(name: str) -> str:
     return unicodedata.normalize("NFC", name.replace("\u00a0", " ").replace("\0", "").strip())
 
 
-def as_text(cells: Column) -> Array:
-    """A column as an array of str, with "" where it is empty."""
+def _distinct(cells: Column) -> tuple[Column, Column]:
+    """The different texts, and each cell's place among them."""
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
     try:
         coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
     except pa.ArrowException:  # binary or nested values, such as geometries
         coded = pa.array([str(cell) for cell in cells.to_pylist()]).dictionary_encode()
-    names = pa.array(map(_tidy, coded.dictionary.to_pylist()), pa.string())
-    # One empty cell makes many programs save all the codes of a column as 1.0, 2.0 …
-    if mask(pc.match_substring_regex(names, r"^(-?\d+[.,]0+)?$")).all():
+    return pa.array(map(_tidy, coded.dictionary.to_pylist()), pa.string()), coded.indices
+
+
+def has_dotted_codes(cells: Column) -> bool:
+    """One empty cell makes many programs save all the codes of a column as 1.0, 2.0 …"""
+    return _are_dotted(_distinct(cells)[0])
+
+
+def _are_dotted(names: Column) -> bool:
+    return bool(mask(pc.match_substring_regex(names, r"^(-?\d+[.,]0+)?$")).all())
+
+
+def as_text(cells: Column, undotted: bool = True) -> Array:
+    """A column as an array of str, with "" where it is empty, and dotted codes `undotted`."""
+    names, places = _distinct(cells)
+    if undotted and _are_dotted(names):
         names = pc.replace_substring_regex(names, "[.,]0+$", "")
-    return np.asarray(names, object).take(np.asarray(coded.indices))
+    return np.asarray(names, object).take(np.asarray(places))
 
 
 def unify(columns: Sequence[Array], case: LabelCase | None) -> list[Array]:

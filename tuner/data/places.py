@@ -1,12 +1,14 @@
 """Where samples are: lengths, a table's coordinates, and spatial blocks."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import AfterValidator
 
 from tuner._common.arrays import Array, Floats, Ints
@@ -16,7 +18,7 @@ from tuner.data.fills import LARGEST_VALUE
 from tuner.data.labels import as_text
 from tuner.data.layers import GEOMETRY
 from tuner.data.numbers import NumberReader, is_text
-from tuner.data.table import Table
+from tuner.data.table import Column, Runs, Table
 
 PIXELS = None
 LENGTHS = {"": 1.0, "m": 1.0, "km": 1000.0, "px": PIXELS}
@@ -120,6 +122,28 @@ def table_shapes(table: Table, decimal: str | None) -> tuple[Array, bool]:
     points = np.asarray(shapely.points(found))
     points[np.isnan(found[:, 0])] = None
     return points, degrees
+
+
+def shapes_as_text(runs: Runs) -> Callable[[Table], Column]:
+    """What gives a run's `table_shapes` as WKT, as the whole table would: GEOMETRY is binary."""
+    shaped = broken = False
+    for table in runs():
+        try:
+            shaped |= not np.isnan(_middles(_parsed_shapes(table, GEOMETRY))).all()
+        except InputError:
+            table_shapes(table, None)  # which raises it again, unless there are coordinates
+            broken = True
+
+    def texts(table: Table) -> Column:
+        if broken:
+            table = replace(
+                table, columns={n: c for n, c in table.columns.items() if n != GEOMETRY}
+            )
+        own = shaped and not broken
+        shapes = _parsed_shapes(table, GEOMETRY) if own else table_shapes(table, None)[0]
+        return pa.array([None if shape is None else shape.wkt for shape in shapes], pa.string())
+
+    return texts
 
 
 def table_places(table: Table, decimal: str | None, pairs: Pairs) -> tuple[Floats, bool]:

@@ -1,19 +1,18 @@
 """A table file as named columns of cells, whatever was saved above and around them."""
 
 import csv
-import io
-import re
-from collections.abc import Collection, Iterable, Sequence
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
-from statistics import mode
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -21,15 +20,15 @@ from tuner._common.arrays import Ints, Mask
 from tuner._common.errors import InputError, listed, unknown
 from tuner._common.files import existing, split_part
 from tuner._common.limits import LARGEST_TABLE, LARGEST_WORKBOOK, MOST_COLUMNS, check_limit
+from tuner.data.delimited import HEAD, Cells, Delimited, from_rows
 from tuner.data.layers import GEOMETRY, LAYERS, parquet_geometry, read_layer
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS, *PARQUET)
 ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".7z", ".rar", ".tar")
-DELIMITERS = "\t;,| "
-ID_HEADER = re.compile(r"(?i)(id|no|nr|index|row|name|sample|site|plot|point|field|file)$")
-HEAD = 100  # rows in which the header is looked for
+ENCODINGS = ("utf-8", "cp1252")  # of a text without a byte order mark
+RUN_CELLS, RUN_ROWS = 2**19, 1000  # read at once, unless a table is wanted whole
 
 Column = Any  # a pyarrow array: trimmed text, or the file's own type in Parquet
 
@@ -72,6 +71,9 @@ class Table:
         return replace(self, columns=columns, lines=self.lines[keep])
 
 
+type Runs = Callable[[], Iterator[Table]]  # reads a table from its start: one run of rows or more
+
+
 def read_text(path: Path) -> str:
     """The text of a file in UTF-8, UTF-16 or Windows-1252."""
     from bs4 import UnicodeDammit
@@ -79,14 +81,29 @@ def read_text(path: Path) -> str:
     content = path.read_bytes()
     if not content:  # which the library would log as undecodable
         return ""
-    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    text = UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup
     if text is None:
         raise InputError(f"{path} is not readable as text. Save it as UTF-8.")
     return text
 
 
-def _from_rows(rows: Iterable[Sequence[str]]) -> list[Column]:
-    return [pa.array(cells, pa.string()) for cells in zip_longest(*rows, fillvalue="")]
+def _text_stream(path: Path) -> Callable[[], pa.NativeFile]:
+    """What opens `read_text`'s text in UTF-8, which in the usual encodings is never held whole."""
+    from bs4.dammit import EncodingDetector
+
+    with path.open("rb") as file:
+        rest, marked = EncodingDetector.strip_byte_order_mark(start := file.read(4))
+
+    def opened(encoding: str) -> pa.NativeFile:
+        (file := pa.OSFile(os.fsencode(path))).seek(len(start) - len(rest))
+        return pa.transcoding_input_stream(file, encoding, "utf-8")
+
+    for encoding in filter(None, (marked, *ENCODINGS)):
+        with suppress(UnicodeError), path.open(encoding=encoding, newline="") as text:
+            while text.read(2**20):
+                pass
+            return partial(opened, encoding)
+    return partial(pa.BufferReader, read_text(path).encode())
 
 
 def _header_width(rows: Iterable[Sequence[object]], expected: Collection[str]) -> int:
@@ -96,85 +113,10 @@ def _header_width(rows: Iterable[Sequence[object]], expected: Collection[str]) -
     return max((len(head) for head in heads if head & keys), default=0)
 
 
-def _delimiter(head: list[str], expected: Collection[str]) -> str:
-    """The mark that sets an expected name apart. Decimal commas and titles cannot mislead that."""
-    for mark in DELIMITERS:
-        if _header_width(csv.reader(head, delimiter=mark, skipinitialspace=True), expected) > 1:
-            return mark
-    return max(DELIMITERS[:-1], key="".join(head).count)
-
-
 def _check_width(path: Path, columns: int) -> None:
     check_limit(
         columns, MOST_COLUMNS, f"{path} has {{}} columns", "It needs a row for each sample."
     )
-
-
-def _has_row_names(header: list[str], columns: list[Column], quoted: bool) -> bool:
-    """R writes a name before each row, in quotes by default, and no header cell for them."""
-    if not header or len(header) != len(columns) - 1:
-        return False
-    names, last = (pc.utf8_trim_whitespace(column) for column in (columns[0], columns[-1]))
-    names = names.filter(pc.not_equal(names, ""))
-    if pc.count_distinct(names).as_py() < len(names) or not mask(pc.not_equal(last, "")).any():
-        return False
-    # Otherwise it may be the last column that lacks a name, and the first one that holds ids.
-    worded = mask(pc.match_substring_regex(names, r"^\d+$|^\pL[\w.-]*$")).all()
-    return quoted or bool(worded and not ID_HEADER.search(header[0]))
-
-
-def _delimited(path: Path, expected: Collection[str]) -> list[Column]:
-    text = read_text(path)
-    if not text.strip():
-        return []
-    head = list(islice(io.StringIO(text[: 2**20], newline=None), HEAD))
-    delimiter = _delimiter(head, expected)
-    width = mode([len(row) for row in csv.reader(head, delimiter=delimiter) if row] or [1])
-    _check_width(path, width)
-    ragged: dict[int, list[str]] = {}
-
-    def set_aside(row: Any) -> str:
-        ragged[row.number - 1] = next(csv.reader([row.text], delimiter=delimiter), [])
-        return "skip"
-
-    names = [str(column) for column in range(width)]
-    body = pyarrow.csv.read_csv(
-        pa.BufferReader(text.encode()),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**26),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    )
-    columns = [column.combine_chunks() for column in body.columns]
-    if not ragged:
-        return columns
-    _check_width(path, max(map(len, ragged.values())))
-    for number, row in ragged.items():
-        quoted = any(line.startswith('"') for line in head[number + 1 : number + 2])
-        if (
-            number < HEAD
-            and _header_width([row], expected)
-            and _has_row_names(row, columns, quoted)
-        ):
-            row.insert(0, "")
-            break
-    aside = np.zeros(len(body) + len(ragged), bool)
-    aside[list(ragged)] = True
-    order = np.where(aside, len(body) + np.cumsum(aside), np.cumsum(~aside)) - 1
-    parts = zip_longest(columns, _from_rows(ragged.values()))
-    return [
-        pa.concat_arrays(
-            [
-                pa.repeat("", len(body)) if even is None else even,
-                pa.repeat("", len(ragged)) if odd is None else odd,
-            ]
-        ).take(order)
-        for even, odd in parts
-    ]
 
 
 def _cell_text(value: object) -> str:
@@ -210,78 +152,170 @@ def _sheet(path: Path, sheet: str | None, expected: Collection[str]) -> list[Col
             f"Name one after the file, as in {path.name}#{rivals[0]}"
         )
     _check_width(path, max(map(len, sheets[best]), default=0))
-    return _from_rows([_cell_text(cell) for cell in row] for row in sheets[best])
+    return from_rows([_cell_text(cell) for cell in row] for row in sheets[best])
 
 
-def _header_row(columns: list[Column], expected: Collection[str]) -> int:
-    """The fullest early row that names an expected column, else the first that is nearly full."""
-    rows = list(zip(*(column[:HEAD].to_pylist() for column in columns), strict=True))
+def _filled(column: Column) -> Mask:
+    return mask(pc.not_equal(column, ""))
+
+
+def _header(path: Path, runs: Iterable[Cells], expected: Collection[str]) -> tuple[int, list[str]]:
+    """The fullest early row that names an expected column, else the first that is nearly full.
+
+    It comes with its place among all the rows.
+    """
+    rows: list[tuple[str, ...]] = []
+    above = 0
+    for cells in filter(None, runs):
+        start = 0
+        if not rows:
+            filled = np.any(list(map(_filled, cells)), axis=0)
+            above += (start := int(filled.argmax()) if filled.any() else len(filled))
+        end = start + HEAD - len(rows)
+        rows += zip(*(column[start:end].to_pylist() for column in cells), strict=True)
+        if len(rows) == HEAD:
+            break
+    if not rows:
+        raise InputError(f"{path} is empty. It needs a header row and a row for each sample.")
     keys = set(map(name_key, expected))
     widths = [sum(map(bool, row)) for row in rows]
     named = [r for r, row in enumerate(rows) if keys & set(map(name_key, row))]
-    if named:
-        return max(named, key=widths.__getitem__)
-    return next(r for r, width in enumerate(widths) if width >= max(1, max(widths) - 1))
+    full = (r for r, width in enumerate(widths) if width >= max(1, max(widths) - 1))
+    place = max(named, key=widths.__getitem__) if named else next(full)
+    return above + place, list(rows[place])
 
 
-def _under_header(path: Path, cells: list[Column], expected: Collection[str]) -> Table:
-    cells = [pc.utf8_trim_whitespace(column) for column in cells]
-    filled = [mask(pc.not_equal(column, "")) for column in cells]
-    keep = np.any(filled, axis=0)
-    if not keep.any():
-        raise InputError(f"{path} is empty. It needs a header row and a row for each sample.")
-    start = int(keep.argmax())
-    header = start + _header_row([column[start:] for column in cells], expected)
-    keep[: header + 1] = False
-    # Files that were joined end to end repeat their header.
-    keep &= ~np.all([mask(pc.equal(column, column[header])) for column in cells], axis=0)
-    columns: dict[str, Column] = {}
-    for number, (column, used) in enumerate(zip(cells, filled, strict=True)):
-        name, used = " ".join(column[header].as_py().split()), used & keep
-        if name in columns:
-            raise InputError(f"{path} has two columns named {name!r}. Rename one.")
-        if not name and used.any() and columns and not any(f[header] for f in filled[number:]):
-            raise InputError(
-                f"{path}, row {used.argmax() + 1}: more cells than the header has names. "
-                "Name every column, and put quotes round text that holds the delimiter."
-            )
-        if name or used.any():
-            columns[name or f"Unnamed: {number}"] = column
-    return Table(path, columns, np.arange(1, len(keep) + 1)).where(keep)
+class _UnderHeader:
+    """The runs of a table whose cells are text."""
+
+    def __init__(
+        self, path: Path, runs: Callable[[], Iterable[Cells]], expected: Collection[str]
+    ) -> None:
+        self._path, self._runs = path, runs
+        self._place, self._header = _header(path, runs(), expected)
+        self._places = self._columns(self._first_uses() if "" in self._header else {})
+
+    def _body(self) -> Iterator[tuple[Cells, Ints, Mask]]:
+        """Each run at least as wide as the header, its rows' numbers, and which are samples."""
+        done = 0
+        for cells in self._runs():
+            lines = done + 1 + np.arange(len(cells[0]))
+            cells = cells + [pa.repeat("", len(lines))] * (len(self._header) - len(cells))
+            keep = np.any(list(map(_filled, cells)), axis=0) & (lines > self._place + 1)
+            # Files that were joined end to end repeat their header.
+            pairs = zip_longest(cells, self._header, fillvalue="")
+            keep &= ~np.all([mask(pc.equal(column, name)) for column, name in pairs], axis=0)
+            done += len(lines)
+            yield cells, lines, keep
+
+    def _first_uses(self) -> dict[int, int]:
+        """For each column that has cells but no name, the row of its first."""
+        uses: dict[int, int] = {}
+        for cells, lines, keep in self._body():
+            for place, (column, name) in enumerate(zip_longest(cells, self._header)):
+                if not name and (used := _filled(column) & keep).any():
+                    uses.setdefault(place, lines[used.argmax()])
+        return uses
+
+    def _columns(self, uses: dict[int, int]) -> dict[str, int]:
+        names = {place: " ".join(name.split()) for place, name in enumerate(self._header) if name}
+        places: dict[str, int] = {}
+        for place in sorted(names.keys() | uses.keys()):
+            if (name := names.get(place, "")) in places:
+                raise InputError(f"{self._path} has two columns named {name!r}. Rename one.")
+            if place > max(names):
+                raise InputError(
+                    f"{self._path}, row {uses[place]}: more cells than the header has names. "
+                    "Name every column, and put quotes round text that holds the delimiter."
+                )
+            places[name or f"Unnamed: {place}"] = place
+        return places
+
+    def __call__(self) -> Iterator[Table]:
+        for cells, lines, keep in self._body():
+            if any((_filled(column) & keep).any() for column in cells[len(self._header) :]):
+                self._columns(self._first_uses())  # which names the row
+            columns = {name: cells[place] for name, place in self._places.items()}
+            yield Table(self._path, columns, lines).where(keep)
 
 
 def named_as_table(path: Path) -> bool:
     return split_part(path)[0].suffix.lower() in TABLES
 
 
-def _parquet(path: Path, file: Path) -> Table:
-    stored = pyarrow.parquet.ParquetFile(file)
-    _check_width(path, stored.metadata.num_columns)
-    whole = stored.read()
-    columns = {name: whole[name].combine_chunks() for name in whole.column_names}
-    shapes, crs = parquet_geometry(stored.metadata.metadata)
-    if shapes in columns and GEOMETRY not in columns:
-        columns = {GEOMETRY if name == shapes else name: cells for name, cells in columns.items()}
-    return Table(path, columns, np.arange(1, len(whole) + 1), crs)
+def _run_rows(width: int, whole: bool) -> float:
+    return np.inf if whole else max(RUN_ROWS, RUN_CELLS // max(1, width))
+
+
+def _parquet(path: Path, file: Path, whole: bool) -> Iterator[Table]:
+    # Without a buffer of its own, a column is fetched a whole group of rows at a time.
+    with pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False) as stored:
+        _check_width(path, width := stored.metadata.num_columns)
+        shapes, crs = parquet_geometry(stored.metadata.metadata)
+        rows, done = _run_rows(width, whole), 0
+        for batch in (
+            stored.iter_batches(rows) if rows < stored.metadata.num_rows else [stored.read()]
+        ):
+            run = pa.table(batch)
+            columns = {name: run[name].combine_chunks() for name in run.column_names}
+            if shapes in columns and GEOMETRY not in columns:
+                columns = {GEOMETRY if n == shapes else n: cells for n, cells in columns.items()}
+            yield Table(path, columns, done + 1 + np.arange(len(run)), crs)
+            done += len(run)
+
+
+def _trimmed(cells: Cells) -> Cells:
+    return [pc.utf8_trim_whitespace(column) for column in cells]
+
+
+def _opened(path: Path, expected: Collection[str], whole: bool) -> Runs:
+    file, sheet = existing(path)
+    suffix = file.suffix.lower()
+    limit = LARGEST_WORKBOOK if suffix in WORKBOOKS else LARGEST_TABLE
+    check_limit(file.stat().st_size, limit, f"{path} has {{}} bytes", "Split it into parts.")
+    if suffix in ARCHIVES:
+        raise InputError(f"{path} is compressed. Unpack it, and name the table inside.")
+    if suffix in PARQUET:
+        return partial(_parquet, path, file, whole)
+    if suffix in LAYERS:
+        keys = set(map(name_key, expected))
+        layer = read_layer(file, sheet, lambda fields: len(keys & set(map(name_key, fields))))
+        _check_width(path, len(layer[0]))
+        return [Table(path, *layer)].__iter__
+    if suffix in WORKBOOKS:
+        return _UnderHeader(path, [_trimmed(_sheet(file, sheet, expected))].__iter__, expected)
+    header_width = partial(_header_width, expected=expected)
+    text = Delimited(_text_stream(file), header_width, partial(_check_width, file))
+
+    def runs() -> Iterator[Cells]:
+        return map(_trimmed, text.cells(_run_rows(text.width, whole)))
+
+    return _UnderHeader(path, list(runs()).__iter__ if whole else runs, expected)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, KeyError, csv.Error, pa.ArrowException, CalamineError) as error:
+        raise InputError(f"{path} cannot be read as a table: {error}") from error
+
+
+def read_runs(path: Path, expected: Collection[str], whole: bool = False) -> Runs:
+    """CSV, TSV or Parquet in runs of rows, or in one if `whole`, as a workbook or a layer is.
+
+    `expected` names columns of the header.
+    """
+    with _reading(path):
+        opened = _opened(path, expected, whole)
+
+    def runs() -> Iterator[Table]:
+        with _reading(path):
+            yield from opened()
+
+    return runs
 
 
 def read_table(path: Path, expected: Collection[str]) -> Table:
-    """Read CSV, TSV, a workbook, Parquet or a layer. `expected` names columns of the header."""
-    file, sheet = existing(path)
-    suffix = file.suffix.lower()
-    try:
-        limit = LARGEST_WORKBOOK if suffix in WORKBOOKS else LARGEST_TABLE
-        check_limit(file.stat().st_size, limit, f"{path} has {{}} bytes", "Split it into parts.")
-        if suffix in ARCHIVES:
-            raise InputError(f"{path} is compressed. Unpack it, and name the table inside.")
-        if suffix in PARQUET:
-            return _parquet(path, file)
-        if suffix in LAYERS:
-            keys = set(map(name_key, expected))
-            layer = read_layer(file, sheet, lambda fields: len(keys & set(map(name_key, fields))))
-            _check_width(path, len(layer[0]))
-            return Table(path, *layer)
-        cells = _sheet(file, sheet, expected) if suffix in WORKBOOKS else _delimited(file, expected)
-    except (OSError, KeyError, csv.Error, pa.ArrowException, CalamineError) as error:
-        raise InputError(f"{path} cannot be read as a table: {error}") from error
-    return _under_header(path, cells, expected)
+    (table,) = read_runs(path, expected, whole=True)()
+    return table

@@ -1,8 +1,11 @@
 """Columns written as a table, in the format that the file's name asks for."""
 
 import io
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
@@ -16,6 +19,7 @@ from tuner.data.table import PARQUET, Column
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 FORMATS = (*DELIMITERS, ".xlsx", *PARQUET)
 WORKBOOK_ROWS = 2**20 - 1
+FAILURES = OSError, TypeError, pa.ArrowException, xlsxwriter.exceptions.FileCreateError
 
 
 def check_format(path: Path) -> None:
@@ -31,8 +35,6 @@ class _Archive(io.BytesIO):
 
 
 def _write_workbook(table: pa.Table, path: Path) -> None:
-    if len(table) > WORKBOOK_ROWS:
-        raise InputError(f"A sheet holds {WORKBOOK_ROWS:,} rows. Write CSV or Parquet instead.")
     # Text stays text: no label may become a formula or a link.
     options = {"strings_to_formulas": False, "strings_to_urls": False, "constant_memory": True}
     content = _Archive()
@@ -49,24 +51,66 @@ def _write_workbook(table: pa.Table, path: Path) -> None:
     path.write_bytes(content.getvalue())
 
 
-def _write(table: pa.Table, path: Path) -> None:
-    if (suffix := path.suffix.lower()) in PARQUET:
-        pyarrow.parquet.write_table(table, path)
-    elif suffix in DELIMITERS:
-        pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(delimiter=DELIMITERS[suffix]))
-    else:
-        _write_workbook(table, path)
+class _Workbook:
+    """It keeps its rows until it is closed, so that too many are refused without that work."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._runs: list[pa.Table] = []
+
+    def write_table(self, run: pa.Table) -> None:
+        self._runs.append(run)
+        if sum(map(len, self._runs)) > WORKBOOK_ROWS:
+            raise InputError(f"A sheet holds {WORKBOOK_ROWS:,} rows. Write CSV or Parquet instead.")
+
+    def close(self) -> None:
+        _write_workbook(pa.concat_tables(self._runs), self._path)
+
+
+def _writer(path: Path, schema: pa.Schema, files: ExitStack) -> Any:
+    if (suffix := path.suffix.lower()) not in (*PARQUET, *DELIMITERS):
+        return _Workbook(path)
+    file = files.enter_context(pa.OSFile(os.fsencode(path), "wb"))
+    if suffix in DELIMITERS:
+        options = pyarrow.csv.WriteOptions(delimiter=DELIMITERS[suffix])
+        return pyarrow.csv.CSVWriter(file, schema, write_options=options)
+    writer = pyarrow.parquet.ParquetWriter(file, schema)
+    files.callback(_give_up, writer)
+    return writer
+
+
+def _give_up(writer: pyarrow.parquet.ParquetWriter) -> None:
+    """One that is left open would write as it is collected, and complain."""
+    with suppress(*FAILURES):
+        writer.close()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FAILURES as error:
+        raise unwritable(path, error) from error
+
+
+def write_runs(paths: Sequence[Path], runs: Iterable[Sequence[Mapping[str, Column]]]) -> None:
+    """All of the tables, or none. A run has some rows for each, and there is at least one."""
+    with replacing_all(paths) as drafts, ExitStack() as files:
+        writers: dict[Path, Any] = {}
+        for run in runs:
+            for path, draft, columns in zip(paths, drafts, run, strict=True):
+                with _writing(path):
+                    table = pa.table(dict(columns))
+                    if path not in writers:
+                        writers[path] = _writer(draft, table.schema, files)
+                    writers[path].write_table(table)
+        for path, writer in writers.items():
+            with _writing(path):
+                writer.close()
 
 
 def write_tables(tables: Mapping[Path, Mapping[str, Column]]) -> None:
-    """All of them, or none."""
-    failures = OSError, TypeError, pa.ArrowException, xlsxwriter.exceptions.FileCreateError
-    with replacing_all(list(tables)) as drafts:
-        for (path, columns), draft in zip(tables.items(), drafts, strict=True):
-            try:
-                _write(pa.table(dict(columns)), draft)
-            except failures as error:
-                raise unwritable(path, error) from error
+    write_runs(list(tables), [list(tables.values())])
 
 
 def write_table(columns: Mapping[str, Column], path: Path) -> None:
