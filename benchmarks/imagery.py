@@ -3,6 +3,7 @@
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import tuner
+from benchmarks import inputs
 from benchmarks.inputs import PLACE
 from benchmarks.page import Ratio, check, seconds
 from benchmarks.peers import CORES, timed
@@ -89,6 +91,32 @@ def _texture():
     peer = (time.perf_counter() - start) / 50**2 * grey.size
     check(np.allclose(values[:, 0, row + 4, col + 4], theirs), "GLCM differs from scikit-image's")
     return Ratio(peer / taken, estimate=True)
+
+
+def _cpu_seconds(*arguments, **options):
+    start = time.process_time()
+    tuner.predict_map(*arguments, "map.tif", **options)
+    return time.process_time() - start
+
+
+def probabilities(options):
+    """What `--probabilities` adds to a map of 9 classes, from 8 bands of 4 million pixels."""
+    single = {"strategies": "random", "budget": 8, "space": {"kernel": "rbf"}}
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        small, large = (inputs.scene.__wrapped__(pixels) for pixels in (10**5, 4 * 10**6))
+        data = {"image": small, "labels": inputs.polygons.__wrapped__(200, 10**5)}
+        for title, job in {"One SVM": single, "The default job": {}}.items():
+            result = tuner.run(job | {"data": data, "tracking": False})
+            _cpu_seconds(result, small, probabilities="p.tif")  # which loads and compiles
+            plain = _cpu_seconds(result, large)
+            both = _cpu_seconds(result, large, probabilities="p.tif")
+            yield {
+                "": title,
+                "support vectors": f"{result.model().predictor.vectors:,}",
+                "map, CPU": seconds(plain),
+                "with `--probabilities`": seconds(both),
+                "ratio": f"{both / plain:.1f}×",
+            }
 
 
 def imagery(options):

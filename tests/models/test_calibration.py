@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 from sklearn.calibration import _sigmoid_calibration
 
 from tests.helpers import cli, frame, run, save
 from tuner.models.calibration import Calibration
+from tuner.models.coupling import led_by
 from tuner.models.novelty import Novelty
 
 
@@ -23,6 +25,28 @@ def test_coupling_recovers_consistent_probabilities():
     i, j = np.triu_indices(5, 1)
     plain = Calibration(np.array([[1.0] * 10, [0.0] * 10]))
     assert plain.coupled(np.log(chances[:, i] / chances[:, j]), 5) == pytest.approx(chances)
+
+
+@pytest.mark.parametrize(("classes", "spread"), [(2, 3), (3, 1), (9, 3), (9, 40), (40, 5)])
+def test_coupling_solves_wu_lin_and_wengs_equations(classes, spread):
+    rng, (i, j) = np.random.default_rng(0), np.triu_indices(classes, 1)
+    decisions, sigmoids = rng.normal(0, spread, (21, len(i))), rng.uniform(0.5, 2, (2, len(i)))
+    found = Calibration(sigmoids).coupled(decisions, classes)
+    wins = expit(decisions * sigmoids[0] + sigmoids[1]).clip(1e-7, 1 - 1e-7)
+    for chances, row in zip(found, wins, strict=True):
+        r, ones = np.zeros((classes, classes)), np.ones((classes, 1))
+        r[i, j], r[j, i] = row, 1 - row
+        system = np.block([[np.diag((r**2).sum(axis=0)) - r * r.T, ones], [ones.T, 0]])
+        expected = np.linalg.solve(system, np.eye(classes + 1)[-1])[:-1]
+        assert chances == pytest.approx(expected, abs=1e-11)
+
+
+def test_the_classes_above_a_vote_share_its_probability():
+    chances = np.tile([0.5, 0.3, 0.15, 0.05], (3, 1))
+    led = led_by(chances, np.array([0, 2, 3]))
+    expected = [chances[0], [0.325, 0.3, 0.325, 0.05], [0.85 / 3, 0.85 / 3, 0.15, 0.85 / 3]]
+    assert led == pytest.approx(np.array(expected), abs=1e-5)
+    assert led.astype(np.float32).argmax(axis=1).tolist() == [0, 2, 3]
 
 
 def test_novelty_is_the_nearest_distance_in_held_out_units():

@@ -26,7 +26,6 @@ from tuner.geo.io.grid import Grid
 from tuner.geo.io.writing import QUICKLY, Draft, Output, check_rasters, writing
 from tuner.geo.maps.palette import Swatch
 from tuner.geo.scene.source import Dates
-from tuner.models.coupling import prepare_coupling
 from tuner.models.family import get_family
 from tuner.parallel.cluster import connected
 from tuner.parallel.memory import DEFAULT_MEMORY
@@ -71,7 +70,7 @@ def _sieved(
             classified += int(np.count_nonzero(numbers))
         band = rasterio.band(before.dataset, 1)
         # Once GDAL has filled the file, rasterio trips over the array that it has not got.
-        with before.failures(), anywhere(), suppress(UnboundLocalError):
+        with before.failures(), anywhere(), suppress(UnboundLocalError, TypeError):
             sieve(band, smallest, rasterio.band(after.dataset, 1), mask=band, connectivity=8)
         before.check(map(before.read, grid.strips()))
         for strip in grid.strips():
@@ -124,7 +123,6 @@ def _products(
         names = [str(model.classes[place]) for place in by_code]
         outputs.append(Output(Path(probabilities), names, packing=QUICKLY))
         functions = [partial(_with_probabilities, model, by_code)]
-        prepare_coupling()
     if novelty:
         outputs.append(Output(Path(novelty), ["novelty"]))
         functions.append(lambda around: around.each(model.block_novelty))

@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints
+from tuner.models.calibration import Calibration
+from tuner.models.chances import mean_chances
 from tuner.models.family import Classifier, Predictor
 from tuner.models.svm.classifier import KernelModel
 from tuner.preprocessing.step import Preprocessing
@@ -85,6 +87,11 @@ class Vote(Committee, Classifier):
 
     def predict(self, x: Floats) -> Ints:
         return np.asarray(self.scores(x).argmax(axis=1))
+
+    def chances(self, x: Floats, calibration: Calibration) -> Floats:
+        """(sample, class) in float32, from all the members, whichever class the vote chooses."""
+        members = [(one.predictor, one.preprocessing(x)) for one in self.members]
+        return mean_chances(members, calibration, len(self.offsets))
 
     def arrays(self) -> dict[str, Array]:
         return {"offsets": self.offsets, "enough": np.array(self.enough)} | super().arrays()

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import expit
 
 from tuner._common.arrays import Floats, Ints
-from tuner.models.coupling import SUREST, coupled, led_by
+from tuner.models.coupling import SUREST, coupled, led_by, prepare_coupling
 
 if TYPE_CHECKING:
     from tuner.models.family import Classifier
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 NEWTON_STEPS, SETTLED, RIDGE = 100, 1e-6, 1e-9
 POWERS, HALVINGS = (0.25, 8.0), 16
 MOST_COUPLED, MOST_DECISIONS = 5000, 2**22
-COUPLING_CELLS = 2**18  # rows × classes², few enough to stay in cache
+COUPLING_CELLS = 2**19  # rows × classes², few enough to stay in cache
+FEWEST_ROWS = 64  # at once, since the loops work on whole vectors of them
 
 
 def pairs_of(classes: int) -> Ints:
@@ -69,7 +70,7 @@ def _raised(chances: Floats, power: float, dtype: type = np.float64) -> Floats:
 
 def in_parts(x: Floats, classes: int) -> list[Floats]:
     """Runs of samples whose decisions stay in cache."""
-    return np.array_split(x, 1 + len(x) * classes**2 // COUPLING_CELLS)
+    return np.array_split(x, 1 + len(x) // max(FEWEST_ROWS, COUPLING_CELLS // classes**2))
 
 
 def winners(decisions: Floats, classes: int) -> Ints:
@@ -120,6 +121,7 @@ class Calibration:
 
     def coupled(self, decisions: Floats, classes: int) -> Floats:
         """(sample, class) from (sample, pair)."""
+        prepare_coupling()
         return coupled(decisions, self.sigmoids, classes)
 
 

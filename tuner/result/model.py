@@ -12,7 +12,6 @@ from tuner._common.errors import InputError
 from tuner.data.categories import Categories
 from tuner.data.frames import column_names, feature_matrix
 from tuner.data.samples import usable
-from tuner.evaluation.chances import vote_chances, voted_chances
 from tuner.evaluation.vote import Committee, Vote
 from tuner.geo.features.context import RADIUS, Around, Smoothing
 from tuner.geo.features.recipe import Recipe
@@ -20,6 +19,7 @@ from tuner.geo.maps.palette import make_palette
 from tuner.geo.scene.layers import Layer
 from tuner.geo.scene.profile import Profile
 from tuner.models.calibration import Calibration
+from tuner.models.chances import voted_chances
 from tuner.models.coupling import led_by
 from tuner.models.family import Classifier, Predictor, get_family
 from tuner.models.intervals import Intervals
@@ -225,14 +225,17 @@ class Model:
         if calibration.leads:  # the labels would show any rounding
             chances = calibration(classifier, x, len(self.classes))
             return _beside(chances.argmax(axis=1), chances)
-        codes, chances = voted_chances(classifier, calibration, x, len(self.classes))
+        if isinstance(classifier, Vote):
+            codes, chances = classifier.predict(x), classifier.chances(x, calibration)
+        else:
+            codes, chances = voted_chances(classifier, calibration, x, len(self.classes))
         return _beside(codes, led_by(chances, codes) if calibration.follows else chances)
 
     def _scores_and_chances(self, x: Floats) -> Array:
         vote, calibration = self.predictor, self.calibration
         assert isinstance(vote, Vote)
         assert calibration
-        scores, chances = vote.scores(x), vote_chances(vote, calibration, x)
+        scores, chances = vote.scores(x), vote.chances(x, calibration)
         codes = scores.argmax(axis=1)
         return _beside(scores, led_by(chances, codes) if calibration.follows else chances)
 

@@ -4,19 +4,19 @@ The labels are the classifier's own. The probabilities are only as precise as a 
 needs them, so a kernel model sums in float32 unless its weights are too large for that.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from operator import iadd
 
 import numpy as np
 
 from tuner._common.arrays import Floats, Ints
-from tuner.evaluation.vote import Vote
 from tuner.models.calibration import Calibration, in_parts, winners
 from tuner.models.family import Classifier
 from tuner.models.svm.classifier import KernelClassifier, KernelModel
 from tuner.models.svm.machine import Machine
 
-# A bound on a decision's rounding error. The largest that is met with is a tenth of it.
+# A bound on a decision's rounding error. Measured errors stay under a tenth of it.
 TOLERANCE = 1e-3
 
 
@@ -26,14 +26,18 @@ def _voted(model: KernelModel, x: Floats, tolerance: float) -> tuple[Ints, Float
     return winners(decisions := model.machine.decide(x), model.machine.classes), decisions
 
 
-def vote_chances(vote: Vote, calibration: Calibration, x: Floats) -> Floats:
-    """(sample, class), whichever class the vote chooses."""
-    classes, count = len(vote.offsets), len(vote.members)
-    tolerance, found = TOLERANCE * count**0.5, []  # the members' errors partly cancel
-    for part in in_parts(x, classes):
-        each = (_voted(m.predictor, m.preprocessing(part), tolerance)[1] for m in vote.members)
+def mean_chances(
+    members: Sequence[tuple[KernelModel, Floats]], calibration: Calibration, classes: int
+) -> Floats:
+    """(sample, class) from the mean decisions of several models, each with its own inputs."""
+    tolerance, found = TOLERANCE * len(members) ** 0.5, []  # their errors partly cancel
+    for parts in zip(*(in_parts(x, classes) for _, x in members), strict=True):
+        each = (
+            _voted(model, x, tolerance)[1] for (model, _), x in zip(members, parts, strict=True)
+        )
         total = reduce(iadd, each)
-        found.append(calibration.sharpened(total / count, classes, np.float32))
+        total /= len(members)
+        found.append(calibration.sharpened(total, classes, np.float32))
     return np.concatenate(found)
 
 
@@ -41,8 +45,6 @@ def voted_chances(
     classifier: Classifier, calibration: Calibration, x: Floats, classes: int
 ) -> tuple[Ints, Floats]:
     """The labels, and the probabilities before they give way to those."""
-    if isinstance(classifier, Vote):
-        return classifier.predict(x), vote_chances(classifier, calibration, x)
     if not isinstance(classifier, KernelClassifier):
         return classifier.predict(x), calibration.of(classifier.decide, x, classes)
     labels, chances = [], []
