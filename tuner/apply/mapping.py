@@ -1,8 +1,8 @@
 """A scene classified window by window, into a finished map."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -51,7 +51,7 @@ def _mapped(
 
 def _sieved(
     parts: Iterator[tuple[Window, Array]], grid: Grid, smallest: int, beside: Draft
-) -> Iterator[tuple[Window, Array]]:
+) -> Generator[tuple[Window, Array]]:
     """The map again, with each patch of under `smallest` pixels given to its largest neighbour.
 
     The map is in bytes, 0 for nodata. Patches cross windows, so GDAL goes from one file to another,
@@ -197,14 +197,17 @@ def predict_map(
         depth = sum(len(output.bands) for output in outputs) + len(model.classes) * bool(
             model.margin
         )
-        with writing(scene.grid, outputs) as (draft, *others):
+        with writing(scene.grid, outputs) as (draft, *others), ExitStack() as stack:
             found = stream_scene(
                 scene, recipe, functions, depth, pool, watch, cluster=cluster, margin=model.margin
             )
             parts = _mapped(found, others)
             if model.classes:
                 parts = ((at, (codes[0] - UNUSABLE).astype(np.uint8)) for at, codes in parts)
-                parts = _sieved(parts, scene.grid, smallest, draft) if smallest > 1 else parts
+                if smallest > 1:  # its files must be closed while GDAL is still kept quiet
+                    parts = stack.enter_context(
+                        closing(_sieved(parts, scene.grid, smallest, draft))
+                    )
                 counts = _paint(draft, profile.palette, parts)
             else:
                 counts = [_filled(draft, parts)]

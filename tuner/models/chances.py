@@ -16,8 +16,15 @@ from tuner.models.family import Classifier
 from tuner.models.svm.classifier import KernelClassifier, KernelModel
 from tuner.models.svm.machine import Machine
 
-# A bound on a decision's rounding error. Measured errors stay under a tenth of it.
-TOLERANCE = 1e-3
+# On the bound of a log odds' rounding error, of which a probability shows about a fiftieth.
+TOLERANCE = 3e-3
+
+
+def _tolerance(calibration: Calibration) -> float:
+    """Of a decision. Steep sigmoids magnify its error."""
+    return TOLERANCE / float(
+        np.abs(calibration.sigmoids[0]).max(initial=1) * (calibration.power or 1)
+    )
 
 
 def _voted(model: KernelModel, x: Floats, tolerance: float) -> tuple[Ints, Floats]:
@@ -30,7 +37,10 @@ def mean_chances(
     members: Sequence[tuple[KernelModel, Floats]], calibration: Calibration, classes: int
 ) -> Floats:
     """(sample, class) from the mean decisions of several models, each with its own inputs."""
-    tolerance, found = TOLERANCE * len(members) ** 0.5, []  # their errors partly cancel
+    tolerance, found = (
+        _tolerance(calibration) * len(members) ** 0.5,
+        [],
+    )  # their errors partly cancel
     for parts in zip(*(in_parts(x, classes) for _, x in members), strict=True):
         each = (
             _voted(model, x, tolerance)[1] for (model, _), x in zip(members, parts, strict=True)
@@ -49,7 +59,7 @@ def voted_chances(
         return classifier.predict(x), calibration.of(classifier.decide, x, classes)
     labels, chances = [], []
     for part in in_parts(x, classes):
-        votes, decisions = _voted(classifier, part, TOLERANCE)
+        votes, decisions = _voted(classifier, part, _tolerance(calibration))
         labels.append(votes)
         chances.append(calibration.sharpened(decisions, classes, np.float32))
     return np.concatenate(labels), np.concatenate(chances)
