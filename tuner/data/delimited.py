@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from tuner.data.utf8 import Opener
+
 DELIMITERS = "\t;,| "
 ID_HEADER = re.compile(r"(?i)(id|no|nr|index|row|name|sample|site|plot|point|field|file)$")
 HEAD, HEAD_LETTERS = 100, 2**20  # rows in which the header is looked for
@@ -77,14 +79,14 @@ class Delimited:
 
     def __init__(
         self,
-        opened: Callable[[], pa.NativeFile],
+        opened: Opener,
         header_width: HeaderWidth,
         check_width: Callable[[int], None],
     ) -> None:
         """`opened` gives it in UTF-8, from its start."""
         self._opened, self._header_width, self._check_width = opened, header_width, check_width
         with opened() as stream:  # whose last letter may be cut
-            text = stream.read(4 * HEAD_LETTERS).decode(errors="ignore")[:HEAD_LETTERS]
+            text = stream.read(4 * HEAD_LETTERS).decode("utf-8-sig", "ignore")[:HEAD_LETTERS]
         self._empty = not text.strip() and len(text) < HEAD_LETTERS
         self._head = list(islice(io.StringIO(text, newline=None), HEAD))
         self._delimiter = _delimiter(self._head, header_width)

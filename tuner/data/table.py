@@ -1,9 +1,8 @@
 """A table file as named columns of cells, whatever was saved above and around them."""
 
 import csv
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
@@ -22,6 +21,7 @@ from tuner._common.files import existing, split_part
 from tuner._common.limits import LARGEST_TABLE, LARGEST_WORKBOOK, MOST_COLUMNS, check_limit
 from tuner.data.delimited import HEAD, Cells, Delimited, from_rows
 from tuner.data.layers import GEOMETRY, LAYERS, parquet_geometry, read_layer
+from tuner.data.utf8 import from_disk, from_memory
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -85,25 +85,6 @@ def read_text(path: Path) -> str:
     if text is None:
         raise InputError(f"{path} is not readable as text. Save it as UTF-8.")
     return text
-
-
-def _text_stream(path: Path) -> Callable[[], pa.NativeFile]:
-    """What opens `read_text`'s text in UTF-8, which in the usual encodings is never held whole."""
-    from bs4.dammit import EncodingDetector
-
-    with path.open("rb") as file:
-        rest, marked = EncodingDetector.strip_byte_order_mark(start := file.read(4))
-
-    def opened(encoding: str) -> pa.NativeFile:
-        (file := pa.OSFile(os.fsencode(path))).seek(len(start) - len(rest))
-        return pa.transcoding_input_stream(file, encoding, "utf-8")
-
-    for encoding in filter(None, (marked, *ENCODINGS)):
-        with suppress(UnicodeError), path.open(encoding=encoding, newline="") as text:
-            while text.read(2**20):
-                pass
-            return partial(opened, encoding)
-    return partial(pa.BufferReader, read_text(path).encode())
 
 
 def _header_width(rows: Iterable[Sequence[object]], expected: Collection[str]) -> int:
@@ -285,7 +266,8 @@ def _opened(path: Path, expected: Collection[str], whole: bool) -> Runs:
     if suffix in WORKBOOKS:
         return _UnderHeader(path, [_trimmed(_sheet(file, sheet, expected))].__iter__, expected)
     header_width = partial(_header_width, expected=expected)
-    text = Delimited(_text_stream(file), header_width, partial(_check_width, file))
+    opener = (not whole and from_disk(file, ENCODINGS)) or from_memory(read_text(file))
+    text = Delimited(opener, header_width, partial(_check_width, file))
 
     def runs() -> Iterator[Cells]:
         return map(_trimmed, text.cells(_run_rows(text.width, whole)))
