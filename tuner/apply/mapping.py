@@ -1,8 +1,8 @@
 """A scene classified window by window, into a finished map."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -13,9 +13,9 @@ import rasterio
 from rasterio.features import sieve
 from rasterio.windows import Window
 
-from tuner._common.arrays import Array
+from tuner._common.arrays import Array, Ints
 from tuner._common.errors import InputError, listed, outages
-from tuner._common.files import Paths
+from tuner._common.files import Paths, incomplete
 from tuner._common.progress import Watch, unwatched
 from tuner.apply.inputs import job_files
 from tuner.apply.scenes import check_scene, open_scene
@@ -23,7 +23,7 @@ from tuner.geo.features.context import Around
 from tuner.geo.features.extraction import PixelFunction, stream_scene
 from tuner.geo.io.gdal import anywhere, bounded_cache
 from tuner.geo.io.grid import Grid
-from tuner.geo.io.writing import Draft, Output, check_rasters, writing
+from tuner.geo.io.writing import QUICKLY, Draft, Output, check_rasters, writing
 from tuner.geo.maps.palette import Swatch
 from tuner.geo.scene.source import Dates
 from tuner.models.family import get_family
@@ -42,6 +42,8 @@ def _mapped(
 ) -> Iterator[tuple[Window, Array]]:
     """Each window of the map. What else was computed goes to the other rasters."""
     for window, (mapped, *rest) in parts:
+        if len(rest) < len(others):  # the probabilities come with the classes
+            mapped, rest = mapped[:1], [mapped[1:], *rest]
         for draft, values in zip(others, rest, strict=True):
             draft.write(values, window)
         yield window, mapped
@@ -49,24 +51,35 @@ def _mapped(
 
 def _sieved(
     parts: Iterator[tuple[Window, Array]], grid: Grid, smallest: int, beside: Draft
-) -> Iterator[tuple[Window, Array]]:
+) -> Generator[tuple[Window, Array]]:
     """The map again, with each patch of under `smallest` pixels given to its largest neighbour.
 
-    The map is in bytes, 0 for nodata. Patches cross windows, so it has to be seen whole.
+    The map is in bytes, 0 for nodata. Patches cross windows, so GDAL goes from one file to another,
+    row by row, and keeps only a list of the patches.
     """
     if smallest >= grid.width * grid.height:
         raise InputError(f"A unit of {smallest:,} pixels is as large as the scene. Give a smaller.")
-    draft = Draft(beside.path.with_name("unsieved"), beside.output, grid, 1, "uint8", 0)
-    with closing(draft):
+    paths = [beside.path.with_name(name) for name in ("unsieved", "sieved")]
+    with (
+        closing(Draft(paths[0], beside.output, grid, 1, "uint8", 0)) as before,
+        closing(Draft(paths[1], beside.output, grid, 1, "uint8", 0)) as after,
+    ):
+        classified = 0
         for window, numbers in parts:
-            draft.write(numbers, window)
-        band, whole = rasterio.band(draft.dataset, 1), np.empty(draft.dataset.shape, np.uint8)
-        with draft.failures(), anywhere():
-            sieve(band, smallest, out=whole, mask=band, connectivity=8)
-            draft.check(draft.dataset.read(1, window=strip) for strip in grid.strips())
-    draft.path.unlink()
-    for strip in grid.strips():
-        yield strip, whole[strip.toslices()]
+            before.write(numbers, window)
+            classified += int(np.count_nonzero(numbers))
+        band = rasterio.band(before.dataset, 1)
+        # Once GDAL has filled the file, rasterio trips over the array that it has not got.
+        with before.failures(), anywhere(), suppress(UnboundLocalError, TypeError):
+            sieve(band, smallest, rasterio.band(after.dataset, 1), mask=band, connectivity=8)
+        before.check(map(before.read, grid.strips()))
+        for strip in grid.strips():
+            yield strip, (numbers := after.read(strip))
+            classified -= int(np.count_nonzero(numbers))
+    if classified:  # a block that the disk has lost reads as nodata
+        raise incomplete(beside.output)
+    for path in paths:
+        path.unlink()
 
 
 def _paint(
@@ -86,31 +99,34 @@ def _quantities(model: Model, coverage: float | None, around: Around) -> Array:
     return np.column_stack([values, model.bounds(values, coverage)]) if coverage else values
 
 
+def _with_probabilities(model: Model, order: Ints, around: Around) -> Array:
+    return model.map_with_probabilities(around).T[[0, *(1 + order)]].T
+
+
 def _products(
     model: Model,
     out: Path,
     probabilities: str | Path | None,
     novelty: str | Path | None,
     interval: float | None,
-) -> list[tuple[Output, PixelFunction]]:
-    """The map, and the further rasters that were asked for."""
+) -> tuple[list[Output], list[PixelFunction]]:
+    """The map and the further rasters that were asked for, and what computes their bands."""
     palette = model.profile.palette
-    products: list[tuple[Output, PixelFunction]] = [
-        (Output(out, ["class"], palette), model.map_answers)
-    ]
+    outputs = [Output(out, ["class"], palette)]
+    functions: list[PixelFunction] = [model.map_answers]
     model.check_extras(probabilities is not None, interval)
     if not model.classes:
-        bands = ["predicted", *["low", "high"] * bool(interval)]
-        products = [(Output(out, bands), partial(_quantities, model, interval))]
+        outputs = [Output(out, ["predicted", *["low", "high"] * bool(interval)])]
+        functions = [partial(_quantities, model, interval)]
     if probabilities:
         by_code = np.argsort([entry.code for entry in palette])
-        output = Output(Path(probabilities), [str(model.classes[place]) for place in by_code])
-        products.append((output, lambda around: model.map_probabilities(around)[:, by_code]))
+        names = [str(model.classes[place]) for place in by_code]
+        outputs.append(Output(Path(probabilities), names, packing=QUICKLY))
+        functions = [partial(_with_probabilities, model, by_code)]
     if novelty:
-        products.append(
-            (Output(Path(novelty), ["novelty"]), lambda at: at.each(model.block_novelty))
-        )
-    return products
+        outputs.append(Output(Path(novelty), ["novelty"]))
+        functions.append(lambda around: around.each(model.block_novelty))
+    return outputs, functions
 
 
 def _filled(draft: Draft, parts: Iterator[tuple[Window, Array]]) -> int:
@@ -159,9 +175,7 @@ def predict_map(
     if min_unit and not model.classes:
         raise InputError("--min-unit is for a map of classes. Leave it out.")
     profile = model.profile
-    outputs, functions = zip(
-        *_products(model, Path(out), probabilities, novelty, interval), strict=True
-    )
+    outputs, functions = _products(model, Path(out), probabilities, novelty, interval)
 
     gaps = {"mask_values": mask_values, "mask_bits": mask_bits, "nodata": nodata}
     with (
@@ -174,6 +188,7 @@ def predict_map(
         check_rasters(outputs, chain(scene.paths, job_files(result)))
         smallest = scene.grid.pixels_within(str(min_unit)) if min_unit else 1
         recipe = profile.recipe.for_layers(scene.layers, scene.name)
+        recipe = recipe.without(model.idle, smoothed=bool(model.margin))
         for note in scene.notes:
             logger.warning(note)
         get_family(model.family).load()
@@ -182,14 +197,17 @@ def predict_map(
         depth = sum(len(output.bands) for output in outputs) + len(model.classes) * bool(
             model.margin
         )
-        with writing(scene.grid, outputs) as (draft, *others):
+        with writing(scene.grid, outputs) as (draft, *others), ExitStack() as stack:
             found = stream_scene(
                 scene, recipe, functions, depth, pool, watch, cluster=cluster, margin=model.margin
             )
             parts = _mapped(found, others)
             if model.classes:
                 parts = ((at, (codes[0] - UNUSABLE).astype(np.uint8)) for at, codes in parts)
-                parts = _sieved(parts, scene.grid, smallest, draft) if smallest > 1 else parts
+                if smallest > 1:  # its files must be closed while GDAL is still kept quiet
+                    parts = stack.enter_context(
+                        closing(_sieved(parts, scene.grid, smallest, draft))
+                    )
                 counts = _paint(draft, profile.palette, parts)
             else:
                 counts = [_filled(draft, parts)]
