@@ -54,6 +54,7 @@ PARTS = {
     "agreement": models.agreement,
     "command": commands.command,
     "imagery": imagery.imagery,
+    "probabilities": imagery.probabilities,
     "strategies": strategies.strategies,
     "objectives": objectives.objectives,
     "lssvm": families.lssvm,

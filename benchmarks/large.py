@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 
@@ -37,6 +38,23 @@ def rules(rows, seed=0):
     return np.exp(x / 2), y
 
 
+def terrain(rows, seed=0):
+    """Pixels of one landscape, whose 7 classes lie in patches that 12 smooth layers only locate."""
+    rng, side = np.random.default_rng(seed), 700
+
+    def layer(scale, noise=0.0):
+        field = gaussian_filter(rng.normal(size=(side, side)), scale)
+        return (field / field.std()).ravel() + noise * rng.normal(size=side**2)
+
+    scales = [40, 40, 30, 30, 20, 8, 8, 3, 3, 2, 2, 1]
+    noises = [0.01, 0.01, 0.02, 0.02, 0.05, 0.1, 0.1, 0.3, 0.3, 0.3, 1, 1]
+    x = np.column_stack(list(map(layer, scales, noises)))
+    scores = 0.6 * x[:, [0, 1, 5, 7]] @ rng.normal(size=(4, 7)) + np.linspace(1, -1, 7)
+    scores += np.column_stack([layer(10) for _ in range(7)])
+    chosen = rng.permutation(side**2)[:rows]
+    return x[chosen], scores.argmax(axis=1)[chosen]
+
+
 def racing(options):
     def figures(x, y):
         train, test = np.split(
@@ -57,7 +75,7 @@ def racing(options):
 
 def _alone(make, rows, peer):
     """Seconds, accuracy on new rows, and the process's largest size in GB."""
-    x, y = make(rows + TESTED, seed=1)
+    x, y = make(rows + TESTED, seed=2)
     start = time.perf_counter()
     if peer:
         model = RandomForestClassifier(n_jobs=CORES, random_state=0).fit(x[:rows], y[:rows])
@@ -69,7 +87,8 @@ def _alone(make, rows, peer):
 
 def large(options):
     context = multiprocessing.get_context("spawn")
-    for make, rows in (clusters, 200_000), (rules, 200_000), (bands, 200_000), (bands, 10**6):
+    tables = [(make, 200_000) for make in (clusters, terrain, rules, bands)]
+    for make, rows in *tables, (bands, 10**6):
         with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
             ours, forest = (
                 pool.submit(_alone, make, rows, peer).result() for peer in (False, True)
