@@ -83,7 +83,8 @@ class LssvmTrainer(Pairs):
             rest, sides = self._ridged(kernel, c, small), np.roll(_sides(pair), shift, axis=1)
             return _solution(*np.roll(solved(factor, cross, rest, sides), -shift, axis=1)[:, None])
 
-        codes, found = np.argsort(-np.bincount(self.codes), kind="stable"), {}
+        codes = np.argsort(-np.bincount(self.codes), kind="stable")
+        found: dict[frozenset[int], Floats] = {}
         for rank, large in enumerate(codes[:-1], start=1):
             factor, smaller = factorised(self._ridged(kernel, c, large)), codes[rank:]
             solutions = each(partial(solve, factor, large), smaller)
