@@ -23,6 +23,7 @@ from benchmarks import (
     searches,
     strategies,
     studies,
+    timeouts,
 )
 from benchmarks.workloads import TITLES
 from tuner.models.svm.training import prepare_engine
@@ -42,6 +43,8 @@ PARTS = {
     **ACCURACY,
     "racing": large.racing,
     "large": large.large,
+    "timeouts": timeouts.timeouts,
+    "forecasts": timeouts.forecasts,
     "grid": searches.grid,
     "others": searches.others,
     "sweep": searches.sweep,
@@ -76,7 +79,7 @@ def main():
     parser.add_argument(
         "--limit", type=float, default=600, help="seconds; a longer peer is sampled"
     )
-    parser.add_argument("--cases", nargs="+", help="words in the titles of `interfaces` to keep")
+    parser.add_argument("--cases", nargs="+", help="words in the titles of the cases to keep")
     options = parser.parse_args()
     prepare_engine()
     for part in (p for name in options.parts for p in (ACCURACY if name == "accuracy" else [name])):

@@ -1,6 +1,7 @@
 """The commands that run a job, and the list of its strategies."""
 
 import inspect
+import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -88,7 +89,9 @@ def run(
     repeats: Annotated[int | None, Option(help="Seeds for each strategy.  [default: 1]")] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
     workers: options.Workers = None,
-    timeout: Annotated[Text, Option(metavar="TIME", help="For all searches: 90s, 10m, 2h.")] = None,
+    timeout: Annotated[
+        Text, Option(metavar="TIME", help="For the whole job: 90s, 10m, 2h.")
+    ] = None,
     memory: options.Memory = None,
     scheduler: options.Scheduler = None,
     server: options.Server = None,
@@ -100,6 +103,7 @@ def run(
 ) -> None:
     """Search for the best setting, and test it against the default. Options override the file."""
     overrides = given(locals(), "sources", "strategy", "server", "json")
+    began = time.perf_counter()
     sources, overrides["image"] = options.job_and_images(sources, image)
     if not (sources or example or image or labels):
         raise InputError("Give a job file, a table or --image, or try --example statlog_landsat.")
@@ -123,7 +127,7 @@ def run(
         return present(run_remotely(server, job, folder), json, on_server=True)
     with resumable(folder), watching() as watch:
         job = job.model_copy(update={"out": folder})
-        result = execute(prepare(job, read_data(job, watch)), watch)
+        result = execute(prepare(job, read_data(job, watch)), watch, began)
     return present(result, json)
 
 

@@ -1,6 +1,7 @@
 """Running a job from Python. A keyword that is None leaves the job's key as it is."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -100,8 +101,9 @@ def run(
     The keywords override the job. They are the keys of its `data`, its other keys, and `kernel`.
     """
     keys = given(locals(), "job")
+    began = time.perf_counter()
     read = read_job(job, **keys)
-    return execute(prepare(read, read_data(read)))
+    return execute(prepare(read, read_data(read)), began=began)
 
 
 @known_keywords(refused={"data", "example", *DATA_KEYS})
@@ -143,6 +145,7 @@ def tune(
     nested. No split divides one of the `groups`, or the copies of a row. The keywords are a job's.
     """
     keys = given(locals(), "X", "y", "test", "groups", "max_samples")
+    began = time.perf_counter()
     job = read_job({}, **keys)
     train = from_arrays(X, y, groups, continuous=wants_quantity(job))
     most, held = validated(_Cap, {"max_samples": max_samples}).max_samples, None
@@ -151,7 +154,8 @@ def tune(
             raise InputError("test must be (X, y) or (X, y, groups).")
         held = from_arrays(test[0], test[1], (*test, None)[2], "the test set", like=train)
         check_groups(train, held)  # while they have the caller's names
-    return execute(prepare(job, checked_data(job, *ready(train, held, most, job.seed))))
+    data = checked_data(job, *ready(train, held, most, job.seed))
+    return execute(prepare(job, data), began=began)
 
 
 @known_keywords()

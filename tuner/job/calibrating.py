@@ -20,6 +20,7 @@ from tuner.job.config.schema import Job
 from tuner.job.data import Data
 from tuner.job.fitting import Choice, Fitter
 from tuner.job.plan import Plan
+from tuner.job.splits import Splits
 from tuner.models.family import Classifier
 from tuner.models.intervals import Intervals
 from tuner.models.novelty import Novelty
@@ -31,13 +32,17 @@ from tuner.tasks.splits import Fold
 DECISIONS_AT_ONCE, PROBES = 2**20, 100
 
 
-def _novelty(job: Job, data: Data, folds: list[Fold], model: Model) -> Novelty:
+def _novelty(job: Job, data: Data, splits: Splits, model: Model) -> Novelty:
+    folds, rows = splits.folds, np.union1d(*splits.widest) if splits.thinned else slice(None)
+    if isinstance(rows, np.ndarray):
+        folds = [Fold(*(np.searchsorted(rows, side) for side in splits.widest))]
     # After a split by pixel, every pixel that has no neighbour in training would seem unusual.
     if data.survey and data.samples.groups is None:
-        polygons = group_codes(data.survey.train.natural, len(data.y))
+        polygons = group_codes(data.survey.train.natural, len(data.y))[rows]
         with suppress(InputError):  # there may be too few to hold one out
-            folds = data.task.folds(data.y, polygons, job.fold_count, job.seed)
-    return Novelty.fit(model.steps(data.samples.filled), as_codes(data.y), folds, job.seed)
+            folds = data.task.folds(data.y[rows], polygons, job.fold_count, job.seed)
+    x = model.steps(data.samples.filled[rows])
+    return Novelty.fit(x, as_codes(data.y[rows]), folds, job.seed)
 
 
 def _rescaling(fit: Fit, saved: Model, x: Floats) -> tuple[Floats, Floats]:
@@ -115,13 +120,13 @@ def calibrate(
 
 
 def with_novelty(
-    job: Job, data: Data, plan: Plan, folds: list[Fold], models: Mapping[str, Model]
+    job: Job, data: Data, plan: Plan, splits: Splits, models: Mapping[str, Model]
 ) -> dict[str, Model]:
     """And with what they must know of the scene."""
     inputs = {name: plan.learners[m.family].for_steps(m.params) for name, m in models.items()}
     keys = {name: (*models[name].steps.transforms, values) for name, values in inputs.items()}
     alike = {keys[name]: model for name, model in models.items()}
-    novelties = {key: _novelty(job, data, folds, model) for key, model in alike.items()}
+    novelties = {key: _novelty(job, data, splits, model) for key, model in alike.items()}
     scene = data.survey.profile if data.survey else None
     return {
         name: replace(m, novelty=novelties[keys[name]], scene=scene) for name, m in models.items()

@@ -57,6 +57,11 @@ def _default_stays(assessed: Assessed, metric: Metric, scope: str) -> str:
 
 def _verdict(assessed: Assessed, winner: str, metric: Metric, scope: str) -> str:
     """The best model against the default. `scope` follows the figures, and limits them."""
+    if len(assessed.finalists) == 1:
+        value = figure(assessed.scores[BASELINE].value)
+        return (
+            f"No search had time for a trial, so the default stays ({metric.title} {value}{scope})."
+        )
     if winner == BASELINE:
         return _default_stays(assessed, metric, scope)
     best = assessed.finalists[winner]
@@ -104,8 +109,15 @@ def _family_verdicts(
 def _estimates(data: Data, splits: Splits, assessed: int) -> str:
     """What the accuracy figures are estimates of."""
     total, subject = len(data.samples), "The error" if data.task.continuous else "Accuracy"
+    which = "the " * (data.test is not None and assessed == len(data.test))
+    if splits.thinned:
+        return (
+            f"{subject} is that of the saved models, which trained on {len(splits.widest.train):,} "
+            f"of the {total:,} samples, on {which}{assessed:,} "
+            f"{'test' if splits.design == 'test' else 'held-out'} samples."
+        )
     if splits.design == "test":
-        return f"{subject} is that of the saved models on the {assessed:,} test samples."
+        return f"{subject} is that of the saved models on {which}{assessed:,} test samples."
     if splits.design == "holdout":
         return (
             f"{subject} is that of models trained without {assessed:,} held-out samples. The saved "
@@ -142,7 +154,7 @@ def _caveats(data: Data, splits: Splits) -> list[str]:
         unheld &= np.isin(np.arange(len(unheld)), splits.rounds[0].rows)
     shares = np.bincount(data.y, unheld) / np.bincount(data.y)
     partly = [c for c, share in zip(data.classes, shares, strict=True) if DOMINANT < share < 1]
-    if partly and splits.design != "test" and not splits.sampled:
+    if partly and splits.design != "test" and not splits.one_fold:
         found.append(
             f"It leaves out the one group that is nearly all of {listed(partly)} and so always "
             "trains; --blocks would assess that too."
@@ -223,6 +235,7 @@ def conclude(
     if unassessed:
         cause = "The test set lacks" if splits.design == "test" else "One sample or group is all of"
         cause = "No held-out pixel beyond the buffer is of" if splits.reach else cause
+        cause = "The one held-out fold lacks" if splits.cuts.holdout else cause
         lacking.append(f"{cause} {listed(unassessed, most=50)}: trained on, but not assessed.")
         classes = len(set(data.assessed_classes))
         scope += f"; {classes - len(unassessed)} of {classes} classes assessed"
@@ -246,6 +259,7 @@ def conclude(
         estimates=" ".join([_estimates(data, splits, len(table)), *_caveats(data, splits)]),
         n_train=len(splits.rounds[-1].rows),
         n_searched=len(splits.rounds[-1].seen.rows) if splits.sampled else None,
+        cuts=splits.cuts if job.timeout else None,
         in_cells=plan.local,
         n_test=len(table),
         classes=[str(label) for label in data.classes],

@@ -59,7 +59,7 @@ class Data:
         """That a model takes, before any are switched off."""
         return self.layout.names if self.layout else self.samples.model_features
 
-    @property
+    @cached_property
     def strata(self) -> Ints:
         return self.task.strata(self.y, self.samples.group_codes())
 

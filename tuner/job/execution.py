@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import groupby
@@ -21,12 +22,15 @@ from tuner.job.conclusion import note_extensions
 from tuner.job.config.reading import read_job
 from tuner.job.config.schema import RUNTIME_KEYS, Job
 from tuner.job.data import read_data
+from tuner.job.pace import Pace
 from tuner.job.pipeline import Prepared, compute, prepare
 from tuner.job.plan import search_specs, vote_spec
 from tuner.job.searches import best_of
+from tuner.job.splits import short_cut, with_cuts
 from tuner.parallel.cluster import connected
-from tuner.parallel.workers import Runner
+from tuner.parallel.workers import Runner, thread_count
 from tuner.records.files import JOB, RERUN, RESULT, SAMPLES, TRIALS
+from tuner.records.job import Cuts
 from tuner.records.resume import DataSet, ResumeInfo
 from tuner.result.folder import (
     adopt_rerun,
@@ -101,10 +105,15 @@ def writing_in(path: Path) -> Iterator[None]:
 
 
 def _work_in(
-    path: Path, prepared: Prepared, info: ResumeInfo, cluster: Runner | None, watch: Watch
+    path: Path,
+    prepared: Prepared,
+    info: ResumeInfo,
+    cluster: Runner | None,
+    watch: Watch,
+    began: float,
 ) -> Result:
     """Finish the job in a folder that is locked for it, from whatever trials it has."""
-    job, work = prepared.job, work_folder(path)
+    (job, data, plan, splits, *_), work = prepared, work_folder(path)
     journal = Journal(work / TRIALS)
     for note in *prepared.notes, *prepared.remarks:
         logger.warning(note)
@@ -115,10 +124,20 @@ def _work_in(
     tracker = tracker_for(job.out) if job.tracking else Tracker()
     # The workers fill the cores already, and BLAS rounds differently on several threads.
     with without_autologging(), threadpool_limits(1, "blas"), tracker:
+        reused = read_entries(path / TRIALS) if info.extensions and work != path else ()
+        pace = Pace(job, data, plan, cluster.count if cluster else thread_count(job.workers), began)
+        if job.timeout:
+            # Trials without a record of their cuts are from before there were any.
+            info.cuts = info.cuts or (
+                Cuts(paths=1) if journal.count or reused else pace.cuts(splits)
+            )
+            info.write(path)
+            prepared = prepared._replace(splits=with_cuts(job, data, splits, info.cuts))
+        for note in short_cut(job, data, prepared.splits):
+            logger.warning(note)
         if job.tracking:
             _open_tracker(tracker, job, prepared.splits.design, info)
-        reused = read_entries(path / TRIALS) if info.extensions and work != path else ()
-        result = compute(prepared, journal, tracker.add_batch, cluster, watch, reused)
+        result = compute(prepared, journal, tracker.add_batch, cluster, watch, pace, reused)
         note_extensions(result, info.extensions)
         result.mlflow = tracker.tracked
         if job.out or result.mlflow:
@@ -129,8 +148,9 @@ def _work_in(
 
 
 @outages()
-def execute(prepared: Prepared, watch: Watch = unwatched) -> Result:
-    job = prepared.job
+def execute(prepared: Prepared, watch: Watch = unwatched, began: float | None = None) -> Result:
+    """A timeout counts from `began`, on the clock of `time.perf_counter`."""
+    job, began = prepared.job, began or time.perf_counter()
     with ExitStack() as stack:
         path = job.out or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(writing_in(path))
@@ -139,7 +159,7 @@ def execute(prepared: Prepared, watch: Watch = unwatched) -> Result:
         text = _job_text(prepared)
         prepared = _as_begun(prepared, ResumeInfo.read(path) if is_unfinished(path) else None)
         info = stack.enter_context(claim(path, text, _resume_info(prepared)))
-        return _work_in(path, prepared, info, cluster, watch)
+        return _work_in(path, prepared, info, cluster, watch, began)
 
 
 def _log_late(job: Job, path: Path, info: ResumeInfo | None) -> Result:
@@ -190,6 +210,7 @@ def _finish(
         if budget:
             remedy = "Only a job on files can be extended, so call tuner.tune with a larger budget."
         raise InputError(f"The samples of {path} came from Python. {remedy}")
+    began = time.perf_counter()
     prepared = _as_begun(prepare(job, read_data(job, watch)), earlier)
     if earlier:
         prepared = prepared._replace(notes=earlier.notes, remarks=earlier.remarks)
@@ -198,11 +219,12 @@ def _finish(
         if budget:
             larger = prepare(prepared.job.model_copy(update={"budget": budget}), prepared.data)
             prepared = larger._replace(notes=prepared.notes, remarks=prepared.remarks)
-            info = _resume_info(prepared).model_copy(update={"extensions": load(path).assessments})
+            first, info = load(path), _resume_info(prepared)
+            info.extensions, info.cuts = first.assessments, first.cuts
             (path / RERUN).mkdir()
             write_whole(path / JOB, _job_text(prepared).encode())
         info.write(path)
-        return _work_in(path, prepared, info, cluster, watch)
+        return _work_in(path, prepared, info, cluster, watch, began)
 
 
 def _larger_budget(job: Job, path: Path, written: Any) -> int:

@@ -66,12 +66,13 @@ class Fitter:
     def forget(self) -> None:
         self._kept, self._room = {}, ROOM
 
-    def _keep(self, key: Hashable, fit: Fit) -> None:
+    def _keep(self, key: Hashable, fit: Fit, in_use: bool) -> None:
         size = (
             8 * (fit.predictor.vectors or ROOM) * (fit.preprocessing.width + len(self.data.classes))
         )
-        # Models in cells take longest, and are in use until they are asked for again.
-        if self.plan.local or size <= self._room:
+        if in_use:  # as a finalist, so keeping it costs nothing
+            self._kept[key] = fit
+        elif size <= self._room:
             self._kept[key], self._room = fit, self._room - size
 
     def _singles(
@@ -89,7 +90,7 @@ class Fitter:
         for key in sorted(settings, key=lambda key: repr(learner.for_steps(settings[key]))):
             if key not in fits:
                 fits[key] = training.fit(settings[key], workers)
-                self._keep((family, key, digest), fits[key])
+                self._keep((family, key, digest), fits[key], in_use=workers is not None)
         return fits
 
     def __call__(

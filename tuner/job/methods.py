@@ -7,7 +7,8 @@ from tuner.evaluation.vote import Committee
 from tuner.job.config.schema import LEAVE_ONE_OUT, Job
 from tuner.job.data import Data
 from tuner.job.plan import Plan
-from tuner.job.searches import search_seconds
+from tuner.job.scope import Chosen
+from tuner.job.searches import OUT_OF_TIME
 from tuner.job.splits import Splits
 from tuner.models.svm.cells import CORE
 from tuner.records.job import BASELINE, VOTE, Finalist
@@ -109,8 +110,6 @@ def _search(job: Job, plan: Plan, splits: Splits, versions: Mapping[str, str]) -
         sentences.append(
             f"Kernel models were fitted locally, in overlapping k-means cells of about {CORE:,}."
         )
-    if seconds := search_seconds(job, splits):
-        sentences.append(f"A search was ended after {seconds:.3g} seconds.")
     if job.repeats > 1:
         sentences.append(
             f"Each search was run with {job.repeats} seeds, of which the first gave its model; "
@@ -171,6 +170,36 @@ def _assessment(job: Job, data: Data, plan: Plan, splits: Splits, best: Finalist
         f"Models were compared by {test} (two-sided, at the 5% level): {verdict}all pairs with "
         "Holm's correction.",
     ]
+
+
+def cut_short(
+    job: Job,
+    plans: tuple[Plan, Plan],
+    splits: tuple[Splits, Splits],
+    chosen: tuple[Chosen, Chosen],
+    fewer_members: bool,
+) -> str:
+    """A sentence on all that the timeout has cut, if any. Each pair is before and after that."""
+    (planned, used), (whole, kept), cuts = splits, chosen, splits[0].cuts
+    before, after = planned.rounds[-1], used.rounds[-1]
+    tests, tested = (0 if part.test is None else len(part.test) for part in (before, after))
+    ended = [key for key, search in whole.searches.items() if search.fault == OUT_OF_TIME]
+    lost = [key for key in whole.choices if key not in kept.choices]
+    found = {
+        "one held-out fold took the place of nested cross-validation": cuts.holdout,
+        f"the searches saw {len(after.seen.rows):,} of {len(before.rows):,} samples": cuts.searched,
+        f"settings were scored on {used.fold_count} folds": cuts.folds,
+        f"the search by {_joined(ended or [''])} ended early": ended,
+        "the table of gains was left out": whole.steps and not kept.steps,
+        "the models were calibrated on one fold": used.one_fold and not planned.one_fold,
+        f"no model was fitted for {_joined(lost or [''])}": lost,
+        "the vote was allowed fewer members": fewer_members,
+        "kernel models were fitted in local cells": plans[1].local and not plans[0].local,
+        f"the assessed and saved models trained on {len(after.rows):,} samples": used.thinned,
+        f"a random {tested:,} of {tests:,} samples were assessed": tested < tests,
+    }
+    clauses = "; ".join(clause for clause, holds in found.items() if holds)
+    return clauses and f"To keep to the timeout of {job.timeout:g} seconds, {clauses}."
 
 
 def methods(

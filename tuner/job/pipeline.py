@@ -19,13 +19,16 @@ from tuner.job.config.schema import Job
 from tuner.job.config.space import write_spaces
 from tuner.job.data import Data
 from tuner.job.finalists import best_settings, fit_models, lone_choice, predict
-from tuner.job.fitting import Choice, Fitter
-from tuner.job.importance import Step, feature_weights, gains, steps_up
+from tuner.job.fitting import Fitter
+from tuner.job.importance import feature_weights, gains, steps_up
+from tuner.job.methods import cut_short
+from tuner.job.pace import Pace
 from tuner.job.plan import Plan, plan_searches, vote_spec
+from tuner.job.scope import Chosen, Scope
 from tuner.job.scoring import Scoring, metric_of
-from tuner.job.searches import Search, Searcher
-from tuner.job.splits import Splits, split
-from tuner.job.voting import make_voter
+from tuner.job.searches import Searcher
+from tuner.job.splits import Round, Splits, short_cut, split
+from tuner.job.voting import Voter, make_voter
 from tuner.parallel.workers import Runner, Workers
 from tuner.records.files import POLYGONS
 from tuner.records.job import Entry, Voted
@@ -34,6 +37,8 @@ from tuner.result.model import Model
 from tuner.result.result import Result
 
 LONE = "for lone pixels: "  # and then a family; no finalist has such a name
+# Models, notes on them, and what their settings say of each sample when it is held out.
+Saved = tuple[dict[str, Model], dict[str, str], dict[str, Array]]
 
 logger = logging.getLogger(__name__)
 
@@ -67,64 +72,46 @@ def prepare(job: Job, data: Data) -> Prepared:
     return Prepared(job.model_copy(update=filled), data, plan, splits, data.notes, remarks)
 
 
-class _Rounds(NamedTuple):
-    """What the last round chose, and what all the rounds' models predicted."""
+def _choose(part: Round, searcher: Searcher, voter: Voter | None, pace: Pace) -> Chosen:
+    plan, searches = searcher.plan, searcher.run(part)
+    chosen = Chosen(searches, best_settings(plan, searches, fill=part.outer_fold is not None), {})
+    if voter:
+        vote, search, _ = elected = voter(part.seen, searches, pace.members(chosen))
+        chosen.choices[search.spec.key], searches[search.spec.key] = vote, search
+        if not plan.local:  # where they would double the fits
+            chosen.steps.update(steps_up(searches, elected))
+    return chosen
 
-    searches: dict[str, Search]
-    choices: dict[str, Choice]
-    steps: dict[str, Step]  # from the untuned model to the vote, if there is one
-    table: pd.DataFrame
-    fitted: tuple[dict[str, Model], dict[str, str]]  # in the last round that had test samples
 
-
-def _run_rounds(
-    prepared: Prepared, searcher: Searcher, fitter: Fitter, workers: Workers
-) -> _Rounds:
-    job, data, plan, splits, *_ = prepared
-    voter, predictions, steps = make_voter(job, fitter, splits, workers), [], {}
-    for part in splits.rounds:
-        fitter.forget()
-        searches = searcher.run(part)
-        choices = best_settings(plan, searches, fill=part.outer_fold is not None)
-        if voter:
-            vote, search, _ = elected = voter(part.seen, searches)
-            choices[search.spec.key], searches[search.spec.key] = vote, search
-            steps = {} if plan.local else steps_up(searches, elected)  # which would double the fits
-        if part.test is not None:
-            assessed = choices | {step.column: step.choice for step in steps.values()}
-            models, _ = fitted = fit_models(fitter, assessed, part.rows, workers)
-            if plan.metric.chances:
-                models = calibrate(fitter, part.seen, part.seen.trains, assessed, models, workers)[
-                    0
-                ]
-            predictions.append(predict(models, data, part.test, plan.metric.chances, workers))
-    choices = {key: choices[key] for key in choices if not searches[key].spec.repeat}
-    table = pd.concat(predictions).sort_values("row", ignore_index=True)
-    return _Rounds(searches, choices, steps, table, fitted)
+def _predictions(
+    part: Round, chosen: Chosen, fitter: Fitter, workers: Workers
+) -> list[pd.DataFrame]:
+    """Of the round's test samples, if it has any."""
+    if part.test is None:
+        return []
+    assessed = chosen.choices | {step.column: step.choice for step in chosen.steps.values()}
+    models, _ = fit_models(fitter, assessed, part.rows, workers)
+    if chances := fitter.plan.metric.chances:
+        models, _ = calibrate(fitter, part.seen, part.seen.trains, assessed, models, workers)
+    return [predict(models, fitter.data, part.test, chances, workers)]
 
 
 def _saved_models(
-    prepared: Prepared, rounds: _Rounds, fitter: Fitter, workers: Workers
-) -> tuple[dict[str, Model], dict[str, str], dict[str, Array]]:
-    """With notes on them, and what their settings say of each sample when it is held out."""
-    (job, data, plan, splits, *_), choices, (models, doubts) = (
-        prepared,
-        rounds.choices,
-        rounds.fitted,
-    )
-    rows, (seen, trains) = np.arange(len(data.y)), splits.calibrating(data)
-    if splits.design != "test":
-        models, doubts = fit_models(fitter, choices, rows, workers)
+    job: Job, splits: Splits, chosen: Chosen, fitter: Fitter, workers: Workers
+) -> Saved:
+    data, plan, searches = fitter.data, fitter.plan, chosen.searches
+    choices = {key: one for key, one in chosen.choices.items() if not searches[key].spec.repeat}
+    rows = splits.widest.train if splits.thinned else np.arange(len(data.y))
+    seen, trains = splits.calibrating(data)
+    models, doubts = fit_models(fitter, choices, rows, workers)
     lacking = {name: models[name].family for name in choices if models[name].uses_means}
-    lone = {
-        LONE + family: lone_choice(plan, rounds.searches, family) for family in lacking.values()
-    }
+    lone = {LONE + family: lone_choice(plan, searches, family) for family in lacking.values()}
     models |= fit_models(fitter, lone, rows, workers)[0]
     models, answers = calibrate(fitter, seen, trains, choices | lone, models, workers)
     held_out = {name: np.zeros_like(data.y) for name in choices}
     for name, whole in held_out.items():
         whole[seen.rows] = answers[name]
-    made = with_novelty(job, data, plan, splits.folds, models)
+    made = with_novelty(job, data, plan, splits, models)
     saved = {name: made[name] for name in choices}
     saved |= {name: replace(made[name], lone=made[LONE + f]) for name, f in lacking.items()}
     return saved, doubts, held_out
@@ -136,6 +123,7 @@ def compute(
     on_batch: Callable[[Sequence[Entry]], None],
     cluster: Runner | None,
     watch: Watch,
+    pace: Pace,
     reused: Sequence[Entry] = (),
 ) -> Result:
     """What the journal has is replayed. `on_batch` gets every batch of trials.
@@ -145,15 +133,36 @@ def compute(
     job, data, plan, splits, notes, remarks = prepared
     with Workers(job.workers, job.memory) as workers:
         fitter = Fitter(plan, data, runner := cluster or workers)
-        searcher = Searcher(job, plan, splits, data, runner, journal, on_batch, watch, reused)
-        searches, choices, steps, table, _ = rounds = _run_rounds(
-            prepared, searcher, fitter, workers
-        )
-        saved, doubts, held_out = _saved_models(prepared, rounds, fitter, workers)
+        searcher = Searcher(job, plan, splits, data, runner, journal, on_batch, watch, pace, reused)
+        voter, tables = make_voter(job, fitter, splits, workers), []
+        for number, part in enumerate(splits.rounds):
+            fitter.forget()
+            pace.begin(splits, number)
+            whole = _choose(part, searcher, voter, pace)
+            if part.outer_fold is not None:
+                tables += _predictions(part, pace.for_outer_fold(whole), fitter, workers)
 
+        def finish(scope: Scope) -> tuple[Plan, Splits, Chosen, list[pd.DataFrame], Saved]:
+            cut, chosen = scope.of_splits(prepared.splits, data, job.seed), scope.of_choices(whole)
+            fitting = fitter
+            if scope.local != prepared.plan.local:
+                fitting = Fitter(prepared.plan._replace(local=scope.local), data, runner)
+            last = _predictions(cut.rounds[-1], chosen, fitting, workers)
+            saved = _saved_models(job, cut, chosen, fitting, workers)
+            return fitting.plan, cut, chosen, last, saved
+
+        plan, splits, chosen, last, (saved, doubts, held_out) = pace.finish(whole, finish)
+
+    searches, choices, steps = chosen
+    table = pd.concat([*tables, *last]).sort_values("row", ignore_index=True)
     scoring = Scoring(job, data, plan.metric, table)
-    found = assess_finalists(job, data, splits.design, searches, saved, table, scoring)
+    assessed = {key: search for key, search in searches.items() if key in table}
+    found = assess_finalists(job, data, splits.design, assessed, saved, table, scoring)
     result = conclude(job, data, plan, splits, searches, found, saved, searcher.trials)
+    changes = (prepared.plan, plan), (prepared.splits, splits), (whole, chosen)
+    if cuts := cut_short(job, *changes, pace.fewer_members):
+        result.notes.insert(0, cuts)
+        result.methods += f" {cuts}"
     result.weights = feature_weights(plan, data, result.model())
     if job.vote:
         vote = choices[vote_spec(job).key]
@@ -162,6 +171,7 @@ def compute(
     result.notes += [doubts[name] for name in saved if name in doubts]
     for note in result.notes:
         logger.warning(note)
+    remarks = [*remarks, *short_cut(job, data, splits)]
     result.left_out[:0], result.notes = notes, [*notes, *remarks, *result.notes]
     if data.survey:  # only then is GDAL loaded
         from tuner.job.scenes import quick_look, write_polygons

@@ -97,6 +97,7 @@ def write_polygons(
     with replacing(path) as draft:
         _write_layer(draft, path, "train", survey.train, train)
         if survey.test:
+            assessed = assessed.reindex(survey.test.samples.rows)  # a timeout may leave some out
             _write_layer(draft, path, "test", survey.test, assessed.assign(fold=np.nan))
 
 

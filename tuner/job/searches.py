@@ -5,7 +5,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby, islice
+from itertools import batched, chain, groupby, islice
+from typing import Protocol
 
 from tuner._common.errors import InputError, StrategyError
 from tuner._common.progress import Watch
@@ -29,10 +30,21 @@ from tuner.search.spread import spread_order
 from tuner.search.trial import Trial
 from tuner.tasks.metrics import Metric
 
+OUT_OF_TIME = "Its share of the timeout was over."
 MOST_PATHS = 12  # in a batch, which is the most that a stop can lose
 
 # A strategy that ignores its seed asks for the same batches in each repeat. With their seconds.
 Earlier = dict[Hashable, tuple[list[Trial], float]]
+
+
+class Clock(Protocol):
+    def for_search(self, waiting: Sequence[SearchSpec]) -> tuple[float, float] | None:
+        """The seconds that the first of these may take, and those for its first batch."""
+
+    def has_room(self) -> bool:
+        """Whether there is time to record more trials."""
+
+    def learn(self, entries: Sequence[Entry]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -85,12 +97,6 @@ def _trial(entry: Entry) -> Trial:
     return Trial(**{name: getattr(entry, name) for name in Trial.__dataclass_fields__})
 
 
-def search_seconds(job: Job, splits: Splits) -> float | None:
-    """Each search's equal share of the timeout."""
-    searches = len(splits.rounds) * len(job.families) * len(job.strategies) * job.repeats
-    return job.timeout and job.timeout / searches
-
-
 def model_folds(job: Job, learner: Learner, metric: Metric, seen: Subset) -> ModelFolds:
     return ModelFolds(learner, metric, seen, job.folds == LEAVE_ONE_OUT)
 
@@ -120,7 +126,9 @@ class _Run:
 
     spec: SearchSpec
     outer_fold: int | None
-    seconds: float | None  # that it may take
+    clock: Clock
+    seconds: tuple[float, float] | None  # that it may take, and that its first batch may
+    paths: int | None  # in a batch, if it expects to be cut short
     validation: CrossValidation[Setting, Trial]
     journal: Journal
     earlier: Earlier
@@ -130,32 +138,34 @@ class _Run:
 
     def __post_init__(self) -> None:
         self._saved, self._ended = self.journal.replay(self.spec.key, self.outer_fold)
-        self._start = time.perf_counter()  # as if all of it had run now
+        self._called = time.perf_counter()
+        self._start = self._called  # as if all of it had run now
 
     def _key(self, settings: Iterable[Setting]) -> Hashable:
         return self.spec.name, *map(setting_key, settings)
 
     def _time_left(self) -> float | None:
-        """No limit holds for the first batch, so that there is something to compare."""
-        if self.seconds is None or not self._trials:
+        """The first batch may take longer, so that there is something to compare."""
+        if self.seconds is None:
             return None
-        left = self.seconds - (time.perf_counter() - self._start)
-        if left <= 0 or self._ended:
+        left = self.seconds[not self._trials] - (time.perf_counter() - self._called)
+        if left <= 0 or self._ended or (self._trials and not self.clock.has_room()):
             raise TimeoutError
         return left
 
     def _divided(self, settings: Sequence[Setting]) -> list[list[Setting]]:
-        """Under a timeout each path is a batch, and what a cut leaves out is evenly spread."""
-        if self.seconds is None:
+        """If time is short, batches are small, and what a cut leaves out is evenly spread."""
+        if self.paths is None:
             return self.validation.batches(settings, MOST_PATHS)
         paths = self.validation.batches(settings, 1)
         paths = [paths[place] for place in spread_order([path[0] for path in paths])]
+        batches = [list(chain(*some)) for some in batched(paths, self.paths, strict=False)]
         # Saved paths go first, in whichever order the journal has them.
         saved = {
             setting_key(batch[0].params): turn
             for turn, batch in enumerate(islice(self._saved, len(paths)))
         }
-        return sorted(paths, key=lambda path: saved.get(setting_key(path[0]), len(paths)))
+        return sorted(batches, key=lambda one: saved.get(setting_key(one[0]), len(paths)))
 
     def evaluate(self, settings: Sequence[Setting]) -> Iterator[list[Trial]]:
         batches = deque(self._divided(settings))
@@ -207,13 +217,14 @@ class _Run:
             for number, batch in enumerate(batches):
                 entries = self._entries(number, batch)
                 on_batch(entries)
+                self.clock.learn(entries)
                 self._trials += entries
                 seconds, before = entries[0].elapsed - before, entries[0].elapsed
                 self.earlier[self._key(trial.params for trial in batch)] = batch, seconds
         except StrategyError as error:
             fault = str(error)
         except TimeoutError:
-            fault = "Its share of the timeout was over."
+            fault = OUT_OF_TIME
         return Search(self.spec, self._trials, fault)
 
 
@@ -229,6 +240,7 @@ class Searcher:
     journal: Journal
     on_batch: Callable[[Sequence[Entry]], None]
     watch: Watch
+    clock: Clock
     reused: Sequence[Entry] = ()
 
     def __post_init__(self) -> None:
@@ -244,9 +256,9 @@ class Searcher:
 
     def run(self, part: Round) -> dict[str, Search]:
         """Each search by its key, all on the same folds."""
-        job, plan, found = self.job, self.plan, {}
-        seconds = search_seconds(job, self.splits)
-        for family, specs in groupby(search_specs(job), lambda spec: spec.family):
+        job, plan, found = self.job, self.plan, dict[str, Search]()
+        every = search_specs(job)
+        for family, specs in groupby(every, lambda spec: spec.family):
             folds = model_folds(job, plan.learners[family], plan.metric, part.seen)
             if plan.races:
                 folds = replace(folds, heat=small_fold(part.seen, job.seed))
@@ -258,7 +270,9 @@ class Searcher:
                 run = _Run(
                     spec,
                     part.outer_fold,
-                    seconds,
+                    self.clock,
+                    self.clock.for_search(every[len(found) :]),
+                    self.splits.cuts.paths,
                     validation,
                     self.journal,
                     earlier,

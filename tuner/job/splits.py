@@ -14,6 +14,7 @@ from tuner.data.samples import Samples
 from tuner.evaluation.folds import Subset
 from tuner.job.config.schema import LEAVE_ONE_OUT, METRIC, Job
 from tuner.job.data import Data
+from tuner.records.job import Cuts
 from tuner.stats.allocation import apportion, lowest_keys, sampling_weights
 from tuner.stats.labels import checked_weights, group_codes
 from tuner.tasks.splits import Design, Fold, buffered, kept_share
@@ -35,24 +36,35 @@ class Round(NamedTuple):
     outer_fold: int | None = None
 
 
+class _Outer(NamedTuple):
+    design: Design
+    folds: list[Fold]
+    reach: "Reach | None"
+    blocks: Array | None = None  # that were held out, in place of the samples' own groups
+    remarks: Sequence[str] = ()
+
+
 class Splits(NamedTuple):
     design: Design
     rounds: list[Round]  # the last one chooses the saved models' settings
-    folds: list[
-        Fold
-    ]  # of all the samples, each held out once; or one, if the searches saw a sample
+    folds: list[Fold]  # of all the samples, each held out once, unless there is only `one_fold`
     remarks: list[str]
     reach: "Reach | None"  # the spatial context that they keep a buffer for
+    outer: _Outer  # that they were made from
+    cuts: Cuts
+    sampled: bool  # whether the last round's searches saw only some of its samples
+    one_fold: bool
+    thinned: bool = False  # whether the saved models train on that fold's samples alone
 
     @property
-    def sampled(self) -> bool:
-        """Whether the searches that chose the saved models saw only some of their samples."""
-        return len(self.rounds[-1].seen.rows) < len(self.rounds[-1].rows)
+    def widest(self) -> Fold:
+        """The fold that stands for all, if there is time for only one."""
+        return self.folds[-1]
 
     def calibrating(self, data: Data) -> tuple[Subset, list[Ints]]:
         """The samples from which the saved models are calibrated, and what trains for each fold."""
         rows, folds = np.arange(len(data.y)), self.folds
-        if self.sampled:  # those of its one fold, and a few of any class that this lacks
+        if self.one_fold:  # those of its one fold, and a few of any class that this lacks
             codes, (_, test) = data.strata, folds[0]
             lacking = np.flatnonzero(~np.isin(codes, codes[test]))
             rows = np.concatenate(
@@ -74,7 +86,7 @@ def is_local(job: Job, data: Data) -> bool:
     return not job.exact and len(data.y) > MOST_EXACT
 
 
-def _drawn(rows: Ints, codes: Ints, most: int, seed: int) -> tuple[Ints, Floats | None]:
+def drawn(rows: Ints, codes: Ints, most: int, seed: int) -> tuple[Ints, Floats | None]:
     """At most so many of the rows, with some of every class; and what each then stands for."""
     if len(rows) <= most:
         return rows, None
@@ -84,14 +96,17 @@ def _drawn(rows: Ints, codes: Ints, most: int, seed: int) -> tuple[Ints, Floats 
     return rows[chosen], sampling_weights(counts, codes[chosen])
 
 
-def _round(job: Job, data: Data, rows: Ints, test: Samples | None, margin: int) -> Round:
-    most = SEARCHED_FOR_CELLS if is_local(job, data) else MOST_SEARCHED
-    if job.exact or len(rows) <= most:
+def one_fold(train: Ints, test: Ints, most: int, seed: int) -> Fold:
+    return Fold(train, np.sort(np.random.default_rng(seed).permutation(test)[:most]))
+
+
+def _round(job: Job, data: Data, rows: Ints, test: Samples | None, margin: int, most: int) -> Round:
+    if len(rows) <= most:
         return Round(rows, subset(job, data, rows, margin), test)
-    drawn, shares = _drawn(rows, data.strata, most, job.seed)
-    seen = subset(job, data, drawn, margin)
+    some, shares = drawn(rows, data.strata, most, job.seed)
+    seen = subset(job, data, some, margin)
     if shares is not None and METRIC not in job.from_python:  # a function may take no weights
-        seen = seen._replace(weights=shares * checked_weights(seen.weights, len(drawn)))
+        seen = seen._replace(weights=shares * checked_weights(seen.weights, len(some)))
     return Round(rows, seen, test)
 
 
@@ -107,14 +122,6 @@ def subset(job: Job, data: Data, rows: Ints | None = None, margin: int = 0) -> S
         if kept_share(folds, apart) >= ENOUGH:
             return seen._replace(folds=apart)
     return seen
-
-
-class _Outer(NamedTuple):
-    design: Design
-    folds: list[Fold]
-    reach: "Reach | None"
-    blocks: Array | None = None  # that were held out, in place of the samples' own groups
-    remarks: Sequence[str] = ()
 
 
 def _with_buffer(job: Job, data: Data, usual: _Outer, reach: "Reach") -> _Outer | None:
@@ -164,36 +171,51 @@ def _outer(job: Job, data: Data) -> _Outer:
     return found._replace(remarks=[*found.remarks, *lost])
 
 
-def split(job: Job, data: Data) -> Splits:
-    design, folds, reach, blocks, remarks = _outer(job, data)
+def _divided(job: Job, data: Data, outer: _Outer, cuts: Cuts) -> Splits:
+    design, folds, reach, blocks, remarks = outer
+    design, folds = ("holdout", folds[:1]) if cuts.holdout else (design, folds)
     margin = replace(reach, smoothing=False).pixels if reach else 0
+    most = SEARCHED_FOR_CELLS if is_local(job, data) else MOST_SEARCHED
+    most = cuts.searched or (len(data.y) if job.exact else most)
+    inner = job.model_copy(update={"folds": cuts.folds}) if cuts.folds else job
 
     def held_out(rows: Ints) -> Samples:
         held = data.held_out(rows)
         return held if blocks is None else replace(held, groups=blocks[rows])
 
-    rounds = [_round(job, data, train, held_out(test), margin) for train, test in folds]
+    rounds = [_round(inner, data, train, held_out(test), margin, most) for train, test in folds]
     if design != "holdout":
         rounds = [one._replace(outer_fold=number) for number, one in enumerate(rounds)]
-        rounds.append(_round(job, data, np.arange(len(data.y)), data.test, margin))
+        rounds.append(_round(inner, data, np.arange(len(data.y)), data.test, margin, most))
     rows, seen = rounds[-1][:2]
-    if len(seen.rows) < len(rows):
+    if sampled := len(seen.rows) < len(rows):
         train, test = (folds or subset(job, data, rows, margin).folds)[0]
-        folds = [
-            Fold(
-                train, np.sort(np.random.default_rng(job.seed).permutation(test)[:MOST_CALIBRATING])
-            )
-        ]
+        folds = [one_fold(train, test, MOST_CALIBRATING, job.seed)]
     elif design != "nested":
-        folds[:0] = [Fold(rows[train], rows[test]) for train, test in seen.folds]
+        folds = [*(Fold(rows[train], rows[test]) for train, test in seen.folds), *folds]
     count = len(rounds[-1].seen.folds)
-    too_few = count < job.fold_count and job.folds != LEAVE_ONE_OUT
-    remark = f"There are samples or groups for only {count} folds."
-    if len(seen.rows) < len(rows):
-        fitted = ", kernel models in local cells" * is_local(job, data)
-        remarks = [
-            *remarks,
-            f"The searches see {len(seen.rows):,} of {len(rows):,} samples. Their best settings "
-            f"are then fitted on them all{fitted}. --exact takes no such short cut.",
-        ]
-    return Splits(design, rounds, folds, [*remarks, *[remark] * too_few], reach)
+    too_few = count < inner.fold_count and job.folds != LEAVE_ONE_OUT
+    remarks = [*remarks, *[f"There are samples or groups for only {count} folds."] * too_few]
+    return Splits(design, rounds, folds, remarks, reach, outer, cuts, sampled, sampled)
+
+
+def split(job: Job, data: Data) -> Splits:
+    return _divided(job, data, _outer(job, data), Cuts())
+
+
+def with_cuts(job: Job, data: Data, splits: Splits, cuts: Cuts) -> Splits:
+    if cuts.searched or cuts.folds or cuts.holdout:
+        return _divided(job, data, splits.outer, cuts)
+    return splits._replace(cuts=cuts)
+
+
+def short_cut(job: Job, data: Data, splits: Splits) -> list[str]:
+    """A note on the sample that a large table is searched on, unless a timeout has changed that."""
+    if not splits.sampled or splits.cuts.searched or splits.thinned:
+        return []
+    rows, seen = splits.rounds[-1][:2]
+    fitted = ", kernel models in local cells" * is_local(job, data)
+    return [
+        f"The searches see {len(seen.rows):,} of {len(rows):,} samples. Their best settings "
+        f"are then fitted on them all{fitted}. --exact takes no such short cut."
+    ]

@@ -67,6 +67,10 @@ def _members(trials: Sequence[Entry], most: int, error: float) -> list[Setting]:
     return members
 
 
+def most_members(job: Job, plan: Plan) -> int:
+    return min(job.vote, LOCAL_MEMBERS) if plan.local else job.vote
+
+
 def _hedged(seen: Subset) -> Subset:
     """Weighted as if EVEN_SHARE of the ground were divided equally among the classes."""
     weights = checked_weights(seen.weights, len(seen.y))
@@ -120,12 +124,10 @@ class Voter:
             answers = np.concatenate(found)[np.argsort(np.concatenate(seen.calibrating)), 0]
         return self._score(seen, seen.held, answers[seen.held])
 
-    def __call__(self, seen: Subset, searches: Mapping[str, Search]) -> Elected:
+    def __call__(self, seen: Subset, searches: Mapping[str, Search], most: int) -> Elected:
         start, trials = time.perf_counter(), ranked(searches, VOTING_FAMILY)
         error = _standard_error(trials[0], self.plan.metric, seen)
-        members = _members(
-            trials, min(self.job.vote, LOCAL_MEMBERS) if self.plan.local else self.job.vote, error
-        )
+        members = _members(trials, most, error)
         enough = ENOUGH_IF_SMOOTHED if self.neighbours else ENOUGH
         choice = Choice(VOTING_FAMILY, members[0], members, enough=enough)
 

@@ -123,6 +123,18 @@ class FeatureWeights(BaseModel):
     dates: dict[str, float]  # of a series
 
 
+class Cuts(BaseModel):
+    """What a timeout has changed about the trials. A job that goes on must keep to it."""
+
+    paths: int | None = None  # in a batch, if they are taken in a spread order
+    searched: int | None = None  # the most samples that a search sees
+    folds: int | None = None
+    holdout: bool = False  # whether one outer fold stands for nested cross-validation
+
+    def but(self, **changes: int) -> "Cuts":
+        return self.model_copy(update=changes)
+
+
 class Tracked(BaseModel):
     tracking_uri: str
     experiment_id: str
@@ -148,6 +160,7 @@ class JobRecord(BaseModel):
     n_train: int
     n_searched: int | None = None  # if the searches saw only a sample of those
     in_cells: bool = False  # whether kernel models are local ones
+    cuts: Cuts | None = None  # of a job with a timeout
     n_test: int
     classes: list[str]
     unassessed: list[str]

@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_seri
 from tuner._common.addresses import without_passwords
 from tuner._common.errors import InputError
 from tuner._common.files import write_whole
+from tuner.records.job import Cuts
 
 RESUME = "resume.json"
 ADDRESSES = ("tracking_uri", "scheduler")
@@ -33,6 +34,7 @@ class ResumeInfo(BaseModel):
     remarks: list[str] = []
     data: list[DataSet] = []
     extensions: int = 0  # of a finished job's budget
+    cuts: Cuts | None = None  # once a job with a timeout has settled them
     used: bool = Field(default=False, exclude=True)  # whether MLflow may have its key already
 
     @field_serializer("runtime")
@@ -45,7 +47,7 @@ class ResumeInfo(BaseModel):
         if not earlier:
             return self
         kept = {"key": earlier.key, "used": True, "extensions": earlier.extensions}
-        return self.model_copy(update=kept)
+        return self.model_copy(update=kept | {"cuts": earlier.cuts})
 
     def write(self, folder: Path) -> None:
         write_whole(folder / RESUME, self.model_dump_json(indent=1).encode())

@@ -68,7 +68,7 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
     if (out / RESULT).exists():
         resume(out, tracking=content.get("tracking", True), tracking_uri=settings.tracking_uri)
         return
-    memory = affordable(settings.memory, settings.jobs)
+    began, memory = time.perf_counter(), affordable(settings.memory, settings.jobs)
     fixed = {"workers": settings.threads, "memory": memory, "out": out}
     fixed["tracking_uri"] = settings.tracking_uri
     if is_unfinished(out) and (begun := ResumeInfo.read(out)) and "vote" not in begun.terms:
@@ -79,7 +79,7 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
     check_size(job, prepared.plan.budget, settings)
     if is_unfinished(out):
         check_unchanged(out, prepared)
-    execute(prepared, reporter.watch)
+    execute(prepared, reporter.watch, began)
 
 
 def run_job(settings: Settings, job_id: str, content: dict[str, Any], reason: Connection) -> None:
