@@ -8,6 +8,8 @@ from tuner._common.errors import InputError
 MOST_CLASSES = 255
 MOST_FEATURES = 10_000
 MOST_SAMPLES = 2_000_000  # that train
+# Of a scene's labelled pixels, without max_samples: the most, their values, and the fewest.
+MOST_PIXELS, MOST_PIXEL_VALUES, FEWEST_PIXELS = 500_000, 15_000_000, 20_000
 MOST_COLUMNS = 20_000
 LARGEST_TABLE, LARGEST_WORKBOOK = 2 * 10**9, 200 * 10**6  # bytes
 LARGEST_BUDGET = 100_000

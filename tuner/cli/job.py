@@ -53,7 +53,7 @@ def run(
         Text, Option(metavar="SIZE", help="Move polygons' edges in: 10m, 1px.")
     ] = None,
     max_samples: Annotated[
-        int | None, Option(help="To train on.  [default: 20000 pixels, or all rows]")
+        int | None, Option(help="To train on.  [default: all rows, or up to 500000 pixels]")
     ] = None,
     label_case: options.LabelCase = None,
     decimal: options.Decimal = None,
@@ -117,7 +117,7 @@ def run(
         start_process()
     from tuner.cli.outcome import new_folder, present, resumable
     from tuner.job.data import read_data
-    from tuner.job.execution import execute
+    from tuner.job.execution import execute, with_earlier_cap
     from tuner.job.pipeline import prepare
 
     folder = job.out or new_folder(job.name)
@@ -126,7 +126,7 @@ def run(
 
         return present(run_remotely(server, job, folder), json, on_server=True)
     with resumable(folder), watching() as watch:
-        job = job.model_copy(update={"out": folder})
+        job = with_earlier_cap(job.model_copy(update={"out": folder}))
         result = execute(prepare(job, read_data(job, watch)), watch, began)
     return present(result, json)
 

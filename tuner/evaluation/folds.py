@@ -1,6 +1,7 @@
 """A job's folds: preprocess and train inside each, and score the pooled predictions."""
 
 import math
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from tuner.evaluation.crossvalidation import Outcome
 from tuner.evaluation.training import Learner, Training
 from tuner.models.calibration import HeldOut, winners
 from tuner.models.family import LeavesOut, undecided
+from tuner.parallel.workers import Claim, current_worker
 from tuner.search.parameters import Setting
 from tuner.search.trial import Trial
 from tuner.stats.labels import checked_weights
@@ -20,6 +22,7 @@ from tuner.tasks.metrics import Metric
 from tuner.tasks.splits import ALWAYS_TRAINS, Fold, fold_numbers
 
 ROOM = 2**27  # bytes for all folds, since strategies go back and forth between steps' values
+COPIES = 5  # of a fold's samples: as they are, after each step, and in the trainer's forms
 
 
 class Subset(NamedTuple):
@@ -69,16 +72,23 @@ def pooled_chances(learner: Learner, seen: Subset, decisions: Sequence[Floats]) 
     return undecided(pooled, held.classes)
 
 
+class _Ready(NamedTuple):
+    fold: int
+    training: Training
+    claim: Claim
+
+
 @dataclass(frozen=True)
 class ModelFolds:
-    """Each fold is prepared where it is first needed."""
+    """Each fold is prepared where it is first needed, and stays so if the budget has room."""
 
     learner: Learner
     metric: Metric
     subset: Subset
     leave_one_out: bool = False  # each group that the folds hold out, all in one unit
     heat: Fold | None = None  # a small one to race on, which has the number after the last fold's
-    _trainings: dict[int, Training] = field(default_factory=dict)
+    _kept: dict[int, _Ready] = field(default_factory=dict)  # by fold
+    _passing: dict[int, _Ready] = field(default_factory=dict)  # each thread's latest other one
 
     def __len__(self) -> int:
         return 1 if self.leave_one_out else len(self.subset.folds)
@@ -105,14 +115,27 @@ class ModelFolds:
         """NaN if the fold has none."""
         return self.subset.score(self.metric.score_if_any, self._rows(fold).test, answers)
 
+    def _training(self, x: Floats, fold: int) -> Training:
+        thread = threading.get_ident()
+        if (ready := self._kept.get(fold) or self._passing.get(thread)) and ready.fold == fold:
+            return ready.training
+        self._passing.pop(thread, None)
+        del ready  # before the next takes its place
+        self.learner.family.load()
+        (rows, y, *_), (train, test) = self.subset, self._rows(fold)
+        size, room = COPIES * (len(train) + len(test)) * x[0].nbytes, current_worker().room
+        spare = min(ROOM, room // 4) // len(self)
+        claim = Claim(size + spare)
+        training = Training(self.learner, x[rows[train]], y[train], x[rows[test]], spare)
+        if size + spare <= room:
+            return self._kept.setdefault(fold, _Ready(fold, training, claim)).training
+        self._passing[thread] = _Ready(fold, training, claim)
+        return training
+
     def score_path(self, x: Floats, fold: int, settings: list[Setting]) -> Sequence[Array | None]:
         """What each setting says of the fold's rows, or None where a fit did not converge."""
-        (rows, y, _, groups, _), (train, test) = self.subset, self._rows(fold)
-        if fold not in self._trainings:
-            self.learner.family.load()
-            samples = x[rows[train]], y[train], x[rows[test]]
-            self._trainings.setdefault(fold, Training(self.learner, *samples, ROOM // len(self)))
-        _, trainer, held_out = self._trainings[fold].prepared(settings[0])
+        (_, y, _, groups, _), (_, test) = self.subset, self._rows(fold)
+        _, trainer, held_out = self._training(x, fold).prepared(settings[0])
         settings = list(map(self.learner.for_family, settings))
         if self.leave_one_out:
             assert isinstance(trainer, LeavesOut)

@@ -15,6 +15,7 @@ from tuner._common.arrays import in_turns
 from tuner.data.quantities import as_codes
 from tuner.evaluation.crossvalidation import CrossValidation, Outcome
 from tuner.evaluation.folds import ModelFolds, Subset
+from tuner.search.heats import bar, estimate
 from tuner.search.parameters import Setting
 from tuner.search.trial import Trial
 from tuner.tasks.splits import Fold
@@ -34,14 +35,6 @@ def small_fold(seen: Subset, seed: int) -> Fold:
     rare = pool[in_turns(codes[pool], seed)[: FEWEST_OF_A_CLASS * (codes.max() + 1)]]
     train = np.union1d(rare, rng.permutation(pool)[: len(first.train) // SMALLER])
     return Fold(train, np.sort(rng.permutation(np.setdiff1d(tested, train))[:MOST_TESTED]))
-
-
-def _estimate(heats: tuple[float, ...], rivals: Sequence[Trial]) -> float | None:
-    """The best score, less what it was behind that setting where it was dropped."""
-    complete = (t for t in rivals if t.score is not None and len(t.heats) >= len(heats))
-    if not (best := max(complete, key=lambda trial: trial.score or 0.0, default=None)):
-        return None
-    return (best.score or 0.0) - abs(best.heats[len(heats) - 1] - heats[-1])
 
 
 def race(
@@ -69,8 +62,7 @@ def race(
             score = folds.fold_score(fold, answers) if isinstance(answers, np.ndarray) else math.nan
             # One without a score goes on, so that its trial shows the cause.
             heats[place] += (score,) * (math.isfinite(score) and len(heats[place]) == heat)
-        field = [one[heat] for one in (*heats, *(t.heats for t in earlier)) if len(one) > heat]
-        least = sorted(field, reverse=True)[math.ceil(share * len(field)) - 1] if field else 0.0
+        least = bar([*heats, *(trial.heats for trial in earlier)], heat, share)
         pruned += [p for p in running if len(heats[p]) > heat and heats[p][heat] < least]
         running = [place for place in running if place not in pruned]
     run(range(1, len(folds)))
@@ -82,5 +74,5 @@ def race(
     rivals = [*earlier, *trials.values()]
     for place in pruned:
         trial = Trial(batch[place], seconds=seconds[place], state="pruned", heats=heats[place])
-        trials[place] = replace(trial, estimate=_estimate(heats[place], rivals))
+        trials[place] = replace(trial, estimate=estimate(heats[place], rivals))
     return [trials[place] for place in range(len(batch))]

@@ -23,7 +23,7 @@ from tuner.geo.scene.source import Dates
 from tuner.job.config.objects import wants_quantity
 from tuner.job.config.reading import DATA_KEYS, read_job
 from tuner.job.data import checked_data, read_data
-from tuner.job.execution import execute
+from tuner.job.execution import execute, with_earlier_cap
 from tuner.job.pipeline import prepare
 from tuner.result.result import Result
 
@@ -102,7 +102,7 @@ def run(
     """
     keys = given(locals(), "job")
     began = time.perf_counter()
-    read = read_job(job, **keys)
+    read = with_earlier_cap(read_job(job, **keys))
     return execute(prepare(read, read_data(read)), began=began)
 
 

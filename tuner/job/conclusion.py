@@ -57,11 +57,6 @@ def _default_stays(assessed: Assessed, metric: Metric, scope: str) -> str:
 
 def _verdict(assessed: Assessed, winner: str, metric: Metric, scope: str) -> str:
     """The best model against the default. `scope` follows the figures, and limits them."""
-    if len(assessed.finalists) == 1:
-        value = figure(assessed.scores[BASELINE].value)
-        return (
-            f"No search had time for a trial, so the default stays ({metric.title} {value}{scope})."
-        )
     if winner == BASELINE:
         return _default_stays(assessed, metric, scope)
     best = assessed.finalists[winner]

@@ -10,7 +10,7 @@ from statistics import fmean, median
 
 import numpy as np
 
-from tuner._common.arrays import in_turns
+from tuner._common.arrays import Ints, in_turns
 from tuner.data.quantities import as_codes
 from tuner.evaluation.folds import Subset
 from tuner.evaluation.training import Training
@@ -44,35 +44,42 @@ class Costs:
 
     def probe(self, seen: Subset, seconds: float) -> None:
         """Fit each family that has no times yet on growing samples, for about so long in all."""
-        train = seen.trains[0]
-        order = np.random.default_rng(0).permutation(train)
+        train, began, used = seen.trains[0], time.perf_counter(), time.thread_time()
         each = train[in_turns(as_codes(self._data.y[train]), 0)[: 2 * len(self._data.classes)]]
-        began, used = time.perf_counter(), time.thread_time()
+        order = np.random.default_rng(0).permutation(train)
+        order = np.concatenate([each, order[~np.isin(order, each)]])
         for family in (name for name in self._plan.learners if not self._points[name]):
-            learner, size = self._plan.learners[family], FIRST_PROBE
-            learner.family.load()
+            self._plan.learners[family].family.load()
             with suppress(Exception):  # the untuned trial will show the cause
-                end = time.perf_counter() + seconds / len(self._plan.learners)
-                while size < 2 * max(len(train), FIRST_PROBE):
-                    rows, start = np.union1d(each, order[:size]), time.perf_counter()
-                    x, y = self._data.samples.x[rows], self._data.y[rows]
-                    fit = Training(learner, x, y).fit(self._plan.baselines[family], None)
-                    fit.predictor.predict(fit.preprocessing(x[::4]))
-                    self._note(family, len(rows), taken := time.perf_counter() - start)
-                    if size > FIRST_PROBE and time.perf_counter() + 3 * taken > end:
-                        break
-                    size *= 2
-                typical = (space := self._plan.spaces[family]).decode(
-                    np.full(len(space.dimensions), 0.5)
+                self._probe(
+                    family, order, max(FIRST_PROBE, len(each)), seconds / len(self._plan.learners)
                 )
-                for size in STEP_PROBES if learner.step_parameters else ():
-                    rows, start = np.union1d(each, order[:size]), time.perf_counter()
-                    Training(learner, self._data.samples.x[rows], self._data.y[rows]).prepared(
-                        typical
-                    )
-                    self._steps[family][len(rows)] = time.perf_counter() - start
         if (used := time.thread_time() - used) > 0.05:
             self.load = max(1.0, (time.perf_counter() - began) / used)
+
+    def _probe(self, family: str, order: Ints, size: int, seconds: float) -> None:
+        """Any beginning of `order` that has `size` rows has every class."""
+        learner, space, x, y = (
+            self._plan.learners[family],
+            self._plan.spaces[family],
+            self._data.samples.x,
+            self._data.y,
+        )
+        least, end = size, time.perf_counter() + seconds
+        while True:
+            rows, start = order[:size], time.perf_counter()
+            fit = Training(learner, x[rows], y[rows]).fit(self._plan.baselines[family], None)
+            fit.predictor.predict(fit.preprocessing(x[rows[::4]]))
+            self._note(family, len(rows), taken := time.perf_counter() - start)
+            late = taken > 2 * seconds if size == least else time.perf_counter() + 3 * taken > end
+            if late or size >= max(len(order), least + 1):  # the first fit has also imported
+                break
+            size *= 4 if size == least else 2
+        typical = space.decode(np.full(len(space.dimensions), 0.5))
+        for size in STEP_PROBES if learner.step_parameters else ():
+            rows, start = order[: max(size, least)], time.perf_counter()
+            Training(learner, x[rows], y[rows]).prepared(typical)
+            self._steps[family][len(rows)] = time.perf_counter() - start
 
     def _note(self, family: str, rows: int, seconds: float) -> None:
         """A smaller fit that took longer was held up, as the first is by imports."""
@@ -101,7 +108,7 @@ class Costs:
             back = -min(len(sizes), 3)
             wider, longer = sizes[-1] / sizes[back], times[-1] / times[back]
             power = min(max(power, math.log(longer, wider)), STEEPEST)
-            growing = min(max((1 - 1 / longer) / (1 - wider**-power), 0.1), 1.0)
+            growing = min(max((1 - 1 / longer) / (1 - wider**-power), 0.2), 1.0)
         return float(times[-1] * (1 - growing + growing * (rows / sizes[-1]) ** power))
 
     def _preparing(self, family: str, rows: float) -> float:

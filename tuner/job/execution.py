@@ -18,6 +18,7 @@ from tuner._common.keywords import given, known_keywords
 from tuner._common.progress import Watch, unwatched
 from tuner._common.validation import validated
 from tuner.data.table import read_text
+from tuner.geo.scene.source import SceneSource
 from tuner.job.conclusion import note_extensions
 from tuner.job.config.reading import read_job
 from tuner.job.config.schema import RUNTIME_KEYS, Job
@@ -48,6 +49,8 @@ from tuner.tasks.metrics import figure
 from tuner.tracking.location import remembered_uri, resolve_uri, without_autologging
 from tuner.tracking.process import tracker_for
 from tuner.tracking.tracker import Tracker
+
+EARLIER_CAP = 20_000
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +86,16 @@ def _as_begun(prepared: Prepared, earlier: ResumeInfo | None) -> Prepared:
     if earlier and earlier.terms.get("exact", True) and not prepared.job.exact:
         return prepare(prepared.job.model_copy(update={"exact": True}), prepared.data)
     return prepared
+
+
+def with_earlier_cap(job: Job) -> Job:
+    """Before format 4 a scene's pixels had a cap, which a job that was stopped then keeps."""
+    if not (isinstance(job.data, SceneSource) and job.out and is_unfinished(job.out)):
+        return job
+    earlier = ResumeInfo.read(job.out)
+    if job.data.max_samples or (earlier and "exact" in earlier.terms):
+        return job
+    return job.model_copy(update={"data": job.data.model_copy(update={"max_samples": EARLIER_CAP})})
 
 
 def _open_tracker(tracker: Tracker, job: Job, design: str, info: ResumeInfo) -> None:
@@ -132,7 +145,9 @@ def _work_in(
                 Cuts(paths=1) if journal.count or reused else pace.cuts(splits)
             )
             info.write(path)
-            prepared = prepared._replace(splits=with_cuts(job, data, splits, info.cuts))
+            # Two folds are fitted side by side, in less time than a race's heats in turn.
+            plan = plan._replace(races=plan.races and not info.cuts.folds)
+            prepared = prepared._replace(plan=plan, splits=with_cuts(job, data, splits, info.cuts))
         for note in short_cut(job, data, prepared.splits):
             logger.warning(note)
         if job.tracking:

@@ -14,7 +14,7 @@ from tuner.job.data import Data
 from tuner.job.fitting import Choice, Fitter
 from tuner.job.plan import Plan
 from tuner.job.scoring import CHANCES
-from tuner.job.searches import OUT_OF_TIME, Search, ranked
+from tuner.job.searches import Search, ranked
 from tuner.parallel.workers import Workers
 from tuner.preprocessing.builtin import ENCODE, WINDOW
 from tuner.records.job import BASELINE, WEIGHT
@@ -25,8 +25,7 @@ def best_settings(plan: Plan, searches: Mapping[str, Search], fill: bool) -> dic
     """With `fill`, a search that found nothing keeps its family's default."""
     bests = {key: search.best for key, search in searches.items()}
     found = [search.spec for key, search in searches.items() if bests[key]]
-    tuned = any(spec.strategy != BASELINE and not spec.repeat for spec in found)
-    if not (bests[BASELINE] and (tuned or any(s.fault == OUT_OF_TIME for s in searches.values()))):
+    if not (bests[BASELINE] and any(s.strategy != BASELINE and not s.repeat for s in found)):
         lost = [search for key, search in searches.items() if not bests[key]]
         causes = [search.fault for search in lost if search.fault]
         causes += [f"The first, {t.params}: {t.error}" for s in lost for t in s.trials[:1]]

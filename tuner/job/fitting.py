@@ -15,12 +15,12 @@ from tuner.job.data import Data
 from tuner.job.plan import Plan
 from tuner.models.local import Local
 from tuner.models.svm.classifier import KernelFamily, KernelModel
-from tuner.parallel.workers import Runner, Workers
+from tuner.parallel.workers import Claim, Runner, Workers, current_worker
 from tuner.preprocessing.step import Preprocessing
 from tuner.search.parameters import Setting
 from tuner.search.space import setting_key
 
-ROOM = 2**28  # bytes of support vectors that are kept in case they are asked for again
+COPIES = 2  # of its support vectors, that a model holds once it has predicted
 
 
 class Choice(NamedTuple):
@@ -61,19 +61,18 @@ class Fitter:
     def __init__(self, plan: Plan, data: Data, runner: Runner) -> None:
         self.plan, self.data, self._runner = plan, data, runner
         self._kept: dict[Hashable, Fit] = {}
-        self._room = ROOM
+        self._claims: list[Claim] = []
 
     def forget(self) -> None:
-        self._kept, self._room = {}, ROOM
+        self._kept, self._claims = {}, []
 
     def _keep(self, key: Hashable, fit: Fit, in_use: bool) -> None:
-        size = (
-            8 * (fit.predictor.vectors or ROOM) * (fit.preprocessing.width + len(self.data.classes))
-        )
+        size = 8 * (fit.predictor.vectors or 0) * (fit.preprocessing.width + len(self.data.classes))
         if in_use:  # as a finalist, so keeping it costs nothing
             self._kept[key] = fit
-        elif size <= self._room:
-            self._kept[key], self._room = fit, self._room - size
+        elif 0 < (size := COPIES * size) <= current_worker().room:
+            self._kept[key] = fit
+            self._claims.append(Claim(size))
 
     def _singles(
         self, family: str, settings: Mapping[Hashable, Setting], rows: Ints, workers: Workers | None

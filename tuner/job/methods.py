@@ -183,13 +183,13 @@ def cut_short(
     (planned, used), (whole, kept), cuts = splits, chosen, splits[0].cuts
     before, after = planned.rounds[-1], used.rounds[-1]
     tests, tested = (0 if part.test is None else len(part.test) for part in (before, after))
-    ended = [key for key, search in whole.searches.items() if search.fault == OUT_OF_TIME]
+    ended = [key for key, search in whole.searches.items() if OUT_OF_TIME in (search.fault or "")]
     lost = [key for key in whole.choices if key not in kept.choices]
     found = {
         "one held-out fold took the place of nested cross-validation": cuts.holdout,
         f"the searches saw {len(after.seen.rows):,} of {len(before.rows):,} samples": cuts.searched,
         f"settings were scored on {used.fold_count} folds": cuts.folds,
-        f"the search by {_joined(ended or [''])} ended early": ended,
+        f"{_joined(ended or [''])} stopped searching early": ended,
         "the table of gains was left out": whole.steps and not kept.steps,
         "the models were calibrated on one fold": used.one_fold and not planned.one_fold,
         f"no model was fitted for {_joined(lost or [''])}": lost,

@@ -48,11 +48,11 @@ def smoothed_codes(
 
 
 class Neighbours:
-    """Those of a draw of the training pixels, read once for all folds."""
+    """Those of a draw of these training pixels, read once for all folds."""
 
-    def __init__(self, survey: Survey, seed: int, workers: Workers) -> None:
+    def __init__(self, survey: Survey, rows: Ints, seed: int, workers: Workers) -> None:
         positions = survey.train.pixels.positions
-        order = np.random.default_rng(seed).permutation(len(positions))
+        order = np.random.default_rng(seed).permutation(rows)
         self._drawn = np.sort(order[: min(MOST_DRAWN, _at_once(survey))])
         self._around = _around(survey, survey.scene, positions[self._drawn], workers)
         # Labels that never meet an edge would always favour the smoothing that blurs edges most.

@@ -28,9 +28,9 @@ WANTED_TRIALS, FEWEST_TRIALS = 48, 6  # for which the sample shrinks; for which 
 WORTH = 1.3  # times the work of the last fits, for which they are done again
 REHEARSALS = 1 / 25, 1 / 5  # shares of the time, in which smaller fits check the forecast
 # Seconds: to write the result, and more for each sample, each that is assessed, and a scene.
-WRITING, FOR_A_ROW, FOR_A_TEST, FOR_A_SCENE = 0.5, 5e-7, 2e-5, 1.0
+WRITING, FOR_A_ROW, FOR_A_TEST, FOR_A_SCENE = 0.4, 5e-7, 2e-5, 1.0
 # MLflow's: to open its store, to log a trial, and to log the result.
-OPENING, FOR_A_TRIAL, LOGGING = 3.0, 0.025, 1.0
+OPENING, FOR_A_TRIAL, LOGGING = 3.0, 0.025, 0.8
 LONG, EARLY = 30.0, 4.0  # seconds: of a job that is announced, and of searching before that
 
 logger = logging.getLogger(__name__)
@@ -74,11 +74,13 @@ class Pace:
         rows, folds, fewest = len(part.seen.rows), len(part.seen.folds), fewest_rows(self._data)
         while costs.searches(rows, folds, WANTED_TRIALS) > seconds and SMALLER * rows > fewest:
             # Fewer rows are not worth it once most of a fit's time is the same for any number.
-            if costs.searches(rows, folds) < 2 * costs.searches(fewest, folds):
+            if costs.searches(rows, folds) < WORTH * costs.searches(fewest, folds):
                 break
             cuts = cuts.but(searched=(rows := int(SMALLER * rows)))
         hurried = costs.searches(rows, folds, FEWEST_TRIALS) > seconds
-        return cuts.but(folds=2) if hurried and folds > 2 and job.folds != LEAVE_ONE_OUT else cuts
+        if hurried and folds > 2 and job.folds != LEAVE_ONE_OUT:
+            return cuts.but(folds=2, paths=1)
+        return cuts
 
     def begin(self, splits: Splits, number: int) -> None:
         """A round, which gets an equal share of what is left."""

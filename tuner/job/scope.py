@@ -17,7 +17,7 @@ from tuner.job.searches import Search, best_of
 from tuner.job.splits import MOST_CALIBRATING, Round, Splits, drawn, one_fold
 from tuner.models.svm import cells
 from tuner.models.svm.classifier import KernelFamily
-from tuner.records.job import BASELINE
+from tuner.records.job import BASELINE, VOTE
 from tuner.search.space import setting_key
 
 FEWEST_ROWS, FEWEST_OF_A_CLASS, FEWEST_TESTED = 300, 10, 2000
@@ -48,10 +48,12 @@ def fewest_rows(data: Data) -> int:
 def _leading(searches: Mapping[str, Search], choices: Mapping[str, Choice]) -> dict[str, Choice]:
     """The untuned model, the vote and each family's best, with any that need no further fit."""
     kept = [choice for key, choice in choices.items() if key == BASELINE or choice.members]
-    for family in {choice.family for choice in choices.values()}:
-        rivals = (s for s in searches.values() if s.spec.family == family and not s.spec.repeat)
-        if best := best_of(trial for search in rivals for trial in search.trials):
-            kept.append(Choice(family, best.params))
+    bests = [s.best for s in searches.values() if s.best and not s.spec.repeat]
+    bests = [best for best in bests if best.strategy != VOTE]
+    for family in {best.family for best in bests}:
+        rivals = [one for one in bests if one.family == family]
+        tuned = [one for one in rivals if one.strategy != BASELINE]
+        kept += [Choice(family, one.params) for one in map(best_of, (rivals, tuned)) if one]
     fitted = [(one.family, params) for one in kept for params in (one.params, *one.members)]
     return {key: one for key, one in choices.items() if (one.family, one.params) in fitted}
 

@@ -52,7 +52,7 @@ class Search:
     spec: SearchSpec
     trials: list[Entry]
     fault: str | None  # what ended the search early
-    chosen: Entry | None = None  # a vote's, which has no trials
+    chosen: Entry | None = None  # of a vote, which has no trials, or of a search that had no time
 
     @property
     def best(self) -> Entry | None:
@@ -228,6 +228,17 @@ class _Run:
         return Search(self.spec, self._trials, fault)
 
 
+def _with_a_rival(searches: dict[str, Search]) -> dict[str, Search]:
+    """If the timeout has left no search a score, the first keeps the untuned setting."""
+    untuned, first, *_ = searches.values()
+    tuned = (s.best for s in searches.values() if s.spec.strategy != BASELINE and not s.spec.repeat)
+    if any(tuned) or first.fault != OUT_OF_TIME or not untuned.best:
+        return searches
+    chosen = replace(untuned.best, name=first.spec.name, strategy=first.spec.strategy, elapsed=0.0)
+    fault = f"{OUT_OF_TIME} It keeps the untuned setting."
+    return searches | {first.spec.key: replace(first, fault=fault, chosen=chosen)}
+
+
 @dataclass
 class Searcher:
     """Runs the searches of a job, round by round."""
@@ -288,4 +299,4 @@ class Searcher:
                 found[spec.key] = run.finish(batches, self.on_batch)
                 self.trials += found[spec.key].trials
                 advance(round(end) - self._done[spec.name])
-        return found
+        return _with_a_rival(found)

@@ -4,13 +4,13 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tuner._common.arrays import Array, Ints
 from tuner.evaluation.folds import Subset, pooled_chances
-from tuner.evaluation.vote import Committee, Vote
 from tuner.job.config.schema import METRIC, VOTING_FAMILY, Job
 from tuner.job.data import Data
 from tuner.job.fitting import Choice, Fitter, leaning
@@ -93,7 +93,7 @@ class Voter:
     plan: Plan
     data: Data
     fitter: Fitter
-    neighbours: "Neighbours | None"  # if scores may be smoothed
+    neighbours: "Callable[[Subset], Neighbours] | None"  # if scores may be smoothed
     workers: Workers
 
     def _score(self, seen: Subset, rows: Ints, answers: Array) -> float:
@@ -114,10 +114,18 @@ class Voter:
         """Each of the function's arrays, joined over the folds."""
         return list(map(np.concatenate, zip(*self.workers.map(function, *items), strict=True)))
 
-    def _unleaned(self, seen: Subset, committees: Sequence[Committee]) -> float:
+    def _trained(self, seen: Subset, choice: Choice, fold: Fold) -> Any:
+        """A fold's members are held only while they answer, or while the fitter has room."""
+        return self.fitter([choice], seen.rows[fold.train], None)[choice.key].predictor
+
+    def _unleaned(self, seen: Subset, choice: Choice) -> float:
         """The score of quantities or of probabilities, in which a lean has no part."""
         x, asked = self.data.samples.x, [seen.rows[rows] for rows in seen.calibrating]
-        found = list(self.workers.map(lambda one, rows: one.decide(x[rows]), committees, asked))
+
+        def decided(fold: Fold, rows: Ints) -> Array:
+            return np.asarray(self._trained(seen, choice, fold).decide(x[rows]))
+
+        found = list(self.workers.map(decided, seen.folds, asked))
         if self.plan.metric.chances:
             answers = pooled_chances(self.plan.learners[VOTING_FAMILY], seen, found)
         else:
@@ -130,34 +138,24 @@ class Voter:
         members = _members(trials, most, error)
         enough = ENOUGH_IF_SMOOTHED if self.neighbours else ENOUGH
         choice = Choice(VOTING_FAMILY, members[0], members, enough=enough)
-
-        def trained(fold: Fold) -> Any:
-            return self.fitter([choice], seen.rows[fold.train], None)[choice.key].predictor
-
-        committees = list(self.workers.map(trained, seen.folds))
         if self.plan.metric.chances or self.data.task.continuous:
-            score = final = self._unleaned(seen, committees)
+            score = final = self._unleaned(seen, choice)
         else:
-            choice, score, final = self._adjusted(seen, choice, committees)
+            choice, score, final = self._adjusted(seen, choice)
         spec, seconds = vote_spec(self.job), time.perf_counter() - start
         place = {"batch": 0, "batch_size": 1, "elapsed": seconds}
         entry = Entry.of(Trial(choice.params, final), **vars(spec), **place)
         return Elected(choice, Search(spec, [], None, entry), score)
 
-    def _adjusted(
-        self, seen: Subset, choice: Choice, trained: Sequence[Vote]
-    ) -> tuple[Choice, float, float]:
+    def _adjusted(self, seen: Subset, choice: Choice) -> tuple[Choice, float, float]:
         """With its lean and its smoothing; and its scores without the latter, and with it."""
-        x = self.data.samples.x
-        votes = [
-            {lean: replace(vote, offsets=leaning(seen.y[fold.train], lean)) for lean in LEANS}
-            for vote, fold in zip(trained, seen.folds, strict=True)
-        ]
 
-        def leaned(fold: Fold, votes: Mapping[float, Vote]) -> list[Ints]:
-            return [fold.test, *(vote.predict(x[seen.rows[fold.test]]) for vote in votes.values())]
+        def leaned(fold: Fold) -> list[Ints]:
+            vote, x = self._trained(seen, choice, fold), self.data.samples.x[seen.rows[fold.test]]
+            votes = (replace(vote, offsets=leaning(seen.y[fold.train], lean)) for lean in LEANS)
+            return [fold.test, *(one.predict(x) for one in votes)]
 
-        rows, *labels = self._by_fold(leaned, seen.folds, votes)
+        rows, *labels = self._by_fold(leaned, seen.folds)
         by_lean = dict(zip(LEANS, labels, strict=True))
         if seen.is_scattered and not self.plan.local:
             lean = self._preferred(_hedged(seen) if self._takes_weights else seen, rows, by_lean)
@@ -166,13 +164,15 @@ class Voter:
         choice, score = choice._replace(lean=lean), self._score(seen, rows, by_lean[lean])
 
         final = score
-        if neighbours := self.neighbours:
+        if self.neighbours:
+            neighbours = self.neighbours(seen)
 
-            def smoothed(fold: Fold, vote: Vote) -> list[Ints]:
+            def smoothed(fold: Fold) -> list[Ints]:
+                vote = self._trained(seen, choice, fold)
                 rows = fold.test[neighbours.has(seen.rows[fold.test])]
                 return [rows, *neighbours.labels(vote, seen.rows[rows])]
 
-            rows, *labels = self._by_fold(smoothed, seen.folds, (one[lean] for one in votes))
+            rows, *labels = self._by_fold(smoothed, seen.folds)
             options = dict(zip(neighbours.kinds, labels, strict=True))
             if len(rows):
                 choice = choice._replace(smoothing=self._preferred(seen, rows, options))
@@ -183,9 +183,18 @@ class Voter:
 
 
 def make_voter(job: Job, fitter: Fitter, splits: Splits, workers: Workers) -> Voter | None:
-    data, neighbours = fitter.data, None
-    if data.survey and splits.reach and splits.reach.smoothing:
-        from tuner.job.neighbours import Neighbours  # which loads GDAL
+    data, survey = fitter.data, fitter.data.survey
+    if not job.vote:
+        return None
+    if not (survey and splits.reach and splits.reach.smoothing):
+        return Voter(job, fitter.plan, data, fitter, None, workers)
+    from tuner.job.neighbours import Neighbours  # which loads GDAL
 
-        neighbours = Neighbours(data.survey, job.seed, workers)
-    return Voter(job, fitter.plan, data, fitter, neighbours, workers) if job.vote else None
+    drawn = partial(Neighbours, survey, seed=job.seed, workers=workers)
+    of_all = cache(partial(drawn, np.arange(len(data.y))))
+
+    def neighbours(seen: Subset) -> Neighbours:
+        """A draw from all the pixels would have few of those that a sample has."""
+        return drawn(seen.rows) if splits.sampled else of_all()
+
+    return Voter(job, fitter.plan, data, fitter, neighbours, workers)

@@ -14,7 +14,7 @@ from tuner._common.keywords import given, known_keywords
 from tuner._common.validation import seconds, validated
 from tuner.objective.folder import Folder, claimed
 from tuner.objective.numbered import NumberedSearch
-from tuner.objective.outcome import Objective
+from tuner.objective.outcome import Objective, races
 from tuner.objective.plan import Configured, Direction, Plan, read_plan
 from tuner.objective.running import run_trials
 from tuner.objective.search import Written
@@ -106,7 +106,7 @@ def _best(search: NumberedSearch, folder: Folder | None) -> Trial:
     best, trials = search.best, search.trials
     if not trials:
         raise StrategyError(f"The strategy {search.plan.strategy!r} asked for no setting.")
-    if failed := [trial for trial in trials if trial.score is None]:
+    if failed := [trial for trial in trials if trial.state == "failed"]:
         first = f"The first, with {failed[0].params}: {failed[0].error}"
         if best:
             logger.warning(f"{len(failed):,} of {len(trials):,} trials failed. {first}")
@@ -147,7 +147,8 @@ def optimize(
       caller's thread does.
     - After `timeout` no trial starts.
 
-    An objective that raises, or returns no finite number, fails its trial. If all trials fail, an
+    An objective that yields its score so far, after each fold or epoch, is dropped when it is
+    behind. One that raises, or gives no finite number, fails its trial. If all trials fail, an
     InputError gives the first cause.
     """
     keys = given(locals(), "objective", "space", "strategy", "budget", "direction", "seed")
@@ -155,7 +156,7 @@ def optimize(
         raise InputError(f"The objective must be a function of one dict, not {objective!r}.")
     runtime = validated(_Runtime, {"name": _name_of(objective)} | keys)
     plan = read_plan(space, strategy, budget, direction, seed)
-    search = NumberedSearch(plan, spread=runtime.timeout is not None)
+    search = NumberedSearch(plan, spread=runtime.timeout is not None, racing=races(objective))
     with ExitStack() as stack:
         # Before the folder, so that a mistyped address costs it nothing.
         runner: Runner | None = stack.enter_context(connected(runtime.scheduler, DEFAULT_MEMORY))

@@ -11,6 +11,8 @@ from itertools import count
 from typing import Any
 
 from tuner.objective.plan import Plan
+from tuner.objective.racing import Lane, bars_of, wave_of
+from tuner.search.heats import estimate
 from tuner.search.loop import Loop
 from tuner.search.parameters import Setting
 from tuner.search.spread import spread_order
@@ -23,7 +25,7 @@ MOST_DRAWS = 10_000
 class NumberedSearch:
     """Scores have the objective's sign. For one thread at a time."""
 
-    def __init__(self, plan: Plan, spread: bool = False) -> None:
+    def __init__(self, plan: Plan, spread: bool = False, racing: bool = False) -> None:
         """With `spread`, any beginning of a batch covers it evenly, for a search that is cut."""
         self.plan, self._space, self._spread = plan, plan.parameters.space, spread
         self.finished: dict[int, Trial] = {}
@@ -33,6 +35,8 @@ class NumberedSearch:
         self._numbers = (number for number in count() if number not in self.finished)
         self._loop = self._start(plan.strategy, plan.options)
         self._filling = self._ended = False
+        self.racing = racing
+        self._wave: tuple[int, list[Trial], list[float]] = 0, [], []  # its rivals, and their bars
 
     def restore(self, trials: Mapping[int, Trial]) -> None:
         """Take up an earlier process's trials, before the first `ask`."""
@@ -46,7 +50,11 @@ class NumberedSearch:
         return loop
 
     def _for_strategy(self, trial: Trial) -> Trial:
-        return trial if trial.score is None else replace(trial, score=self.plan.sign * trial.score)
+        sign = self.plan.sign
+        score, guess = (one and sign * one for one in (trial.score, trial.estimate))
+        return replace(
+            trial, score=score, estimate=guess, heats=tuple(sign * h for h in trial.heats)
+        )
 
     def _fill(self) -> None:
         """The budget that a strategy leaves by repeating itself goes to untried settings."""
@@ -71,6 +79,8 @@ class NumberedSearch:
                     ready.append((number, item))
             if self._spread:
                 ready = [ready[place] for place in spread_order([item for _, item in ready])]
+            if self.racing:
+                ready.sort(key=lambda item: wave_of(item[0]))
             self._ready.extend(ready)
 
     def _record(self, number: int, trial: Trial) -> None:
@@ -79,15 +89,27 @@ class NumberedSearch:
         self._loop.record([self._for_strategy(trial)])
 
     def ask(self) -> int | None:
-        """A number in `pending`. None at the end, or while the strategy waits for its batch."""
+        """A number in `pending`. None at the end, or while a batch or a wave must end first."""
         self._next_batch()
         if not self._ready:
             return None
+        if self.racing and (wave := wave_of(self._ready[0][0])) != self._wave[0]:
+            if self.pending:
+                return None
+            rivals = [self._for_strategy(self.finished[number]) for number in range(wave)]
+            self._wave = wave, rivals, bars_of(rivals)
         number, setting = self._ready.popleft()
         self.pending[number] = setting
         return number
 
+    def lane(self) -> Lane:
+        """For a trial that was just asked for."""
+        return Lane(self._wave[2], self.plan.sign)
+
     def tell(self, number: int, trial: Trial) -> None:
+        if trial.state == "pruned":
+            guess = estimate(self._for_strategy(trial).heats, self._wave[1])
+            trial = replace(trial, estimate=guess and self.plan.sign * guess)
         self._record(number, trial)
         del self.pending[number]
 

@@ -39,7 +39,8 @@ def run_trials(
     while True:
         while may_start() and (number := search.ask()) is not None:
             setting = search.pending[number]
-            task = partial(evaluate, objective, search.plan.parameters.params(setting), setting)
+            params = search.plan.parameters.params(setting)
+            task = partial(evaluate, objective, params, setting, search.lane())
             if runner:
                 running[runner.submit_all([(None, task)])[0]] = number
             else:

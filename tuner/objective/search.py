@@ -8,8 +8,9 @@ from typing import Any, SupportsFloat
 
 from tuner._common.errors import InputError
 from tuner.objective.numbered import NumberedSearch
-from tuner.objective.outcome import trial_of
+from tuner.objective.outcome import as_number, trial_of
 from tuner.objective.plan import Configured, Direction, read_plan
+from tuner.objective.racing import Lane
 from tuner.search.space import setting_key
 from tuner.search.trial import Trial
 
@@ -20,7 +21,8 @@ class Search:
     """Hands out settings with `ask`, and takes their scores with `tell`, from any thread.
 
     The arguments are those of `optimize`. Several settings may be out at once, and be told in any
-    order, which changes nothing that is asked later.
+    order, which changes nothing that is asked later. With `racing`, `goes_on` drops trials that are
+    behind.
     """
 
     def __init__(
@@ -31,10 +33,11 @@ class Search:
         direction: Direction = "maximize",
         *,
         seed: int = 0,
+        racing: bool = False,
     ) -> None:
         plan = read_plan(space, strategy, budget, direction, seed)
-        self._search, self._parameters = NumberedSearch(plan), plan.parameters
-        self._asked: dict[Hashable, tuple[int, float]] = {}  # each setting's number, and when
+        self._search, self._parameters = NumberedSearch(plan, racing=racing), plan.parameters
+        self._asked: dict[Hashable, tuple[int, float, Lane]] = {}  # its number, and when
         self._lock = threading.Lock()
 
     def ask(self) -> dict[str, Any] | None:
@@ -43,15 +46,23 @@ class Search:
             if (number := self._search.ask()) is None:
                 return None
             setting = self._search.pending[number]
-            self._asked[setting_key(setting)] = number, time.perf_counter()
+            self._asked[setting_key(setting)] = number, time.perf_counter(), self._search.lane()
             return self._parameters.params(setting)
+
+    def goes_on(self, params: Mapping[str, Any], score: SupportsFloat) -> bool:
+        """Report a score so far. If this is false, stop that trial, and `tell` it as any other."""
+        if not self._search.racing:
+            raise InputError("This search does not race. Make it with racing=True.")
+        with self._lock:
+            return self._asked[self._key(params)][2].goes_on(as_number(score))
 
     def tell(self, params: Mapping[str, Any], score: SupportsFloat | BaseException | None) -> None:
         """Report a setting's score. None, NaN, an infinity or an exception is a failed trial."""
         with self._lock:
             key = self._key(params)
-            number, start = self._asked[key]
-            trial = trial_of(self._search.pending[number], score, time.perf_counter() - start)
+            number, start, lane = self._asked[key]
+            seconds = time.perf_counter() - start
+            trial = trial_of(self._search.pending[number], score, seconds, lane)
             self._search.tell(number, trial)
             del self._asked[key]
 

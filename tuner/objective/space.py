@@ -49,8 +49,8 @@ class ObjectiveSpace:
 
     def trial(self, trial: Trial) -> Trial:
         """As the caller gets it, without a journal's fields."""
-        params = self.params(trial.params)
-        return Trial(params, trial.score, (), trial.seconds, trial.state, trial.error)
+        fields = {name: getattr(trial, name) for name in Trial.__dataclass_fields__}
+        return Trial(**fields | {"params": self.params(trial.params)})
 
     def setting(self, params: Mapping[str, Any]) -> Setting:
         return {name: self._choices[name].stand_in(plain(v)) for name, v in params.items()}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from functools import cache, cached_property, partial
 from typing import Any, Protocol, Self
-from weakref import WeakSet
+from weakref import WeakSet, finalize
 
 import numpy as np
 from joblib import cpu_count
@@ -27,6 +27,19 @@ FEW_ROWS, MOST_ROWS = 256, 16_384  # too few to be worth threads; as many as sta
 _local = threading.local()
 _open_pools: dict[object, int] = {}  # and their threads
 _adopted: "WeakSet[Worker]" = WeakSet()  # those of all living threads, in a pool or not
+_claims: dict[int, int] = {}  # the bytes of each living claim
+
+
+class Claim:
+    """Bytes that count against the budget for as long as this lives."""
+
+    def __init__(self, size: int) -> None:
+        _claims[id(self)] = size
+        finalize(self, _claims.pop, id(self))
+
+
+def _claimed() -> int:
+    return sum(_claims.copy().values())
 
 
 class _Buffer:
@@ -64,10 +77,16 @@ class Worker:
 
     def _share(self, wanted: int) -> int:
         """The budget is the whole process's, so it is divided among the threads of all pools."""
-        share = self._memory // max(1, sum(_open_pools.copy().values()))
+        memory = max(self._memory - _claimed(), self._memory // 4)
+        share = memory // max(1, sum(_open_pools.copy().values()))
         if max(wanted, self._scratch.size, self._lasting.size) > SURE_MEMORY:
             share = min(share, self._affordable)
         return share * 31 // 32
+
+    @property
+    def room(self) -> int:
+        """For what is kept only to save time. Half of the budget is left to kernel values."""
+        return max(0, self._memory // 2 - _claimed())
 
     def scratch(self, least: int, wanted: int) -> Array:
         """Bytes for one task: as many as wanted, within this thread's share."""

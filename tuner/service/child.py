@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from tuner._common.errors import InputError, Outage, outages, printable
 from tuner.job.data import read_data
-from tuner.job.execution import check_unchanged, execute, resume
+from tuner.job.execution import check_unchanged, execute, resume, with_earlier_cap
 from tuner.job.pipeline import prepare
 from tuner.parallel.memory import affordable
 from tuner.records.files import RESULT
@@ -73,7 +73,7 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
     fixed["tracking_uri"] = settings.tracking_uri
     if is_unfinished(out) and (begun := ResumeInfo.read(out)) and "vote" not in begun.terms:
         content = content | {"plain": True}  # which was the default job before format 3
-    job = admit(content, settings).model_copy(update=fixed)
+    job = with_earlier_cap(admit(content, settings).model_copy(update=fixed))
     with without_exceptions_to_the_proxy():
         prepared = prepare(job, read_data(job, reporter.watch))
     check_size(job, prepared.plan.budget, settings)

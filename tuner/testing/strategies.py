@@ -12,12 +12,14 @@ import random
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tuner.models.family import get_family
+from tuner.search.heats import bar, estimate
 from tuner.search.loop import DEFAULT_BUDGET, search
 from tuner.search.parameters import Branch, Range, Setting
 from tuner.search.registry import STRATEGIES, make_strategy, register_strategy
@@ -37,6 +39,19 @@ def hill(setting: Setting) -> float:
     return float(1 - distance / 20 - 0.3 * (setting["kernel"] != "rbf"))
 
 
+def _raced(batch: list[Trial], earlier: list[Trial]) -> list[Trial]:
+    """After one heat, which tells the scores only roughly. It adds the batch to `earlier`."""
+    batch = [replace(trial, heats=(round(trial.score or 0.0, 1),)) for trial in batch]
+    least = bar([trial.heats for trial in (*earlier, *batch)], 0, 1 / 4)
+    rivals = [*earlier, *(trial for trial in batch if trial.heats[0] >= least)]
+    for place, trial in enumerate(batch):
+        if trial.heats[0] < least:
+            guess = estimate(trial.heats, rivals)
+            batch[place] = replace(trial, score=None, state="pruned", estimate=guess)
+    earlier += batch
+    return batch
+
+
 def trials(
     name: str,
     space: Space | None = None,
@@ -44,11 +59,14 @@ def trials(
     seed: int = 0,
     score: Callable[[Setting], float | None] = hill,
     options: Mapping[str, Any] | None = None,
+    racing: bool = False,
 ) -> list[Trial]:
     """A whole search, by default over the SVM's default space."""
+    earlier: list[Trial] = []
 
     def evaluate(settings: Sequence[Setting]) -> list[list[Trial]]:
-        return [[Trial(setting, score(setting)) for setting in settings]]
+        batch = [Trial(setting, score(setting)) for setting in settings]
+        return [_raced(batch, earlier) if racing else batch]
 
     space = space or space_of({})
     strategy = make_strategy(name, space, budget, seed, options or {})
@@ -81,6 +99,13 @@ class StrategyContract:
 
     def test_climbs_the_hill(self) -> None:
         tops = [max(trial.score or 0 for trial in self.trials(seed=seed)) for seed in range(5)]
+        assert np.median(tops) > 0.88, tops
+
+    def test_climbs_the_hill_in_a_race(self) -> None:
+        searches = [self.trials(seed=seed, racing=True) for seed in range(5)]
+        assert all(any(trial.state == "pruned" for trial in found) for found in searches)
+        assert min(map(len, searches)) >= 0.85 * DEFAULT_BUDGET, "it stops at pruned trials"
+        tops = [max(trial.score or 0 for trial in found) for found in searches]
         assert np.median(tops) > 0.88, tops
 
     def test_leaves_the_global_generators_alone(self) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from tuner._common.arrays import Ints, Mask
 from tuner._common.errors import InputError, listed
-from tuner._common.limits import MOST_FEATURES
+from tuner._common.limits import FEWEST_PIXELS, MOST_FEATURES, MOST_PIXEL_VALUES, MOST_PIXELS
 from tuner._common.progress import Watch, unwatched
 from tuner.data.legend import read_legend
 from tuner.data.quantities import as_codes
@@ -107,7 +107,8 @@ class _Surveyor:
         continuous = False if source.legend and continuous is None else continuous
         reading = replace(self.reading, join_touching=True, continuous=continuous)
         labels = open_labels(source.labels, scene.grid, scene.path, reading)
-        most = source.max_samples
+        held = max(FEWEST_PIXELS, MOST_PIXEL_VALUES // len(self.recipe.columns))
+        most = source.max_samples or min(MOST_PIXELS, held)
         drawn = labelled_pixels(labels, scene.grid, most, self._seed, self._watch, floor=True)
         if means and self.recipe.components:
             raise InputError("context: means do not go with pca. Leave out one or the other.")

@@ -57,7 +57,7 @@ class SceneSource(Gaps, Source):
     shrink: Length | None = None
     group: str | None = None
     split: Literal["polygon", "pixel"] = "polygon"
-    max_samples: int = Field(20_000, ge=10)
+    max_samples: int | None = Field(None, ge=10)  # None: as many as memory should hold
 
     test_label: str | None = None
     test_image: list[Path] = []
