@@ -1,3 +1,4 @@
+import math
 import os
 import shutil
 
@@ -6,6 +7,7 @@ from hypothesis import settings
 
 import tuner.tracking  # noqa: F401  turns MLflow's telemetry off before any test imports it
 from tuner.models.svm.training import prepare_engine
+from tuner.records.job import Cuts
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
@@ -23,6 +25,19 @@ def _own_folder(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("MLFLOW_TRACKING", "MLFLOW_EXPERIMENT")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _no_forecast(monkeypatch):
+    """Whether a job says how long it will take must not depend on how busy the machine is."""
+    monkeypatch.setattr("tuner.job.pace.EARLY", math.inf)
+
+
+@pytest.fixture
+def spread(monkeypatch):
+    """A job with a timeout expects its searches to be cut short, and cuts nothing else."""
+    monkeypatch.setattr("tuner.job.pace.Pace.cuts", lambda *_: Cuts(paths=1))
+    monkeypatch.setattr("tuner.job.pace.SHORTEST", 3600)
 
 
 @pytest.fixture

@@ -136,7 +136,7 @@ def test_cells_are_fitted_on_the_cluster_as_they_are_here(address, monkeypatch):
     assert "_cell" in sent and (local.predict_proba(x) == remote.predict_proba(x)).all()
 
 
-def test_a_timeout_gives_up_the_clusters_units(address):
+def test_a_timeout_gives_up_the_clusters_units(address, spread):
     result = tune(*blobs(), test=blobs(seed=1), budget=10_000, timeout=1, scheduler=address)
     assert 0 < result.models["grid"].trials < 10_000
 

@@ -38,3 +38,17 @@ def test_scores_pool_the_predictions_of_models_scaled_inside_each_fold(metric):
     score = REFERENCES[metric]
     assert trial.score == pytest.approx(score(y, pooled))
     assert trial.fold_scores == pytest.approx([score(y[f.test], pooled[f.test]) for f in folds])
+
+
+def test_folds_are_kept_only_within_the_budget_and_score_the_same():
+    x, y = blobs((200, 200), features=50, spread=8)
+    rows, settings = np.arange(len(y)), [{"kernel": "rbf", "C": 1.0, "gamma": g} for g in (0.01, 1)]
+    seen = Subset(rows, y, None, rows, make_folds(y, rows, 20, 0))
+    learner, found = Learner(get_family("svm"), {"scale": Standardise()}), {}
+    for memory in 10**7, 10**9:
+        folds = ModelFolds(learner, built_in("accuracy", range(2), None), seen)
+        with Workers(2, memory) as workers:
+            (trials,) = CrossValidation(folds, x, workers).evaluate([settings])
+        found[len(folds._kept)] = [trial.fold_scores for trial in trials]
+    few, every = found
+    assert 5 * x.nbytes * few <= 10**7 and every == 20 and found[few] == found[every]

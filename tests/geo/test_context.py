@@ -1,5 +1,8 @@
 """Spatial context: what it gains, that maps have no seams, and that it cannot leak."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +10,7 @@ from scipy import ndimage
 
 import tuner
 from tests import scenes
-from tests.helpers import cli
+from tests.helpers import QUICK, cli, cut, outcomes
 from tuner.geo.features.context import MARGIN, RADIUS, Around, Context
 from tuner.geo.labels.reach import sees_edges
 from tuner.geo.scene import stack
@@ -211,3 +214,27 @@ def test_each_family_answers_for_rows_itself():
     result = tuner.run(points_job()[0], **keys)
     for family in "svm", "cart":
         assert result.model(family).lone.family == family
+
+
+def test_a_scene_that_is_searched_on_a_sample_is_smoothed_and_mapped_in_cells(monkeypatch):
+    monkeypatch.setattr("tuner.job.splits.MOST_EXACT", 2000)
+    monkeypatch.setattr("tuner.job.splits.SEARCHED_FOR_CELLS", 1000)
+    labels = scenes.raster("labels.tif", (1 + scenes.truth(150)).astype("uint8"), nodata=0)
+    data = {"image": scenes.raster("scene.tif", scenes.bands(150, noise=900)), "labels": labels}
+    keys = {"strategies": "random", "budget": 4, "tracking": False}
+    result = tuner.run({"data": data | {"blocks": "50px"}}, out="out", **keys)
+    assert result.in_cells and result.n_searched == 1000 and "drew" not in str(result.notes)
+    assert result.vote.smoothing != "none" and "beyond a buffer" in result.methods
+    assert cli("predict", "out", "--out", "map.tif").exit_code == 0
+    assert np.mean(scenes.read("map.tif", 1) == 1 + scenes.truth(150)) > 0.9
+
+
+def test_a_scene_that_was_stopped_under_the_earlier_cap_keeps_it(monkeypatch):
+    monkeypatch.setattr("tuner.job.execution.EARLIER_CAP", 300)
+    content, keys = scenes.job(), QUICK | {"out": "out"}
+    first = tuner.run(content, max_samples=300, **keys)
+    info = json.loads(Path("out/resume.json").read_text())
+    del info["terms"]["exact"]
+    Path("out/resume.json").write_text(json.dumps(info))
+    cut("out", 3)
+    assert outcomes(tuner.run(content, **keys)) == outcomes(first)

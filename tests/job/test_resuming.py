@@ -201,7 +201,7 @@ def test_a_full_disk_loses_nothing():
     assert essence("out") == essence("whole")
 
 
-def test_a_timeout_ends_each_search_and_compares_what_it_has():
+def test_a_timeout_ends_each_search_and_compares_what_it_has(spread):
     data = {"test": blobs(seed=1), "strategies": "grid,random", "budget": 100_000, "kernel": None}
     result = tune(*blobs(), timeout="2s", out="out", **data)
     assert list(result.models) == ["default", "grid", "random", "vote"]
@@ -214,7 +214,7 @@ def test_a_timeout_ends_each_search_and_compares_what_it_has():
     assert again.models["grid"] == result.models["grid"]
 
 
-def test_a_timeout_stops_a_running_solve_and_spoils_no_later_score():
+def test_a_timeout_stops_a_running_solve_and_spoils_no_later_score(spread):
     x, y = blobs((1500, 1500), spread=3)
     space = [{"kernel": "linear", "C": 1}, {"kernel": "poly", "C": 1e9, "gamma": 9, "degree": 7}]
     options = {"test": (x, y), "kernel": None, "budget": None, "folds": 50, "repeats": 2}

@@ -33,7 +33,7 @@ def test_settings_of_any_kind_come_once_each():
     assert sorted(spread_order(settings)) == [0, 1, 2, 3]
 
 
-def test_a_timeout_that_is_not_reached_changes_only_the_order():
+def test_a_timeout_that_is_not_reached_changes_only_the_order(spread):
     job = {"space": [{"kernel": "rbf", "C": [1, 8], "gamma": GAMMAS}]}
     job |= {"test": save(frame(seed=1), "test.csv"), "kernel": None, "budget": None}
     timed, plain = run(save(frame()), timeout="1h", **job), run("train.csv", **job)
@@ -43,7 +43,7 @@ def test_a_timeout_that_is_not_reached_changes_only_the_order():
     assert {GAMMAS.index(gamma) // 4 for gamma in gammas[:14]} == {0, 1, 2, 3}
 
 
-def test_a_journal_in_another_order_is_resumed(monkeypatch):
+def test_a_journal_in_another_order_is_resumed(spread, monkeypatch):
     job = {"test": save(frame(seed=1), "test.csv"), "kernel": None, "budget": 24, "timeout": "1h"}
     with monkeypatch.context() as earlier:
         earlier.setattr("tuner.job.searches.spread_order", lambda paths: range(len(paths)))

@@ -28,7 +28,8 @@ FIRST_PROBE, FEWEST_TIMED = 200, 4  # samples; and the trials whose times stand 
 STEP_PROBES = 300, 1000  # samples. Steps that are tuned are slow, but learn from no more
 KERNEL_POWER, OTHER_POWER, STEEPEST = 1.8, 1.15, 3.0  # of the samples, with which a fit grows
 TUNED, RACED = 1.5, 0.4  # a tuned fit against the untuned; a trial that races against a whole one
-PREDICTING = 0.4  # a fit's time, in which its model answers as many samples as it trained on
+SHARING = 0.6  # the power of its length, by which a path makes each of its settings quicker
+PREDICTING = 0.25  # a fit's time, in which its model answers as many samples as it trained on
 STEPS_UP = 2  # the settings that only the table of gains needs, as a rule
 
 
@@ -83,9 +84,10 @@ class Costs:
 
     def _note(self, family: str, rows: int, seconds: float) -> None:
         """A smaller fit that took longer was held up, as the first is by imports."""
-        points = self._points[family]
-        smaller = {size: min(one, seconds) for size, one in points.items() if size < 0.7 * rows}
-        self._points[family] = smaller | {rows: max(seconds, 1e-6)}
+        seconds, points = max(seconds, 1e-6), self._points[family].items()
+        smaller = {size: min(one, seconds) for size, one in points if size < 0.7 * rows}
+        larger = {size: max(one, seconds) for size, one in points if 0.7 * size > rows}
+        self._points[family] = smaller | {rows: seconds} | larger
 
     def learn(self, entries: Iterable[Entry], seen: Subset) -> None:
         for entry in entries:
@@ -131,7 +133,11 @@ class Costs:
     def trial(self, family: str, rows: int, folds: int) -> float:
         """The mean of a search on so many rows."""
         if len(trials := self._trials[family][1:]) >= FEWEST_TIMED:
-            return fmean(trial.seconds for trial in trials) / self.threads
+            mean, tried = fmean(t.seconds for t in trials), {t.strategy for t in trials}
+            if len(tried) == 1 < len(self._job.strategies):  # the others may share no paths
+                paths = {self._plan.learners[family].path(trial.params) for trial in trials}
+                mean *= (len(trials) / len(paths)) ** SHARING
+            return mean / self.threads
         return self.untuned_trial(family, rows, folds) * TUNED * (RACED if self._plan.races else 1)
 
     def searches(self, rows: int, folds: int, trials: float = math.inf) -> float:
@@ -185,7 +191,7 @@ class Costs:
         job, plan = self._job, self._plan
         settings = dict.fromkeys(job.families, len(job.strategies))
         if members := most_members(job, plan):
-            settings[VOTING_FAMILY] = members + len(job.strategies) // 3  # most are members too
+            settings[VOTING_FAMILY] = members  # of whom some drop out, and finalists join
         scope = Scope(plan.local, gains=not plan.local)
         return self.vote(part.seen, members) + self.models(splits, part, scope, settings)
 

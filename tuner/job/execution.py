@@ -27,7 +27,7 @@ from tuner.job.pace import Pace
 from tuner.job.pipeline import Prepared, compute, prepare
 from tuner.job.plan import search_specs, vote_spec
 from tuner.job.searches import best_of
-from tuner.job.splits import short_cut, with_cuts
+from tuner.job.splits import short_cut
 from tuner.parallel.cluster import connected
 from tuner.parallel.workers import Runner, thread_count
 from tuner.records.files import JOB, RERUN, RESULT, SAMPLES, TRIALS
@@ -137,21 +137,22 @@ def _work_in(
     tracker = tracker_for(job.out) if job.tracking else Tracker()
     # The workers fill the cores already, and BLAS rounds differently on several threads.
     with without_autologging(), threadpool_limits(1, "blas"), tracker:
+        # A new store takes seconds to make, so that begins as soon as the design is certain.
+        certain = not job.timeout or splits.design != "nested"
+        if job.tracking and certain:
+            _open_tracker(tracker, job, splits.design, info)
         reused = read_entries(path / TRIALS) if info.extensions and work != path else ()
         pace = Pace(job, data, plan, cluster.count if cluster else thread_count(job.workers), began)
         if job.timeout:
             # Trials without a record of their cuts are from before there were any.
-            info.cuts = info.cuts or (
-                Cuts(paths=1) if journal.count or reused else pace.cuts(splits)
-            )
+            begun = journal.count or reused
+            info.cuts = info.cuts or (Cuts(paths=1) if begun else pace.cuts(splits))
             info.write(path)
-            # Two folds are fitted side by side, in less time than a race's heats in turn.
-            plan = plan._replace(races=plan.races and not info.cuts.folds)
-            prepared = prepared._replace(plan=plan, splits=with_cuts(job, data, splits, info.cuts))
+            prepared = prepared.with_cuts(info.cuts)
+        if job.tracking and not certain:
+            _open_tracker(tracker, job, prepared.splits.design, info)
         for note in short_cut(job, data, prepared.splits):
             logger.warning(note)
-        if job.tracking:
-            _open_tracker(tracker, job, prepared.splits.design, info)
         result = compute(prepared, journal, tracker.add_batch, cluster, watch, pace, reused)
         note_extensions(result, info.extensions)
         result.mlflow = tracker.tracked

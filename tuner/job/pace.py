@@ -7,7 +7,7 @@ late as can be, from the time that is then left.
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import product
 
 from tuner.job.config.schema import LEAVE_ONE_OUT, VOTING_FAMILY, Job
@@ -22,7 +22,7 @@ from tuner.records.job import BASELINE, Cuts, Entry
 SHORTEST = 10.0  # seconds. A shorter timeout ends the searches sooner, and cuts nothing more
 LEAST_WORK = 1.5  # seconds, even if reading the samples has taken all the time
 GENEROUS, SAFE, CLOSE = 3.0, 1.4, 1.1  # margins on a forecast, and on one that was just checked
-PROBING, LONGEST_PROBE = 0.04, 2.0  # a share of the timeout, and seconds
+PROBING, QUICK_PROBE, LONGEST_PROBE = 0.04, 0.4, 2.0  # a share of the timeout, and seconds
 SEARCHING = 0.35  # the share of the time that searches get, however long the rest would take
 WANTED_TRIALS, FEWEST_TRIALS = 48, 6  # for which the sample shrinks; for which the folds do
 WORTH = 1.3  # times the work of the last fits, for which they are done again
@@ -106,8 +106,10 @@ class Pace:
         if job.timeout < SHORTEST:
             searches = len(job.families) * len(job.strategies) * job.repeats
             share = min(share, job.timeout / searches / len(self._splits.rounds))
-        # It is worth much of the time that was kept back to have any tuned setting at all.
-        return share, left if self._tuned else max(left, self._left_in_round() - self._seconds / 3)
+        if not (self._tuned or self._splits.cuts.folds):  # one quick trial is worth more time
+            left = max(left, self._left_in_round() - self._seconds / 3)
+        # Some fits cannot be stopped, so none begins that would be too late.
+        return share, left * (left > costs.untuned_trial(waiting[0].family, *sizes))
 
     def has_room(self) -> bool:
         """Whether MLflow can still log more trials in time."""
@@ -128,7 +130,7 @@ class Pace:
 
     def _announce(self) -> None:
         costs, splits = self._costs, self._splits
-        costs.probe(self._part.seen, EARLY / 10)
+        costs.probe(self._part.seen, QUICK_PROBE)
         rest = costs.whole(splits) * self._rounds / len(splits.rounds) - self._worked
         if LONG < (total := time.perf_counter() - self._began + rest) < self._limit / SAFE:
             logger.warning(f"This job may take about {_rounded(total)}. --timeout sets a limit.")
@@ -180,25 +182,27 @@ class Pace:
         options = (one for one in self._scopes() if self._gains or not one.gains)
         forecasts = {scope: self._work(chosen, scope) for scope in options}
 
-        def within(seconds: float) -> Scope:
-            least = min(forecasts, key=forecasts.__getitem__)
-            seconds = max(seconds, CLOSE * forecasts[least])
-            return next(scope for scope, forecast in forecasts.items() if forecast <= seconds)
+        def within(seconds: float, among: Collection[Scope] = forecasts) -> Scope:
+            seconds = max(seconds, CLOSE * min(forecasts[scope] for scope in among))
+            return next(scope for scope in among if forecasts[scope] <= seconds)
 
-        whole, shares = next(iter(forecasts)), iter(REHEARSALS)
-        slower, error, done = SAFE, 0.0, 0.0  # than forecast: as allowed for, and as last found
+        whole, small = max(forecasts.values()), [scope for scope in forecasts if scope.size]
+        shares = iter(REHEARSALS if small else ())
+        # How many times slower than forecast: as allowed for, as last found, and at the least.
+        slower, error, least, done = SAFE, 0.0, 1.0, 0.0
         while True:
-            scope = within(self._left() / slower)
-            if GENEROUS * (error or 1) * forecasts[whole] > self._left():
-                smaller = (within(share * self._left() / slower) for share in shares)
+            scope = within(seconds := self._left() / slower)
+            if seconds < GENEROUS / SAFE * whole:
+                smaller = (within(share * seconds, small) for share in shares)
                 useful = (one for one in smaller if done < forecasts[one] < forecasts[scope] / 2.5)
-                scope = next((one for one in useful if one.size), scope)
+                scope = next(useful, scope)
             if not done or forecasts[scope] > WORTH * done:
                 start, outcome = time.perf_counter(), work(scope)
                 done = forecasts[scope]
                 before, error = error, (time.perf_counter() - start) / done
-                # An error that has grown with the samples will grow again.
-                slower = CLOSE * error * (min(max(error / before, 1), 2) ** 0.5 if before else 1)
+                # An error that has grown with the samples will grow again. Good news must last.
+                growth = math.sqrt(min(max(error / before, 1), 2)) if before else 1
+                slower, least = CLOSE * max(error * growth, least), least / 2
                 if scope.size:
                     continue
             return outcome

@@ -27,11 +27,11 @@ from tuner.job.plan import Plan, plan_searches, vote_spec
 from tuner.job.scope import Chosen, Scope
 from tuner.job.scoring import Scoring, metric_of
 from tuner.job.searches import Searcher
-from tuner.job.splits import Round, Splits, short_cut, split
+from tuner.job.splits import Round, Splits, short_cut, split, with_cuts
 from tuner.job.voting import Voter, make_voter
 from tuner.parallel.workers import Runner, Workers
 from tuner.records.files import POLYGONS
-from tuner.records.job import Entry, Voted
+from tuner.records.job import Cuts, Entry, Voted
 from tuner.result.journal import Journal
 from tuner.result.model import Model
 from tuner.result.result import Result
@@ -52,6 +52,11 @@ class Prepared(NamedTuple):
     splits: Splits
     notes: list[str]  # on the data
     remarks: list[str]  # on the search
+
+    def with_cuts(self, cuts: Cuts) -> "Prepared":
+        # Two folds are fitted side by side, in less time than a race's heats take in turn.
+        plan = self.plan._replace(races=self.plan.races and not cuts.folds)
+        return self._replace(plan=plan, splits=with_cuts(self.job, self.data, self.splits, cuts))
 
 
 def prepare(job: Job, data: Data) -> Prepared:
