@@ -3,8 +3,9 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from statistics import fmean, median
 
@@ -27,9 +28,11 @@ from tuner.records.job import BASELINE, Entry
 FIRST_PROBE, FEWEST_TIMED = 200, 4  # samples; and the trials whose times stand for the others'
 STEP_PROBES = 300, 1000  # samples. Steps that are tuned are slow, but learn from no more
 KERNEL_POWER, OTHER_POWER, STEEPEST = 1.8, 1.15, 3.0  # of the samples, with which a fit grows
-TUNED, RACED = 1.5, 0.4  # a tuned fit against the untuned; a trial that races against a whole one
-SHARING = 0.6  # the power of its length, by which a path makes each of its settings quicker
+TUNED, RACED = 1.2, 0.4  # a tuned fit against the untuned; a trial that races against a whole one
+BY_STAGE = 1.0, 0.05, 0.25  # a whole trial, and those that end after one heat and after two
+SHARING = 0.4  # the power of its length, by which a path makes each of its settings quicker
 PREDICTING = 0.25  # a fit's time, in which its model answers as many samples as it trained on
+FILLED = 0.7  # the share of a vote's places that good settings fill, as a rule
 STEPS_UP = 2  # the settings that only the table of gains needs, as a rule
 
 
@@ -41,6 +44,7 @@ class Costs:
         self._points: dict[str, dict[int, float]] = defaultdict(dict)  # an untuned fit's, by rows
         self._trials: dict[str, list[Entry]] = defaultdict(list)  # the untuned one first
         self._steps: dict[str, dict[int, float]] = defaultdict(dict)  # their own fits', by rows
+        self._prepared: set[Hashable] = set()
         self.load = 1.0  # how many times slower other programs make this one
 
     def probe(self, seen: Subset, seconds: float) -> None:
@@ -91,10 +95,19 @@ class Costs:
 
     def learn(self, entries: Iterable[Entry], seen: Subset) -> None:
         for entry in entries:
+            family, trials = entry.family, self._trials[entry.family]
             if entry.strategy == BASELINE:
-                self._trials[entry.family] = []
-                self._note(entry.family, len(seen.folds[0].train), entry.seconds / len(seen.folds))
-            self._trials[entry.family].append(entry)
+                trials.clear()
+                self._prepared.clear()
+                self._note(family, len(seen.folds[0].train), entry.seconds / len(seen.folds))
+            # The first trial to bring its steps' values so far has paid for fitting those steps.
+            stage = len(entry.heats) if entry.state == "pruned" else 0
+            key = self._plan.learners[family].for_steps(entry.params), stage
+            if trials and self._plan.learners[family].step_parameters and key not in self._prepared:
+                most = TUNED * BY_STAGE[stage] * trials[0].seconds
+                entry = replace(entry, seconds=min(entry.seconds, most))
+            self._prepared.add(key)
+            trials.append(entry)
 
     def _is_kernel(self, family: str) -> bool:
         return isinstance(self._plan.learners[family].family, KernelFamily)
@@ -190,8 +203,8 @@ class Costs:
         """Of a round from which nothing is cut."""
         job, plan = self._job, self._plan
         settings = dict.fromkeys(job.families, len(job.strategies))
-        if members := most_members(job, plan):
-            settings[VOTING_FAMILY] = members  # of whom some drop out, and finalists join
+        if members := math.ceil(FILLED * most_members(job, plan)):
+            settings[VOTING_FAMILY] = members  # among whom are most of the finalists
         scope = Scope(plan.local, gains=not plan.local)
         return self.vote(part.seen, members) + self.models(splits, part, scope, settings)
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tuner._common.arrays import plain
@@ -50,7 +51,7 @@ class ObjectiveSpace:
     def trial(self, trial: Trial) -> Trial:
         """As the caller gets it, without a journal's fields."""
         fields = {name: getattr(trial, name) for name in Trial.__dataclass_fields__}
-        return Trial(**fields | {"params": self.params(trial.params)})
+        return replace(Trial(**fields), params=self.params(trial.params))
 
     def setting(self, params: Mapping[str, Any]) -> Setting:
         return {name: self._choices[name].stand_in(plain(v)) for name, v in params.items()}
