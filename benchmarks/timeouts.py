@@ -31,7 +31,7 @@ LIMITED = [
     (clusters, 300, "--model boosting", [10]),
     (rules, 200_000, "--model boosting", [20]),
     (rules, 30_000, "--model random_forest", [10]),
-    (clusters, 30_000, "--model lssvm", [10]),
+    (clusters, 200_000, "--model lssvm", [10]),
     (clusters, 5000, "--model rvm", [10]),
 ]
 LONG = [

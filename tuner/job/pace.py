@@ -24,7 +24,7 @@ LEAST_WORK = 1.5  # seconds, even if reading the samples has taken all the time
 GENEROUS, SAFE, CLOSE = 3.0, 1.4, 1.1  # margins on a forecast, and on one that was just checked
 PROBING, QUICK_PROBE, LONGEST_PROBE = 0.04, 0.4, 2.0  # a share of the timeout, and seconds
 SEARCHING = 0.35  # the share of the time that searches get, however long the rest would take
-WANTED_TRIALS, FEWEST_TRIALS = 48, 6  # for which the sample shrinks; for which the folds do
+WANTED_TRIALS, FEWEST_TRIALS = 64, 6  # for which the sample shrinks; for which the folds do
 WORTH = 1.3  # times the work of the last fits, for which they are done again
 REHEARSALS = 1 / 25, 1 / 5  # shares of the time, in which smaller fits check the forecast
 # Seconds: to write the result, and more for each sample, each that is assessed, and a scene.

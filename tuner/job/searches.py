@@ -31,6 +31,7 @@ from tuner.search.trial import Trial
 from tuner.tasks.metrics import Metric
 
 OUT_OF_TIME = "Its share of the timeout was over."
+OVERTIME = 1.5  # times its share, within which a search may end a race that it has begun
 MOST_PATHS = 12  # in a batch, which is the most that a stop can lose
 
 # A strategy that ignores its seed asks for the same batches in each repeat. With their seconds.
@@ -144,11 +145,14 @@ class _Run:
     def _key(self, settings: Iterable[Setting]) -> Hashable:
         return self.spec.name, *map(setting_key, settings)
 
-    def _time_left(self) -> float | None:
+    def _time_left(self, stretch: float = 1.0) -> float | None:
         """The first batch may take longer, so that there is something to compare."""
         if self.seconds is None:
             return None
-        left = self.seconds[not self._trials] - (time.perf_counter() - self._called)
+        share, most = self.seconds
+        left = (min(stretch * share, most) if self._trials else most) - (
+            time.perf_counter() - self._called
+        )
         if left <= 0 or self._ended or (self._trials and not self.clock.has_room()):
             raise TimeoutError
         return left
@@ -183,7 +187,8 @@ class _Run:
         if self.racing:
             for batch in batches:
                 self._time_left()
-                yield race(self.validation, self.racing, batch, self._trials, self._time_left)
+                lenient = partial(self._time_left, OVERTIME)
+                yield race(self.validation, self.racing, batch, self._trials, lenient)
                 self.advance(len(batch))
         elif batches:
             self._time_left()
