@@ -198,7 +198,7 @@ def test_the_cap_is_seeded_stated_and_keeps_proportions(caplog, monkeypatch):
     values, features = _huge()
     content = job(values, labels=vectors("huge.geojson", [*features, (box(0, 310, 20), "rare")]))
     assert len(tuner.extract(content)) == 135_400
-    monkeypatch.setattr("tuner.geo.labels.survey.MOST_PIXEL_VALUES", 4 * 20_000)
+    monkeypatch.setattr("tuner.geo.labels.survey.MOST_PIXEL_VALUES", 2 * 20_000)
     pixels = tuner.extract(content)
     assert pixels["class"].value_counts().to_dict() == {"a": 13_200, "b": 6_600, "rare": 200}
     assert "drew 20,000 of 135,400 labelled pixels with seed 0" in caplog.text

@@ -199,13 +199,13 @@ class Costs:
             total += self._preparing(family, rows) * bool(tuned)
         return total
 
-    def after_searches(self, splits: Splits, part: Round) -> float:
-        """Of a round from which nothing is cut."""
+    def after_searches(self, splits: Splits, part: Round, lean: bool = False) -> float:
+        """With `lean`, less what is worth less than trials: the gains, and folds to calibrate."""
         job, plan = self._job, self._plan
         settings = dict.fromkeys(job.families, len(job.strategies))
         if members := math.ceil(FILLED * most_members(job, plan)):
             settings[VOTING_FAMILY] = members  # among whom are most of the finalists
-        scope = Scope(plan.local, gains=not plan.local)
+        scope = Scope(plan.local, gains=not (plan.local or lean), one_fold=lean)
         return self.vote(part.seen, members) + self.models(splits, part, scope, settings)
 
     def whole(self, splits: Splits, trials: float = math.inf) -> float:

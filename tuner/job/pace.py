@@ -96,7 +96,7 @@ class Pace:
         job, costs, seen = self._job, self._costs, self._part.seen
         if not job.timeout or waiting[0].strategy == BASELINE:
             return None
-        later = SAFE * costs.after_searches(self._splits, self._part)
+        later = SAFE * costs.after_searches(self._splits, self._part, lean=True)
         left = self._left_in_round() - min(later, (1 - SEARCHING) * self._seconds)
         sizes = len(seen.rows), len(seen.folds)
         trials = [costs.trial(one.family, *sizes) for one in waiting if one.strategy != BASELINE]
