@@ -1,6 +1,7 @@
 """The commands that run a job, and the list of its strategies."""
 
 import inspect
+import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -52,7 +53,7 @@ def run(
         Text, Option(metavar="SIZE", help="Move polygons' edges in: 10m, 1px.")
     ] = None,
     max_samples: Annotated[
-        int | None, Option(help="To train on.  [default: 20000 pixels, or all rows]")
+        int | None, Option(help="To train on.  [default: all rows, or up to 500000 pixels]")
     ] = None,
     label_case: options.LabelCase = None,
     decimal: options.Decimal = None,
@@ -88,7 +89,9 @@ def run(
     repeats: Annotated[int | None, Option(help="Seeds for each strategy.  [default: 1]")] = None,
     seed: Annotated[int | None, Option(help="[default: 0]")] = None,
     workers: options.Workers = None,
-    timeout: Annotated[Text, Option(metavar="TIME", help="For all searches: 90s, 10m, 2h.")] = None,
+    timeout: Annotated[
+        Text, Option(metavar="TIME", help="For the whole job: 90s, 10m, 2h.")
+    ] = None,
     memory: options.Memory = None,
     scheduler: options.Scheduler = None,
     server: options.Server = None,
@@ -100,6 +103,7 @@ def run(
 ) -> None:
     """Search for the best setting, and test it against the default. Options override the file."""
     overrides = given(locals(), "sources", "strategy", "server", "json")
+    began = time.perf_counter()
     sources, overrides["image"] = options.job_and_images(sources, image)
     if not (sources or example or image or labels):
         raise InputError("Give a job file, a table or --image, or try --example statlog_landsat.")
@@ -113,7 +117,7 @@ def run(
         start_process()
     from tuner.cli.outcome import new_folder, present, resumable
     from tuner.job.data import read_data
-    from tuner.job.execution import execute
+    from tuner.job.execution import execute, with_earlier_cap
     from tuner.job.pipeline import prepare
 
     folder = job.out or new_folder(job.name)
@@ -122,8 +126,8 @@ def run(
 
         return present(run_remotely(server, job, folder), json, on_server=True)
     with resumable(folder), watching() as watch:
-        job = job.model_copy(update={"out": folder})
-        result = execute(prepare(job, read_data(job, watch)), watch)
+        job = with_earlier_cap(job.model_copy(update={"out": folder}))
+        result = execute(prepare(job, read_data(job, watch)), watch, began)
     return present(result, json)
 
 
