@@ -39,6 +39,7 @@ ROUNDING = 1e-6  # relative, in the steps of a float32 block
 
 # These steer the speed alone. They were measured on the benchmarks, and halving or doubling any
 # of them costs about a tenth.
+HANDFUL = 16  # free variables, which plain steps take to their very optimum
 FEW_FREE = 400  # free variables that are always optimised together
 MANY_FREE = 2500  # the most that ever are; with two quotas they must fit block.LARGEST
 MOST_QUOTA = 96  # violators taken in each direction, beside the free variables
@@ -128,7 +129,8 @@ def _solve(
         together = state.free <= (MANY_FREE if zigzag else FEW_FREE)
         quota, stretch = WIDE_QUOTA if zigzag else pace.quota, 1.0
         if together:
-            quota, stretch = min(2 * pace.quota // 3 + state.free // 4, MOST_QUOTA), pace.stretch
+            quota = min(2 * pace.quota // 3 + state.free // 4, MOST_QUOTA)
+            stretch = pace.stretch if state.free > HANDFUL else 1.0
         count = select(variables, spans, state, together, quota, work.chosen)
         admit(work.block, work.cache, codes, samples, count)
         enough = max(0.9 * rules.tolerance, pace.round_gain * (state.top - state.bottom))
