@@ -65,15 +65,13 @@ def test_held_out_probabilities_do_not_flatter_noise(model):
 
 
 def test_a_model_that_always_votes_for_one_class_still_ranks():
-    x, y = blobs((30, 600), spread=2.5)
-    result = tune(
-        x,
-        y,
-        metric="roc_auc",
-        space={"C": 0.01, "gamma": 0.01},
-        test=blobs((300, 300), spread=2.5, seed=1),
-    )
-    assert result.scores["grid"].value > 0.7
+    # With much more overlap the optimum would be flat, and any ranking only the solver's noise.
+    x, y = blobs((30, 600), spread=1.0)
+    test = blobs((300, 300), spread=1.0, seed=1)
+    result = tune(x, y, metric="roc_auc", space={"C": 0.01, "gamma": 0.01}, test=test)
+    model = result.model("grid")
+    assert len(set(model.classifier.predict(model.preprocessing(test[0])))) == 1
+    assert result.scores["grid"].value > 0.9
 
 
 @pytest.mark.parametrize(
