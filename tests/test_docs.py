@@ -11,6 +11,7 @@ import pytest
 from typer.main import get_command
 
 from tests import scenes
+from tests.geo.downloads import safe, zipped
 from tests.helpers import QUICK_OPTIONS, ROOT, blocks, cli, frame, python, run, save
 from tuner.cli.main import app
 from tuner.data.legend import read_legend
@@ -34,11 +35,14 @@ def lay_out_the_files(page):
     for name, band in zip(["B2", "B3", "B4", "B8"], bands, strict=True):
         scenes.raster(f"{name}.tif", band)
     scenes.raster("scene.tif", bands)
+    if page.name == "products.md":
+        zipped(safe())
     scenes.raster("clouds.tif", np.eye(60, dtype=np.uint8))
     scenes.raster("other.tif", np.roll(truth, 2), nodata=0)
     shapes, names = zip(*scenes.squares(), strict=True)
     crs = scenes.rasterio.CRS.from_string(scenes.UTM)
     write_vectors(Path("polygons.gpkg"), "a", np.array(shapes), crs, {"class": names})
+    write_vectors(Path("area.gpkg"), "a", np.array([scenes.box(0, 0, 50)]), crs, {})
     heights = {"height": np.linspace(1, 30, len(shapes)) ** 1.1}
     write_vectors(Path("plots.gpkg"), "a", np.array(shapes), crs, heights)
     Path("classes.csv").write_text("from,to\n1,forest\n2,urban\n3,water\n")
@@ -55,7 +59,7 @@ def lay_out_the_files(page):
         Path("job.yaml").write_text(blocks("jobs.md", "yaml")[0].replace("budget: 48", ""))
     if page.name == "tables.md":
         run("train.csv", test="test.csv", strategies="ga", out="result")
-    elif page.name != "imagery.md":
+    elif page.name not in ("imagery.md", "products.md"):
         run({"data": {"image": "B*.tif", "labels": "polygons.gpkg"}}, strategies="ga", out="result")
 
 

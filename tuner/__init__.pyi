@@ -1,5 +1,6 @@
 from ._common.errors import InputError as InputError
 from ._common.errors import Outage as Outage
+from .apply.change import map_change as map_change
 from .apply.compare_maps import compare_maps as compare_maps
 from .apply.features import extract as extract
 from .apply.features import write_features as write_features

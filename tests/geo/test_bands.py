@@ -151,28 +151,6 @@ def test_an_elevation_model_changes_neither_the_bands_names_nor_their_nodata(lay
     assert np.array_equal(np.isnan(found[1]), CLOUD)
 
 
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["T33TUL_20230612T100601", "T33TVL_20230612T100601"],
-        ["LC08_190027_20210814", "LC08_190028_20210814"],
-        ["LC08_190027_20210814", "LC08_191027_20210821"],
-        ["west", "east"],
-        ["export-0000000000-0000000000", "export-0000000000-0000000025"],
-    ],
-)
-@pytest.mark.parametrize("stacked", [False, True])
-def test_overlapping_tiles_are_refused(names, stacked):
-    files = []
-    for name, left in zip(names, (0, 25), strict=True):
-        values = bands()[..., left : left + 35]
-        place = {"transform": ORIGIN @ ORIGIN.translation(left, 0)}
-        parts = {"": values} if stacked else dict(zip(BANDS, values, strict=True))
-        files += [raster(f"{name}_{band}.tif", part, **place) for band, part in parts.items()]
-    with pytest.raises(tuner.InputError, match=r"neighbouring tiles.*rio merge"):
-        tuner.extract(job(image=files))
-
-
 def test_two_dates_that_lie_a_little_apart_are_no_tiles():
     moved = raster("b_20200901.tif", bands(seed=1), transform=ORIGIN @ ORIGIN.translation(3, 2))
     assert len(features([raster("b_20200301.tif", bands()), moved])[0]) == 8

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
+from rasterio import warp
 
 import tuner
 from tests.helpers import ROOT, public, run
@@ -42,6 +44,7 @@ def _trained(name):
         data["mask"] = folder / "cloud_mask.tif"
     if name == "modis":
         data |= {"dates": folder / "timeline.txt", "features": "periods: {smoothing: 10}"}
+        data["season"] = "none"
     return run({"data": data}, out="out"), data
 
 
@@ -76,8 +79,34 @@ def test_the_rondonia_maps_agree_on_forest():
     rows += ["PRODES,1,forest", "PRODES,32,", "SENTINEL2,4,forest"]
     Path("legend.csv").write_text("\n".join(["map,from,to", *rows]))
     maps = [public("rondonia_two_maps") / pattern for pattern in ("S*.tif", "P*.tif")]
-    (pair,) = tuner.compare_maps(maps, legend="legend.csv").agreements
+    (pair,) = tuner.compare_maps(maps, legend="legend.csv", out="report").agreements
     assert round(pair.share, 3) == 0.936
+    areas = pd.read_csv("report/areas.csv").query("`class` == 'forest'")["mapped ha"].tolist()
+    ours, theirs = (next(pattern.parent.glob(pattern.name)) for pattern in maps)
+    with rasterio.open(theirs) as dataset:  # in degrees, so its rows differ in area
+        rows = np.arange(dataset.height + 1)
+        corners = dataset.transform @ (np.minimum(rows, 1), rows)
+        x, y = np.array(warp.transform(dataset.crs, "EPSG:6933", *corners))
+        forest = (dataset.read(1) == 1).sum(axis=1) @ (-np.diff(y) * (x[1] - x[0])) / 1e4
+    assert areas == pytest.approx([(read(ours) == 4).sum() * 0.04, forest], rel=1e-4)
+
+
+def test_mato_grosso_is_mapped_in_each_of_six_years_and_a_year_is_left_out():
+    folder = public("modis_lucc_mt")
+    data = {"image": folder / "[en]*vi.tif", "labels": folder / "samples.csv"}
+    job = {"data": data | {"dates": folder / "timeline.txt"}}
+    result = run(job, out="out")
+    assert (result.n_train, len(result.features)) == (603, 2 * 23)
+    assert result.best.test.overall_accuracy > 0.95
+    maps = tuner.predict_map("out", None, "map.tif").maps
+    assert maps == [Path(f"map_{year}.tif") for year in range(2007, 2013)]
+    (pair,) = tuner.map_change(maps[3], maps[4], "change").agreements
+    counts = pd.crosstab(read(maps[3]).ravel(), read(maps[4]).ravel()).to_numpy()
+    assert np.sum(pair.areas) == pytest.approx(27 * 37 * 231.656**2 / 1e4, rel=0.01)
+    assert sorted(filter(None, np.ravel(pair.matrix))) == sorted(filter(None, counts.ravel()))
+    left_out = run(job, group="year", out="by_year")
+    assert list(left_out.years) == list(range(2007, 2013)) and left_out.years_left_out
+    assert left_out.unassessed == ["Cotton-fallow", "Soybean-cotton", "Soybean-maize"]
 
 
 @pytest.mark.filterwarnings("error::rasterio.errors.NotGeoreferencedWarning")

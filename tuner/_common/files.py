@@ -21,6 +21,12 @@ SECONDS_TO_LOCK = 10  # far more than passes between making such a folder and lo
 SIDECARS = (".xml", ".ovr", ".msk", ".hdr", ".prj", ".tfw", ".qml")
 
 
+def as_url(path: str | Path) -> str:
+    """The address, if it is one. A Path has lost one of its two slashes."""
+    found = re.match(r"(https?):[/\\]+(.*)", str(path), re.I)
+    return f"{found[1].lower()}://{found[2].replace(os.sep, '/')}" if found else ""
+
+
 def _counting_order(name: str) -> list[str]:
     """B2 before B10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
@@ -31,6 +37,9 @@ def expand(paths: Paths, folder: Path = Path()) -> list[Path]:
     found = []
     for given in [paths] if isinstance(paths, str | Path) else paths:
         path = Path(given).expanduser()
+        if as_url(path):
+            found.append(path)
+            continue
         pattern, part = split_part(path)
         matches = [] if (folder / path).exists() else glob.glob(str(path), root_dir=folder)  # noqa: PTH207
         if part and not matches and not (folder / path).exists():

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from tuner._common.arrays import Array, Floats
-from tuner._common.errors import InputError, outages
+from tuner._common.errors import InputError, listed, outages
 from tuner._common.files import Paths
 from tuner._common.keywords import given, known_keywords
 from tuner._common.progress import Watch, unwatched
 from tuner.apply.inputs import job_files
-from tuner.apply.scenes import open_scene
+from tuner.apply.scenes import in_years, open_scene
 from tuner.data.labels import LabelCase
 from tuner.data.samples import usable
 from tuner.data.source import Decimal
@@ -62,6 +62,8 @@ def extract(
     mask_bits: Sequence[int] | None = None,
     nodata: float | None = None,
     dates: Dates = None,
+    aoi: str | Path | None = None,
+    season: str | None = None,
     labels: Paths | None = None,
     label: str | None = None,
     group: str | None = None,
@@ -78,14 +80,15 @@ def extract(
     workers: int | None = None,
     watch: Watch = unwatched,
 ) -> pd.DataFrame:
-    """A job's training pixels: `x`, `y`, `group`, `class` and the columns that a model takes."""
+    """A job's training pixels: `x`, `y`, `group`, `class`, any `year`, and a model's columns."""
     found, source = _read(job, given(locals(), "job", "watch"))
     train = survey(source, found.seed, found.workers, watch).train
     samples = train.samples
     for note in samples.notes:
         logger.warning(note)
     columns = [*train.grid.centres(train.pixels.positions).T, samples.groups, samples.labels]
-    names = distinct(["x", "y", "group", "class", *samples.features])
+    columns += [] if train.years is None else [train.years]
+    names = distinct([*["x", "y", "group", "class", "year"][: len(columns)], *samples.features])
     return pd.DataFrame(dict(zip(names, [*columns, *samples.x.T], strict=True)))
 
 
@@ -113,6 +116,8 @@ def write_features(
     mask_bits: Sequence[int] | None = None,
     nodata: float | None = None,
     dates: Dates = None,
+    aoi: str | Path | None = None,
+    year: int | None = None,
     workers: int | None = None,
     watch: Watch = unwatched,
 ) -> list[str]:
@@ -121,20 +126,26 @@ def write_features(
     `job` and the keywords are as for `run`, but need no labels. A result folder gives exactly the
     features of its models, for its own scene or for `image`.
     """
-    options = given(locals(), "job", "out", "workers", "watch")
+    options = given(locals(), "job", "out", "year", "workers", "watch")
     with bounded_cache(), Workers(workers) as pool:
         if not isinstance(job, Mapping) and Path(job).is_dir():
             result = load(job)
-            if fixed := options.keys() - {"image", "mask", "dates", *Gaps.model_fields}:
+            if fixed := options.keys() - {"image", "mask", "dates", "aoi", *Gaps.model_fields}:
                 raise InputError(f"A result fixes its own {', '.join(fixed)}. Leave that out.")
             model = result.model()
             scene = open_scene(result, model.profile, **options)[0]
+            if len(years := in_years(scene, model.profile, year)) > 1:
+                raise InputError(f"{scene.name} covers {listed(years, 20)}. Choose one: --year.")
+            (scene,) = years.values()
             recipe = model.profile.recipe.for_layers(scene.layers, scene.name)
             projection = model.steps.transforms.get(PCA)
             inputs = list(job_files(result))
         else:
             source = _read(job, options)[1]
-            scene = Scene(source.image, source.mask, source.gaps, source.dates)
+            if year is not None:
+                raise InputError("--year needs a result, whose model knows the season.")
+            scene = Scene(source.image, source.mask, source.gaps, source.dates, aoi=source.aoi)
+            scene.take_in(source.features)
             recipe = scene.recipe(source.features)
             projection, inputs = _scene_components(scene, recipe), source.files
         names = recipe.components.names(recipe.columns) if recipe.components else recipe.columns

@@ -1,7 +1,7 @@
 """A scene classified window by window, into a finished map."""
 
 import logging
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import chain
@@ -18,14 +18,16 @@ from tuner._common.errors import InputError, listed, outages
 from tuner._common.files import Paths, incomplete
 from tuner._common.progress import Watch, unwatched
 from tuner.apply.inputs import job_files
-from tuner.apply.scenes import check_scene, open_scene
+from tuner.apply.scenes import check_scene, in_years, open_scene
 from tuner.geo.features.context import Around
 from tuner.geo.features.extraction import PixelFunction, stream_scene
+from tuner.geo.features.recipe import Recipe
 from tuner.geo.io.gdal import anywhere, bounded_cache
 from tuner.geo.io.grid import Grid
 from tuner.geo.io.writing import QUICKLY, Draft, Output, check_rasters, writing
 from tuner.geo.maps.palette import Swatch
 from tuner.geo.scene.source import Dates
+from tuner.geo.scene.stack import Scene
 from tuner.models.family import get_family
 from tuner.parallel.cluster import connected
 from tuner.parallel.memory import DEFAULT_MEMORY
@@ -114,7 +116,6 @@ def _products(
     palette = model.profile.palette
     outputs = [Output(out, ["class"], palette)]
     functions: list[PixelFunction] = [model.map_answers]
-    model.check_extras(probabilities is not None, interval)
     if not model.classes:
         outputs = [Output(out, ["predicted", *["low", "high"] * bool(interval)])]
         functions = [partial(_quantities, model, interval)]
@@ -138,6 +139,43 @@ def _filled(draft: Draft, parts: Iterator[tuple[Window, Array]]) -> int:
     return count
 
 
+def _write(
+    model: Model,
+    scene: Scene,
+    recipe: Recipe,
+    products: tuple[list[Output], list[PixelFunction]],
+    smallest: int,
+    stream: Callable[..., Iterator[tuple[Window, list[Array]]]],
+) -> dict[Any, int]:
+    outputs, functions = products
+    depth = sum(len(output.bands) for output in outputs) + len(model.classes) * bool(model.margin)
+    with writing(scene.grid, outputs) as (draft, *others), ExitStack() as stack:
+        parts = _mapped(stream(scene, recipe, functions, depth), others)
+        if model.classes:
+            parts = ((at, (codes[0] - UNUSABLE).astype(np.uint8)) for at, codes in parts)
+            if smallest > 1:  # its files must be closed while GDAL is still kept quiet
+                parts = stack.enter_context(closing(_sieved(parts, scene.grid, smallest, draft)))
+            counts = _paint(draft, model.profile.palette, parts)
+        else:
+            counts = [_filled(draft, parts)]
+        if not any(counts):
+            raise InputError(f"{scene.name} has no clear pixel with a value in every band.")
+    found = dict(zip(model.classes or ["predicted"], counts, strict=True))
+    if lost := [name for name, count in found.items() if not count]:
+        logger.warning(f"{outputs[0].path.name} has no pixel of {listed(lost)}.")
+    return found
+
+
+class Mapped(dict[Any, int]):
+    """The pixels of each class, in all of the `maps` that were written."""
+
+    maps: list[Path]
+
+
+def _in_year(path: str | Path | None, year: int) -> Path | None:
+    return Path(path).with_stem(f"{Path(path).stem}_{year}") if path else None
+
+
 @outages()
 def predict_map(
     result: Result | str | Path,
@@ -145,6 +183,8 @@ def predict_map(
     out: str | Path,
     *,
     use: str | None = None,
+    aoi: str | Path | None = None,
+    year: int | None = None,
     mask: Paths | None = None,
     mask_values: Sequence[int] | str | None = None,
     mask_bits: Sequence[int] | str | None = None,
@@ -158,9 +198,11 @@ def predict_map(
     workers: int | None = None,
     scheduler: str | None = None,
     watch: Watch = unwatched,
-) -> dict[Any, int]:
+) -> Mapped:
     """Write the map of a scene, by default the job's own, and for classes a PNG beside it.
 
+    `aoi` is a file of polygons to map, by default the job's; "none" maps the whole scene. A series
+    of several seasons gives a map of each, as in map_2021.tif, unless `year` picks one.
     `probabilities` and `novelty` name further rasters to write. `min_unit` is the smallest patch
     to keep, in pixels or as in "0.5ha". `force` maps a scene that does not seem to fit the model.
     `interval` is a coverage, such as 0.9, and adds the bands "low" and "high" to a regression's
@@ -174,43 +216,40 @@ def predict_map(
         )
     if min_unit and not model.classes:
         raise InputError("--min-unit is for a map of classes. Leave it out.")
-    profile = model.profile
-    outputs, functions = _products(model, Path(out), probabilities, novelty, interval)
+    model.check_extras(probabilities is not None, interval)
+    profile, gaps = model.profile, {"mask_values": mask_values, "mask_bits": mask_bits}
 
-    gaps = {"mask_values": mask_values, "mask_bits": mask_bits, "nodata": nodata}
     with (
         bounded_cache(),
         connected(scheduler, DEFAULT_MEMORY) as cluster,
         # With a cluster, these threads read windows and wait for it.
         Workers(2 * cluster.count if cluster else workers) as pool,
     ):
-        scene, same = open_scene(result, profile, image, mask, dates, force, **gaps)
-        check_rasters(outputs, chain(scene.paths, job_files(result)))
-        smallest = scene.grid.pixels_within(str(min_unit)) if min_unit else 1
-        recipe = profile.recipe.for_layers(scene.layers, scene.name)
+        whole, same = open_scene(
+            result, profile, image, mask, dates, force, aoi, nodata=nodata, **gaps
+        )
+        years, products = in_years(whole, profile, year), {}
+        for key in years:
+            paths = [
+                _in_year(p, key) if len(years) > 1 else p for p in (out, probabilities, novelty)
+            ]
+            products[key] = _products(model, Path(paths[0] or out), paths[1], paths[2], interval)
+        outputs = [output for found, _ in products.values() for output in found]
+        check_rasters(outputs, chain(whole.paths, job_files(result)))
+        smallest = whole.grid.pixels_within(str(min_unit)) if min_unit else 1
+        recipe = profile.recipe.for_layers(next(iter(years.values())).layers, whole.name)
         recipe = recipe.without(model.idle, smoothed=bool(model.margin))
-        for note in scene.notes:
+        for note in whole.notes:
             logger.warning(note)
         get_family(model.family).load()
-        check_scene(model, recipe, scene, refuse=not (same or force))
-
-        depth = sum(len(output.bands) for output in outputs) + len(model.classes) * bool(
-            model.margin
+        for scene in years.values():
+            check_scene(model, recipe, scene, refuse=not (same or force))
+        stream = partial(
+            stream_scene, workers=pool, watch=watch, cluster=cluster, margin=model.margin
         )
-        with writing(scene.grid, outputs) as (draft, *others), ExitStack() as stack:
-            found = stream_scene(
-                scene, recipe, functions, depth, pool, watch, cluster=cluster, margin=model.margin
-            )
-            parts = _mapped(found, others)
-            if model.classes:
-                parts = ((at, (codes[0] - UNUSABLE).astype(np.uint8)) for at, codes in parts)
-                if smallest > 1:  # its files must be closed while GDAL is still kept quiet
-                    parts = stack.enter_context(
-                        closing(_sieved(parts, scene.grid, smallest, draft))
-                    )
-                counts = _paint(draft, profile.palette, parts)
-            else:
-                counts = [_filled(draft, parts)]
-            if not any(counts):
-                raise InputError(f"{scene.name} has no clear pixel with a value in every band.")
-    return dict(zip(model.classes or ["predicted"], counts, strict=True))
+        counts = [
+            _write(model, years[key], recipe, products[key], smallest, stream) for key in years
+        ]
+    total = Mapped({name: sum(found[name] for found in counts) for name in counts[0]})
+    total.maps = [found[0].path for found, _ in products.values()]
+    return total

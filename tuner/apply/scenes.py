@@ -10,13 +10,15 @@ from scipy.optimize import linear_sum_assignment
 
 from tuner._common.arrays import Floats
 from tuner._common.errors import InputError, listed
-from tuner._common.files import Paths, expand, split_part
+from tuner._common.files import Paths, as_url, expand, split_part
 from tuner._common.validation import validated
 from tuner.geo.features.extraction import layer_means
 from tuner.geo.features.recipe import Recipe
+from tuner.geo.scene.area import OffTheScene
 from tuner.geo.scene.profile import Profile
-from tuner.geo.scene.source import Dates, Gaps, SceneSource
+from tuner.geo.scene.source import NONE, Dates, Gaps, SceneSource
 from tuner.geo.scene.stack import Scene
+from tuner.geo.scene.years import AS_IT_IS, for_recipe
 from tuner.job.config.reading import read_job
 from tuner.records.files import JOB
 from tuner.result.model import Model
@@ -48,7 +50,25 @@ def _gaps(trained: Gaps, given: Mapping[str, Any], masks: Paths | None) -> tuple
     asked.check_masked(masks)
     nodata = trained.nodata if asked.nodata is None else asked.nodata
     clouds = asked if asked.mask_values or asked.mask_bits else trained
-    return clouds.model_copy(update={"nodata": nodata}), clouds is trained
+    return clouds.model_copy(
+        update={"nodata": nodata, "resampling": trained.resampling}
+    ), clouds is trained
+
+
+def _is_gone(file: Path) -> bool:
+    return not (as_url(file) or split_part(file)[0].exists())
+
+
+def in_years(scene: Scene, profile: Profile, year: int | None) -> dict[int, Scene]:
+    """The scene on the model's dates: in that `year`, or else in each that it covers."""
+    if profile.literal and profile.recipe.fits(scene.layers):
+        years = {AS_IT_IS: scene}
+    else:
+        years = for_recipe(scene, profile.recipe, profile.season)
+    if year is not None and year not in years:
+        has = f"covers {listed(years, 20)}" if AS_IT_IS not in years else "has only one season"
+        raise InputError(f"--year {year}: {scene.name} {has}.")
+    return years if year is None else {year: years[year]}
 
 
 def open_scene(
@@ -58,6 +78,7 @@ def open_scene(
     mask: Paths | None = None,
     dates: Dates = None,
     force: bool = False,
+    aoi: str | Path | None = None,
     **given: Any,
 ) -> tuple[Scene, bool]:
     """A scene with its bands in the model's order, and whether it is the training scene.
@@ -69,12 +90,14 @@ def open_scene(
     files = expand(image) if image else source.image if source else []
     if not files:
         raise InputError("Give the table, or the files of the scene, to predict.")
-    if not image and (gone := [file for file in files if not split_part(file)[0].exists()]):
+    if not image and (gone := [file for file in files if _is_gone(file)]):
         raise InputError(f"The job's scene is not at {gone[0]}. Name the scene's files.")
+    if not (image or dates) and source and profile.season:  # which its calendar cannot stand for
+        dates = source.dates
     gaps, inherited = _gaps(profile.gaps, given, mask)
 
-    def opened(masks: Sequence[Path]) -> Scene:
-        scene = Scene(files, masks, gaps, dates, profile.layers, profile.literal)
+    def opened(masks: Sequence[Path], area: Path | None) -> Scene:
+        scene = Scene(files, masks, gaps, dates, profile.layers, profile.literal, area)
         try:
             scene.match(profile.layers, profile.named, profile.typical)
         except InputError:
@@ -83,13 +106,25 @@ def open_scene(
             scene.match(profile.layers, False, profile.typical)
         return scene
 
-    scene = opened(expand(mask or ()))
+    masks, area = expand(mask or ()), source.aoi if source else None
+    if area and _is_gone(area):
+        if aoi is None:
+            raise InputError(
+                f"The job's area of interest is not at {area}. Give --aoi, or --aoi none."
+            )
+        area = None
+    try:
+        scene = opened(masks, area)
+    except OffTheScene:  # the job's area is no limit to a scene of other ground
+        scene = opened(masks, area := None)
     same = scene.fingerprint(profile.probes) == profile.fingerprint
+    if aoi is not None:
+        scene = opened(masks, area := None if str(aoi) == NONE else expand(aoi)[0])
     if inherited and not (source and expand(mask or (), Path.cwd()) == source.mask):
         scene.masks.check_inherited()
     if profile.masked and not mask:
         if same and source and source.mask and all(split_part(m)[0].exists() for m in source.mask):
-            return opened(source.mask), True
+            return opened(source.mask, area), True
         if scene.masked:  # by a quality band of its own
             return scene, same
         if any(layer.times for layer in profile.layers) and not force:

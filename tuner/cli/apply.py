@@ -13,6 +13,7 @@ from tuner._common.keywords import given
 from tuner.cli import options
 from tuner.cli.options import Files, Text
 from tuner.cli.progress import watching
+from tuner.records.files import REPORT
 
 FOR_TABLES = {"use", "probabilities", "interval", "force", "workers"}
 
@@ -49,6 +50,10 @@ def predict(
     mask_bits: options.MaskBits = None,
     nodata: options.Nodata = None,
     dates: options.Dates = None,
+    aoi: Annotated[
+        Path | None, Option(help="Polygons to map, or none.  [default: the job's]")
+    ] = None,
+    year: options.Year = None,
     force: Annotated[
         bool, Option("--force", help="Map a scene that does not seem to fit the model.")
     ] = False,
@@ -76,15 +81,16 @@ def predict(
 
     with watching() as watch:
         counts = predict_map(found, inputs, out, watch=watch, **keywords)
+    out, done = counts.maps[-1], f"Mapped {sum(counts.values()):,} pixels to "
+    done += ", ".join(map(str, counts.maps))
     if found.continuous:
-        print(f"Mapped {sum(counts.values()):,} pixels to {out}", file=sys.stderr)
+        print(done, file=sys.stderr)
         return
-    preview = out.with_suffix(".png")
-    print(f"Mapped {sum(counts.values()):,} pixels to {out}; see {preview}", file=sys.stderr)
+    print(f"{done}; see {out.with_suffix('.png')}", file=sys.stderr)
     print(
         "The job's accuracy is that of its labels. The map's needs `tuner sample "
         f"{quote(str(out))} --out points.gpkg` and, with those points labelled, `tuner compare "
-        f"{quote(str(out))} --labels points.gpkg`.",
+        f"{quote(str(out))} --labels points.gpkg --out report`.",
         file=sys.stderr,
     )
 
@@ -113,6 +119,7 @@ def compare(
     group: options.Group = None,
     legend: Annotated[Files, Option(help="A table that harmonises the classes.")] = None,
     agreement: Annotated[Path | None, Option(help="Write where the maps agree.")] = None,
+    out: Annotated[Path | None, Option(help="A folder for the maps' report.")] = None,
     probability_sample: Annotated[
         bool,
         Option("--probability-sample", help="The points are one, of the first map: give areas."),
@@ -140,7 +147,7 @@ def compare(
     if options.is_table(inputs[0]):
         from tuner.apply.compare_table import compare_table
 
-        if len(inputs) > 1 or labels or label or legend or agreement or probability_sample:
+        if len(inputs) > 1 or labels or label or legend or agreement or out or probability_sample:
             raise InputError("Give one table and its --reference, without the options for maps.")
         found = compare_table(inputs[0], reference, group, method, interval, label_case)
     else:
@@ -155,13 +162,53 @@ def compare(
         options.print_json(found.model_dump_json(indent=1) + "\n")
     else:
         print_comparison(Console(), found)
+    if out:
+        print(f"Report: {out / REPORT}", file=sys.stderr)
+
+
+def change(
+    earlier: Annotated[Path, Argument(help="A map of classes.")],
+    later: Annotated[Path, Argument(help="A later map of the same ground.")],
+    out: Annotated[Path, Option(help="A folder for the transitions, their table and a report.")],
+    labels: Annotated[
+        Files, Option(help="A probability sample, with the fields earlier and later.")
+    ] = None,
+    legend: Annotated[Files, Option(help="A table that harmonises the classes.")] = None,
+    probability_sample: Annotated[
+        bool, Option("--probability-sample", help="The points are one, of the transitions.")
+    ] = False,
+    crs: options.Crs = None,
+    label_case: options.LabelCase = None,
+    json: options.Json = False,
+) -> None:
+    """Map and tabulate the change between two maps."""
+    keywords = given(locals(), "earlier", "later", "out", "json")
+
+    from rich.console import Console
+
+    from tuner.apply.change import map_change
+    from tuner.report.console import print_change
+
+    with watching() as watch:
+        found = map_change(earlier, later, out, watch=watch, **keywords)
+    if json:
+        options.print_json(found.model_dump_json(indent=1) + "\n")
+    else:
+        print_change(Console(), found)
+    print(f"Report: {out / REPORT}", file=sys.stderr)
 
 
 def sample(
-    source: Annotated[Path, Argument(metavar="MAP", help="A raster of classes: the strata.")],
+    source: Annotated[
+        Path, Argument(metavar="MAP", help="A raster of classes; for uncertain, of probabilities.")
+    ],
     out: Annotated[Path, Option(help="The points: .gpkg, .geojson, .shp or a table.")],
-    design: Annotated[Literal["equal", "proportional", "systematic"], Option()] = "proportional",
-    size: Annotated[int | None, Option(help="Points in all.  [default: Cochran's]")] = None,
+    design: Annotated[
+        Literal["equal", "proportional", "systematic", "uncertain"], Option()
+    ] = "proportional",
+    size: Annotated[
+        int | None, Option(help="Points in all.  [default: Cochran's; 50 if uncertain]")
+    ] = None,
     margin: Annotated[float, Option(help="For Cochran's size: half the interval's width.")] = 0.05,
     confidence: Annotated[float, Option(help="For Cochran's size.")] = 0.95,
     expected: Annotated[float, Option(help="For Cochran's size: the likely accuracy.")] = 0.5,
@@ -170,10 +217,10 @@ def sample(
     ] = None,
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
-    """Draw a stratified sample of a map, as points to label."""
+    """Draw points to label: a stratified sample of a map, or where it is most in doubt."""
     from rich.console import Console
 
-    from tuner.geo.maps.sampling import STRATUM, Spacing, sample_map
+    from tuner.geo.maps.sampling import STRATUM, UNCERTAIN, Spacing, sample_map
     from tuner.report.console import table
     from tuner.report.sheets import Heading, Sheet
     from tuner.stats.areas import cochran_size
@@ -184,13 +231,20 @@ def sample(
         if not all(name for name, _, _ in pairs):
             raise InputError(f"--spacing {spacing!r}: write it as forest=600,water=90.")
         steps = {name.strip(): length for name, _, length in pairs}
-    if size is None and spacing is None:
+    if size is None and spacing is None and design != UNCERTAIN:
         size = cochran_size(margin, confidence, expected)
     points = sample_map(source, design, size, spacing=steps, seed=seed, out=out)
-    rows = list(points[STRATUM].value_counts().items())
-    headings = [Heading("stratum"), Heading("points", "d")]
+    kind, blanks = (
+        "likeliest" if design == UNCERTAIN else STRATUM,
+        points.columns[(points == "").all()],
+    )
+    rows = list(points[kind].value_counts().items())
+    headings = [Heading(kind), Heading("points", "d")]
     Console().print(table(Sheet(f"A sample of the {design} design", headings, rows)))
-    print(f"Wrote {len(points):,} points to {out}. Fill in their `class`.", file=sys.stderr)
+    print(
+        f"Wrote {len(points):,} points to {out}. Fill in their `{'` and `'.join(blanks)}`.",
+        file=sys.stderr,
+    )
 
 
 def features(
@@ -205,6 +259,9 @@ def features(
     mask_bits: options.MaskBits = None,
     nodata: options.Nodata = None,
     dates: options.Dates = None,
+    aoi: options.Aoi = None,
+    season: options.Season = None,
+    year: options.Year = None,
     labels: options.Labels = None,
     label: options.Label = None,
     label_case: options.LabelCase = None,

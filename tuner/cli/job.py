@@ -46,6 +46,8 @@ def run(
     mask_bits: options.MaskBits = None,
     nodata: options.Nodata = None,
     dates: options.Dates = None,
+    aoi: options.Aoi = None,
+    season: options.Season = None,
     crs: options.Crs = None,
     legend: Annotated[Files, Option(help="A table of codes, classes and colours.")] = None,
     ignore: options.Ignore = None,

@@ -18,7 +18,7 @@ import typer
 from typer.core import TyperGroup
 
 from tuner._common.errors import InputError, Outage, outages, printable
-from tuner.cli.apply import compare, features, predict, report, sample
+from tuner.cli.apply import change, compare, features, predict, report, sample
 from tuner.cli.globs import FilesCommand
 from tuner.cli.job import resume, run, strategies
 from tuner.cli.servers import serve, ui
@@ -126,7 +126,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in run, resume, predict, report, compare, sample, features, strategies, ui, serve:
+for command in (
+    *(run, resume, predict, report, compare, change, sample),
+    *(features, strategies, ui, serve),
+):
     app.command(cls=FilesCommand)(command)
 
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typer import Option
 
 from tuner._common.errors import InputError
 from tuner._common.files import JOB_SUFFIXES, expand
+from tuner.records.files import JOB
 
 Text = str | None
 Files = list[Path] | None
@@ -45,7 +47,12 @@ Features = Annotated[
     ),
 ]
 
-Image = Annotated[Files, Option(help="A scene: one file, or one for each band or date.")]
+Image = Annotated[Files, Option(help="A scene: products, STAC items, or files of bands.")]
+Aoi = Annotated[Path | None, Option(help="Polygons around the area of interest.")]
+Year = Annotated[int | None, Option(help="The one season to take of a series of several.")]
+Season = Annotated[
+    Text, Option(metavar="MM-DD", help="A season's first day, or none.  [default: the labels']")
+]
 Labels = Annotated[Files, Option(help="Polygons, points or a raster of labels.")]
 Crs = Annotated[Text, Option(help="The labels' CRS, if their file lacks it or is wrong.")]
 Ignore = Annotated[Text, Option(metavar="A,B", help="Labels to leave out.")]
@@ -58,6 +65,10 @@ Dates = Annotated[Files, Option(help="A text file with a series' dates, one on e
 
 def is_job(path: Path) -> bool:
     """Whether it is a job file or a result folder. GeoJSON and some rasters are named as those."""
+    from tuner.geo.products.kinds import is_product
+
+    if not os.path.isfile(path / JOB) and is_product(path):  # noqa: PTH113  any name
+        return False
     if path.is_dir():
         return path.suffix.lower() not in (".gdb", ".zarr", ".safe")
     if path.suffix.lower() == ".json" and path.is_file():
@@ -85,7 +96,10 @@ def one_or_all(paths: Files) -> Any:
 
 def is_table(path: Path) -> bool:
     from tuner.data.table import named_as_table
+    from tuner.geo.products.kinds import is_product
 
+    if is_product(path):
+        return False
     if named_as_table(path):
         return True
     from tuner.geo.io.gdal import is_raster

@@ -125,10 +125,14 @@ def _estimates(data: Data, splits: Splits, assessed: int) -> str:
     )
 
 
+def by_year(data: Data, splits: Splits) -> bool:
+    return bool(data.survey and data.survey.by_year and splits.design != "test")
+
+
 def _caveats(data: Data, splits: Splits) -> list[str]:
     """What else limits the meaning of the accuracy."""
     found = [data.survey.caveat] if data.survey and data.survey.caveat else []
-    if splits.reach:
+    if splits.reach and not by_year(data, splits):
         found.append(
             f"It is for pixels over {splits.reach.pixels} pixels from any that trained; the map is "
             "usually better nearer to the labels."
@@ -230,6 +234,7 @@ def conclude(
     if unassessed:
         cause = "The test set lacks" if splits.design == "test" else "One sample or group is all of"
         cause = "No held-out pixel beyond the buffer is of" if splits.reach else cause
+        cause = "One year has all of" if by_year(data, splits) else cause
         cause = "The one held-out fold lacks" if splits.cuts.holdout else cause
         lacking.append(f"{cause} {listed(unassessed, most=50)}: trained on, but not assessed.")
         classes = len(set(data.assessed_classes))

@@ -18,7 +18,7 @@ from tuner._common.keywords import given, known_keywords
 from tuner._common.progress import Watch, unwatched
 from tuner._common.validation import validated
 from tuner.data.table import read_text
-from tuner.geo.scene.source import SceneSource
+from tuner.geo.scene.source import NONE, SceneSource
 from tuner.job.conclusion import note_extensions
 from tuner.job.config.reading import read_job
 from tuner.job.config.schema import RUNTIME_KEYS, Job
@@ -89,13 +89,18 @@ def _as_begun(prepared: Prepared, earlier: ResumeInfo | None) -> Prepared:
 
 
 def with_earlier_cap(job: Job) -> Job:
-    """Before format 4 a scene's pixels had a cap, which a job that was stopped then keeps."""
+    """A job that was stopped before format 4 keeps its cap on pixels, and its resampling."""
     if not (isinstance(job.data, SceneSource) and job.out and is_unfinished(job.out)):
         return job
     earlier = ResumeInfo.read(job.out)
-    if job.data.max_samples or (earlier and "exact" in earlier.terms):
+    if earlier and "exact" in earlier.terms:
         return job
-    return job.model_copy(update={"data": job.data.model_copy(update={"max_samples": EARLIER_CAP})})
+    then = {
+        "max_samples": job.data.max_samples or EARLIER_CAP,
+        "resampling": "nearest",
+        "season": NONE,
+    }
+    return job.model_copy(update={"data": job.data.model_copy(update=then)})
 
 
 def _open_tracker(tracker: Tracker, job: Job, design: str, info: ResumeInfo) -> None:

@@ -80,8 +80,8 @@ def _answers(model: Model, data: Data, test: Samples, workers: Workers) -> Array
 
     survey = data.survey
     assert survey
-    part, scene = (survey.test, survey.test_scene) if survey.test else (survey.train, survey.scene)
-    return smoothed_codes(model, survey, scene, part.pixels.positions[test.rows], workers)
+    part = survey.test or survey.train
+    return smoothed_codes(model, survey, part.scenes, part.spots[test.rows], workers)
 
 
 def predict(

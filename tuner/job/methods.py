@@ -65,6 +65,11 @@ def _data(job: Job, data: Data, plan: Plan) -> str:
     )
     if groups < len(samples):
         text += f", in {groups:,} groups that no split divided"
+    if data.survey and (season := data.survey.profile.season):
+        text += (
+            f". Each took the {season.days} days from {season.start} of its own year, interpolated "
+            "linearly to a common calendar"
+        )
     if samples.weights is not None:
         text += (
             ". They were drawn from more, and in scores and probabilities each was weighted by "
@@ -161,7 +166,9 @@ def _assessment(job: Job, data: Data, plan: Plan, splits: Splits, best: Finalist
         intervals += f" (with a design effect of {NESTED_DESIGN_EFFECT:g} for the shared training)"
     verdict = "" if best.name == BASELINE else "the chosen one with the untuned one, and "
     chosen = f"The model with the highest score ({best.name}: {setting_text(best.params)})"
-    if splits.reach:
+    if data.survey and data.survey.by_year and splits.design != "test":
+        where += ", leaving out one year at a time"
+    elif splits.reach:
         where += f", beyond a buffer of {splits.reach.pixels} pixels from those that trained"
     return [
         f"{'The vote' if best.strategy == VOTE else chosen} was chosen.",

@@ -1,5 +1,7 @@
 """Labels of single pixels, smoothed exactly as a map's are."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tuner._common.arrays import Ints
@@ -18,15 +20,16 @@ MOST_DRAWN, FEWEST_DRAWN = 2000, 200  # training pixels, by which the smoothing 
 TILE = 64  # pixels that are taken together lie in squares this wide, to share their neighbours
 
 
-def _around(survey: Survey, scene: Scene, positions: Ints, workers: Workers) -> Around:
+def _around(survey: Survey, scenes: Sequence[Scene], spots: Ints, workers: Workers) -> Around:
+    scene = scenes[0]
     grid, recipe = scene.grid, survey.profile.recipe.for_layers(scene.layers, scene.name)
     down, across = np.indices(DISC.shape)[..., None] - RADIUS
-    rows, cols = positions // grid.width + down, positions % grid.width + across
+    rows, cols = spots // grid.width % grid.height + down, spots % grid.width + across
     on = DISC[..., None] & (rows >= 0) & (rows < grid.height) & (cols >= 0) & (cols < grid.width)
     places = np.full(on.shape, -1)
-    wanted, places[on] = np.unique((rows * grid.width + cols)[on], return_inverse=True)
+    wanted, places[on] = np.unique((spots + down * grid.width + across)[on], return_inverse=True)
     with bounded_cache():
-        x = extract(scene, recipe, wanted, workers, unwatched)[0]
+        x = extract(scenes, recipe, wanted, workers, unwatched)[0]
     return Around(x, places, RADIUS, recipe.context)
 
 
@@ -36,12 +39,12 @@ def _at_once(survey: Survey) -> int:
 
 
 def smoothed_codes(
-    model: Model, survey: Survey, scene: Scene, positions: Ints, workers: Workers
+    model: Model, survey: Survey, scenes: Sequence[Scene], spots: Ints, workers: Workers
 ) -> Ints:
-    rows, cols = np.divmod(positions, scene.grid.width)
-    order, codes = np.lexsort((cols // TILE, rows // TILE)), np.empty(len(positions), np.int64)
+    rows, cols = np.divmod(spots, scenes[0].grid.width)
+    order, codes = np.lexsort((cols // TILE, rows // TILE)), np.empty(len(spots), np.int64)
     for batch in np.array_split(order, 1 + len(order) // _at_once(survey)):
-        around = _around(survey, scene, positions[batch], workers)
+        around = _around(survey, scenes, spots[batch], workers)
         parts = np.array_split(np.arange(len(batch)), min(workers.count, len(batch)))
         codes[batch] = np.concatenate([*workers.map(model.map_answers, map(around.part, parts))])
     return codes
@@ -51,10 +54,11 @@ class Neighbours:
     """Those of a draw of these training pixels, read once for all folds."""
 
     def __init__(self, survey: Survey, rows: Ints, seed: int, workers: Workers) -> None:
-        positions = survey.train.pixels.positions
         order = np.random.default_rng(seed).permutation(rows)
         self._drawn = np.sort(order[: min(MOST_DRAWN, _at_once(survey))])
-        self._around = _around(survey, survey.scene, positions[self._drawn], workers)
+        self._around = _around(
+            survey, survey.train.scenes, survey.train.spots[self._drawn], workers
+        )
         # Labels that never meet an edge would always favour the smoothing that blurs edges most.
         self.kinds: list[Smoothing] = ["edges", "none"]
         self.kinds += ["plain"] if survey.sees_edges else []

@@ -179,9 +179,10 @@ def compute(
     remarks = [*remarks, *short_cut(job, data, splits)]
     result.left_out[:0], result.notes = notes, [*notes, *remarks, *result.notes]
     if data.survey:  # only then is GDAL loaded
-        from tuner.job.scenes import quick_look, write_polygons
+        from tuner.job.scenes import by_year, quick_look, write_polygons
 
         polygons = journal.path.with_name(POLYGONS)
         write_polygons(data, splits.folds, result, held_out[result.best_name], polygons)
+        result.years, result.years_left_out = by_year(data.survey, result)
         result.picture = quick_look(data.survey, result, job.workers)
     return result

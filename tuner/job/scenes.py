@@ -21,6 +21,7 @@ from tuner.geo.maps.palette import ramp_codes
 from tuner.geo.maps.picture import Picture
 from tuner.job.data import Data
 from tuner.parallel.workers import Workers
+from tuner.records.job import BASELINE, WEIGHT, Year
 from tuner.result.model import Model
 from tuner.result.result import Result
 from tuner.tasks.splits import ALWAYS_TRAINS, Fold, fold_numbers
@@ -101,6 +102,27 @@ def write_polygons(
             _write_layer(draft, path, "test", survey.test, assessed.assign(fold=np.nan))
 
 
+def by_year(survey: Survey, result: Result) -> tuple[dict[int, Year], bool]:
+    """The figures of each labelled year, and whether it was left out for them."""
+    table, years = result.predictions, (survey.test or survey.train).years
+    if years is None:
+        return {}, False
+
+    def figure(part: pd.DataFrame, model: str) -> float:
+        truth, found, weights = part["reference"], part[model], part.get(WEIGHT)
+        if result.continuous:
+            return float(np.average((found - truth) ** 2, weights=weights) ** 0.5)
+        return float(np.average(found.astype(str) == truth.astype(str), weights=weights))
+
+    parts = ((year, table[years[table["row"]] == year]) for year in np.unique(years[table["row"]]))
+    return {
+        int(year): Year(
+            samples=len(part), best=figure(part, result.best_name), default=figure(part, BASELINE)
+        )
+        for year, part in parts
+    }, survey.by_year and not survey.test
+
+
 def _excerpt(survey: Survey, model: Model) -> Window:
     """As much of the scene as there is time for, around the middle of the labels."""
     grid, columns = survey.scene.grid, max(len(model.features), len(model.profile.bands))
@@ -133,6 +155,8 @@ def quick_look(survey: Survey, result: Result, workers: int | None) -> Picture:
     else:
         codes = ramp_codes(places, survey.train.samples.labels)
     caption = f"{scene.name}, as {result.best_name} maps it."
+    if survey.train.years is not None:
+        caption += f" It shows the season of {survey.train.years.max()}."
     if places.shape != (grid.height, grid.width):
         caption += (
             f" This is an excerpt of {part.width:,} × {part.height:,} of its {grid.width:,} × "

@@ -118,7 +118,7 @@ def subset(job: Job, data: Data, rows: Ints | None = None, margin: int = 0) -> S
     seen = Subset(rows, y, None if weights is None else weights[rows], groups, folds)
     # Scattered points are as near to each other as the map's pixels are to them, and need none.
     if margin and data.survey and not seen.is_scattered:
-        apart = buffered(folds, data.strata[rows], data.survey.train.places[rows], margin)
+        apart = buffered(folds, data.strata[rows], data.survey.places[rows], margin)
         if kept_share(folds, apart) >= ENOUGH:
             return seen._replace(folds=apart)
     return seen
@@ -127,7 +127,7 @@ def subset(job: Job, data: Data, rows: Ints | None = None, margin: int = 0) -> S
 def _with_buffer(job: Job, data: Data, usual: _Outer, reach: "Reach") -> _Outer | None:
     """None if the buffer would leave too little, even around large blocks."""
     assert data.survey
-    task, y, places, pixels = data.task, data.y, data.survey.train.places, reach.pixels
+    task, y, places, pixels = data.task, data.y, data.survey.places, reach.pixels
     remark = f"Assessed models trained on nothing within {pixels} pixels of a held-out pixel"
 
     def tried(outer: _Outer, least: float, how: str = "") -> _Outer | None:
@@ -160,6 +160,9 @@ def _outer(job: Job, data: Data) -> _Outer:
     wanted = data.survey.reach if data.survey else None
     if data.test is not None:
         return _Outer("test", [], wanted)
+    if data.survey and data.survey.by_year:  # a fold for each
+        groups = data.samples.group_codes()
+        return _Outer("nested", data.task.folds(data.y, groups, len(set(groups)), job.seed), wanted)
     usual = _Outer(*data.task.outer_folds(data.y, data.samples.group_codes(), job.seed), None)
     if wanted is None:
         return usual

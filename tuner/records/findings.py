@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from tuner.geo.maps.palette import ARROW
 from tuner.stats.accuracy import Assessment, assess
 from tuner.stats.areas import AreaAssessment
 from tuner.stats.mcnemar import Comparison, compare_all
@@ -22,6 +23,10 @@ OF_THE_LABELS = (
     "Accuracy is that of the labelled pixels, and not the map's: labels that were chosen by hand "
     "are usually easier than the rest of the ground. For the map's, draw points with `tuner "
     "sample`, label them, and give them as --labels."
+)
+OF_DOUBTFUL_POINTS = (
+    "These points were chosen where the map is most in doubt, so their accuracy is far below the "
+    "map's. For the map's, draw points with another design of `tuner sample`."
 )
 OF_A_CENSUS = (
     "The reference covers {:.0%} of the map, and all of it was counted. So accuracy is the map's "
@@ -40,8 +45,22 @@ class Agreement:
     kappa: float
     classes: list[str]
     matrix: list[list[int]]
+    areas: list[list[float]]  # the matrix in the unit of area
     matrix_rows: str = "a"
     matrix_columns: str = "b"
+
+    def transition(self, row: int, column: int) -> str:
+        return self.classes[row] + ARROW + self.classes[column]
+
+
+@dataclass(frozen=True)
+class MappedAreas:
+    """What a map shows of each class, errors and all."""
+
+    pixels: dict[str, int]  # of the whole map, on its own grid
+    areas: dict[str, float]
+    within_first: dict[str, float]  # on the grid of the first map, where they are compared
+    vanished: list[str]  # classes of its legend, the reference or another map, of which it has none
 
 
 class Findings(BaseModel):
@@ -54,6 +73,8 @@ class Findings(BaseModel):
     adjusted: dict[str, AreaAssessment] = {}  # only from a probability sample
     area_unit: str | None = None
     agreements: list[Agreement] = []
+    maps: dict[str, MappedAreas] = {}
+    changes: AreaAssessment | None = None  # as changed and unchanged, from a probability sample
 
     @classmethod
     def of(

@@ -115,6 +115,14 @@ class Gain(BaseModel):
     gain: float  # over the step before; positive if it is better
 
 
+class Year(BaseModel):
+    """The assessed samples of one year: their accuracy, or for a quantity their RMSE."""
+
+    samples: int
+    best: float
+    default: float
+
+
 class FeatureWeights(BaseModel):
     """Their mean square is 1. A band's or a date's is the root mean square of its features'."""
 
@@ -173,6 +181,8 @@ class JobRecord(BaseModel):
     vote: Voted | None = None
     gains: dict[str, Gain] = {}  # in order, from the untuned model to the vote
     weights: FeatureWeights | None = None
+    years: dict[int, Year] = {}  # if the labels are dated
+    years_left_out: bool = False  # whether each year was assessed by models that had not seen it
     methods: str  # a paragraph for a paper
     left_out: list[str]  # those of the notes that are on the data
     notes: list[str]

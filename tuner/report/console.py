@@ -11,7 +11,7 @@ from rich.text import Text
 from tuner._common.errors import printable
 from tuner.records.findings import Findings
 from tuner.records.job import JobRecord
-from tuner.report import sheets
+from tuner.report import map_sheets, sheets
 from tuner.report.sheets import Sheet
 
 LARGEST_MATRIX = 12  # classes; a larger one does not fit a terminal
@@ -48,6 +48,8 @@ def _matrix(sheet: Sheet) -> Table | Text:
 
 
 def print_comparison(console: Console, found: Findings) -> None:
+    if found.maps and not (found.models or found.agreements):
+        console.print(table(map_sheets.mapped(found)))
     for pair in found.agreements:
         title = f"Pixels by class in a: {pair.a}, b: {pair.b}"
         console.print(_matrix(sheets.matrix(title, "a \\ b", pair.classes, pair.matrix)))
@@ -63,15 +65,23 @@ def print_comparison(console: Console, found: Findings) -> None:
     for name, adjusted in found.adjusted.items():
         console.print(table(sheets.adjusted_accuracy(name, adjusted)))
         console.print(table(sheets.areas(name, adjusted, found.area_unit)))
-    if found.estimates:
-        console.print(Text(found.estimates), soft_wrap=True)
+    for sentence in *map_sheets.vanished(found), *filter(None, [found.estimates]):
+        console.print(_text(sentence), soft_wrap=True)
+
+
+def print_change(console: Console, found: Findings) -> None:
+    for name, sheet in map_sheets.of_change(found).items():
+        if name not in ("from_to", "errors", "errors_by_area"):
+            console.print(table(sheet))
+    for sentence in *map_sheets.vanished(found), found.estimates:
+        console.print(_text(sentence), soft_wrap=True)
 
 
 def print_result(console: Console, result: JobRecord) -> None:
     found, best = sheets.of_result(result), result.best_name
     if not result.continuous:
         console.print(table(found[f"classes_{best}"]), _matrix(found[f"errors_{best}"]))
-    for name in "mcnemar", "searches", "repeats", "gains", "finalists":
+    for name in "mcnemar", "searches", "repeats", "gains", "years", "finalists":
         if name in found:
             console.print(table(found[name]))
     console.print(Text(result.estimates), Text(result.verdict, "bold"), sep="\n", soft_wrap=True)

@@ -15,14 +15,14 @@ from tuner.report.charts import Axis
 LARGEST_MATRIX, MOST_CONFUSIONS, MOST_WEIGHTS = 30, 20, 15
 MOST_PAIRS = 15  # of McNemar tests, beyond which only the best model's are shown at first
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("tuner.report"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters["base64"] = lambda content: b64encode(content).decode()
+templates.filters["base64"] = lambda content: b64encode(content).decode()
 
 
 def _summary(result: JobRecord) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def _summary(result: JobRecord) -> dict[str, Any]:
 
 
 def notebook_html(result: JobRecord) -> str:
-    return _templates.get_template("notebook.html").render(_summary(result))
+    return templates.get_template("notebook.html").render(_summary(result))
 
 
 def _of_classes(result: JobRecord, rival: Finalist) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def write_page(result: JobRecord, path: Path) -> None:
         content["scatters"] = charts.scatters(result, [rival.name, BASELINE])
     else:
         content |= _of_classes(result, rival)
-    page = _templates.get_template("report.html").render(
+    page = templates.get_template("report.html").render(
         content,
         rival=rival,
         pairs=sheets.tests_of(result, pairs),

@@ -174,6 +174,15 @@ def gains(result: JobRecord) -> Sheet:
     return Sheet("What each step added to the untuned SVM", headings, rows, result.estimates)
 
 
+def years(result: JobRecord) -> Sheet:
+    what = "RMSE" if result.continuous else "Accuracy"
+    headings = [Heading("year"), Heading("samples", COUNT)]
+    headings += [Heading(name, figure) for name in (result.best_name, BASELINE)]
+    rows = [[year, one.samples, one.best, one.default] for year, one in result.years.items()]
+    title = f"{what} in each year" + ", when it is left out" * result.years_left_out
+    return Sheet(title, headings, rows, result.estimates)
+
+
 def weights(kind: str, found: Mapping[str, float]) -> Sheet:
     rows = sorted(found.items(), key=lambda row: -row[1])
     return Sheet(f"Learned weight of each {kind}", [Heading(kind), Heading("weight", ".2f")], rows)
@@ -298,6 +307,8 @@ def of_result(result: JobRecord) -> dict[str, Sheet]:
     found["mcnemar"] = tests_of(result, result.comparisons)
     if result.repeats:
         found["repeats"] = repeats(result)
+    if result.years:
+        found["years"] = years(result)
     if result.vote:
         found["members"] = members(result.vote)
     if result.gains:

@@ -18,7 +18,9 @@ import yaml
 from tuner._common.addresses import without_passwords
 from tuner._common.errors import PROXY_ALONE, InputError, Outage
 from tuner._common.files import existing, replacing, split_part
-from tuner.geo.scene.products import metadata_files, product_name
+from tuner.geo.products.kinds import is_stac
+from tuner.geo.products.metadata import metadata_files, product_name
+from tuner.job.config.reading import IMAGES
 from tuner.job.config.schema import Job, job_yaml
 from tuner.records.files import JOB, RESULT
 from tuner.result.folder import load
@@ -28,7 +30,6 @@ from tuner.service.status import Status
 
 SECONDS_TO_ANSWER, SECONDS_OF_SILENCE, CHUNK = 60, 120, 2**20
 
-IMAGES = ("image", "test_image")  # keys of a job's data
 WORLD_FILES = (".tfw", ".pgw", ".jgw", ".j2w", ".wld")
 SIDECARS = (".hdr", ".aux.xml", ".aux", ".msk", ".vat.dbf", ".vat.cpg")
 COMPANIONS = (".shx", ".dbf", ".prj", ".cpg", *SIDECARS, *WORLD_FILES)
@@ -119,6 +120,8 @@ class Client:
 
 def _upload(client: Client, path: Path, is_image: bool) -> str:
     """With what is read beside it, into a folder that is named for their content."""
+    if is_image and (is_stac(path) or path.is_dir()):
+        raise InputError(f"The service takes files, and follows no links. Give {path} as a zip.")
     file, part = existing(path)
     if (pending := file.with_name(f"{file.name}-wal")).exists() and pending.stat().st_size:
         raise InputError(f"{file} is open in a program that holds changes to it. Close it there.")

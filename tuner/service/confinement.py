@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from tuner._common.errors import InputError, listed
-from tuner._common.files import split_part
+from tuner._common.files import as_url, split_part
 from tuner.data.source import example_data
-from tuner.job.config.reading import named_files, read_job
+from tuner.geo.products.kinds import is_metadata, is_stac
+from tuner.job.config.reading import IMAGES, named_files, read_job
 from tuner.job.config.schema import Job
 from tuner.models.family import FAMILIES, is_import_path
 from tuner.service.settings import Settings
@@ -22,7 +23,7 @@ from tuner.service.settings import Settings
 DRIVERS = {"GTiff", "COG", "JP2OpenJPEG", "PNG", "JPEG", "ENVI", "MEM", "Memory", "VRT"}
 DRIVERS |= {"GPKG", "ESRI Shapefile", "GeoJSON", "FlatGeobuf"}
 THE_SERVICES = ("out", "tracking_uri", "scheduler")
-SPECIAL = "!<\\"  # GDAL would take such a name for an archive's member, or for XML
+SPECIAL = "!<\\{}"  # GDAL would take such a name for an archive's member, or for XML
 HEADER = 2**16  # bytes, far more than GDAL looks at to tell a format
 
 
@@ -66,14 +67,19 @@ def check_inside(path: Path, root: Path, name: object) -> None:
 
 def _check_written(written: str, root: Path) -> None:
     """Before any pattern in it is expanded."""
-    if "://" in written or written.startswith("~") or ".." in Path(written).parts:
+    if (
+        "://" in written
+        or as_url(written)
+        or written.startswith("~")
+        or ".." in Path(written).parts
+    ):
         raise InputError(f"{written} leads outside the service's root. Upload the file.")
     if not written.isprintable() or any(len(part.encode()) > 255 for part in Path(written).parts):
         raise InputError(f"{written[:80]!r} cannot name a file.")
     check_inside(root / written, root, written)
 
 
-def _check_file(path: Path, root: Path) -> None:
+def _check_file(path: Path, root: Path, is_image: bool) -> None:
     """With the files that GDAL would read along with it."""
     file = split_part(path)[0]
     check_inside(file, root, file.name)
@@ -82,6 +88,10 @@ def _check_file(path: Path, root: Path) -> None:
         raise InputError(f"{name}: the service takes no path with any of {SPECIAL}. Rename it.")
     if not file.is_file():
         raise InputError(f"The service has no file {name}. Upload it.")
+    if is_stac(file):  # whose assets may lie anywhere
+        raise InputError(f"{name} is STAC, whose links the service does not follow. Give products.")
+    if is_metadata(file.name) and is_image:
+        raise InputError(f"{name} describes a product. Give the service its zip, tar or bands.")
     stem = file.stem.casefold()
     for other in file.parent.iterdir():
         if other == file or other.name.casefold().startswith(stem + "."):
@@ -121,8 +131,9 @@ def admit(content: Mapping[str, Any], settings: Settings) -> Job:
     if not re.fullmatch(r"(\w+:)?\d+", getattr(job.data, "crs", None) or "0"):
         raise InputError("data.crs: the service takes only a code, such as EPSG:32632.")
     shipped = example_data(str(section["example"])).values() if section.get("example") else ()
+    images = [path for key in IMAGES for path in getattr(job.source, key, ())]
     for path in job.source.files:
         if str(path) not in shipped:
-            _check_file(path, root)
+            _check_file(path, root, path in images)
     check_size(job, job.budget or 1, settings)
     return job

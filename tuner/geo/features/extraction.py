@@ -27,33 +27,38 @@ def layer_means(layers: Sequence[Layer], bands: Floats) -> Floats:
         return np.asarray(sums / np.add.reduceat(~np.isnan(bands), starts, dtype=np.int64)).T
 
 
-def _tiles(windows: list[Window], rows: Ints, cols: Ints) -> list[Ints]:
+def _tiles(windows: list[Window], rows: Ints, cols: Ints, turns: Ints) -> list[Ints]:
     """The places of the pixels that each window holds. One that holds none is not read."""
-    tiles = rows // windows[0].height * len(windows) + cols // windows[0].width
+    height, width = (max(getattr(one, side) for one in windows) for side in ("height", "width"))
+    tiles = (turns * len(windows) + rows // height) * len(windows) + cols // width
     order = np.argsort(tiles, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1)
 
 
 def extract(
-    scene: Scene, recipe: Recipe, positions: Ints, workers: Workers, watch: Watch
+    years: Sequence[Scene], recipe: Recipe, spots: Ints, workers: Workers, watch: Watch
 ) -> tuple[Floats, Floats]:
-    """(pixel, column), and (pixel, layer): the layer's mean, NaN if it was never observed."""
-    rows, cols = np.divmod(positions, scene.grid.width)
+    """(pixel, column), and (pixel, layer): the layer's mean, NaN if it was never observed.
+
+    `years` is a scene in each of its seasons. `spots` count on from one's pixels to the next's.
+    """
+    scene = years[0]
+    turns, rows, cols = np.unravel_index(spots, (len(years), scene.grid.height, scene.grid.width))
     margin, side = recipe.margin, 2 * recipe.margin + 1
 
     def read(members: Ints) -> tuple[Floats, Floats]:
         top, left = int(rows[members].min()), int(cols[members].min())
         r, c = rows[members] - top, cols[members] - left
         window = Window(left, top, int(c.max()) + 1, int(r.max()) + 1)
-        stack = scene.read(window, margin)
+        stack = years[turns[members[0]]].read(window, margin)
         means = layer_means(scene.layers, stack[:, r + margin, c + margin])
         if len(members) * side**2 <= stack[0].size:  # few enough to work on their patches alone
             return recipe(sliding_window_view(stack, (side, side), (1, 2))[:, r, c]), means
         return recipe(stack[:, None])[r * window.width + c], means
 
-    tiles = _tiles(scene.windows(len(recipe.columns), margin, workers.count), rows, cols)
-    x = np.empty((len(positions), len(recipe.columns)))
-    means = np.empty((len(positions), len(scene.layers)))
+    tiles = _tiles(scene.windows(len(recipe.columns), margin, workers.count), rows, cols, turns)
+    x = np.empty((len(spots), len(recipe.columns)))
+    means = np.empty((len(spots), len(scene.layers)))
     parts = watched(workers.stream(read, tiles), len(tiles), "reading pixels", watch)
     for part, members in zip(parts, tiles, strict=True):
         x[members], means[members] = part

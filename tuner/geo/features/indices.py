@@ -11,7 +11,7 @@ from tuner.geo.features.step import Band, Image, Images, Step
 from tuner.geo.scene.roles import BRIGHTEST_REFLECTANCE
 
 
-def _quotient(above: Floats, below: Floats) -> Floats:
+def quotient(above: Floats, below: Floats) -> Floats:
     """0 / 0 is 0; anything else over 0 has no value."""
     empty = np.where(above == 0, 0, np.nan)
     return np.asarray(np.divide(above, below, out=empty, where=below != 0))
@@ -50,7 +50,7 @@ class _Index(Step):
         return first, second
 
     def formula(self, a: Floats, b: Floats) -> Floats:
-        return _quotient(a, b)
+        return quotient(a, b)
 
     def apply(self, images: Images) -> list[Image]:
         a, b = self.operands(images)
@@ -63,7 +63,7 @@ class _Index(Step):
 
 class _Difference(_Index):
     def formula(self, a: Floats, b: Floats) -> Floats:
-        return _quotient(a - b, a + b)
+        return quotient(a - b, a + b)
 
 
 class Ratio(_Index):
@@ -115,4 +115,4 @@ class Savi(_Index):
         return self.model_copy(update={"scale": 1.0})
 
     def formula(self, a: Floats, b: Floats) -> Floats:
-        return (1 + self.soil) * _quotient(a - b, a + b + self.soil * (self.scale or 1))
+        return (1 + self.soil) * quotient(a - b, a + b + self.soil * (self.scale or 1))

@@ -18,13 +18,16 @@ from tuner._common.validation import validated
 from tuner._common.yamltext import inline_list
 from tuner.data.samples import SIDES, Components
 from tuner.geo.features.context import Context, prepare_context
+from tuner.geo.features.formula import Formula
 from tuner.geo.features.indices import Carbonate, Ndvi, NormalisedDifference, Ratio, Savi
 from tuner.geo.features.series import Periods, Whittaker
 from tuner.geo.features.step import Bands, Image, Images, Step
 from tuner.geo.features.texture import Gaussian, Glcm
+from tuner.geo.scene.dates import shown
 from tuner.geo.scene.layers import Layer
 
 BANDS = "bands"
+ARITHMETIC = re.compile(r"[-+*/^(−×]")
 DATED = re.compile(r" \d[\d:T-]*( \(\d+\))?")  # a date or a year in a column's name
 
 
@@ -47,7 +50,7 @@ KINDS: dict[str, type[Step]] = {
     step.kind: step
     for step in (
         *(Raw, Ndvi, Savi, Carbonate, Ratio, NormalisedDifference),
-        *(Pca, Gaussian, Glcm, Whittaker, Periods),
+        *(Formula, Pca, Gaussian, Glcm, Whittaker, Periods),
     )
 } | {"normalized_difference": NormalisedDifference}
 
@@ -67,7 +70,11 @@ def _read_step(item: Any) -> Step:
             return validated(Raw, {BANDS: item}, "data.features.")
         item = {item: None}
     ((name, options),) = item.items()
-    if not (kind := KINDS.get(str(name).casefold())):
+    kind = KINDS.get(str(name).casefold())
+    takes_bands = kind and BANDS in kind.model_fields
+    if isinstance(options, str) and not takes_bands and ARITHMETIC.search(options):
+        return validated(Formula, {"name": str(name), "formula": options}, "data.features.")
+    if not kind:
         raise unknown("feature", name, KINDS)
     if options is not None and not isinstance(options, Mapping):
         if "a" in kind.model_fields and isinstance(options, list) and len(options) == 2:
@@ -144,7 +151,7 @@ class Recipe:
             raise InputError("data.features leaves no feature. Take `use: false` off one.")
         check_limit(len(self.columns), MOST_FEATURES, "The scene gives {} features", "Use fewer.")
         self.origins = {  # each column's layer and date
-            column: (image.name, time)
+            column: (image.name, time and shown(time))
             for image in images.values()
             for column, time in zip(image.columns, image.times or [None], strict=True)
         }
@@ -188,11 +195,16 @@ class Recipe:
                 steps[number] = step.settled(sampled)
         return cls(layers, steps)
 
+    def _undated(self) -> list[str]:
+        return [DATED.sub("", name) for name in self.columns]
+
+    def fits(self, layers: Sequence[Layer]) -> bool:
+        return Recipe(layers, self.steps, self.context)._undated() == self._undated()
+
     def for_layers(self, layers: Sequence[Layer], source: str) -> "Recipe":
         """The same for another scene, whose series may have other dates."""
         other = Recipe(layers, self.steps, self.context)
-        ours = [DATED.sub("", name) for name in self.columns]
-        theirs = [DATED.sub("", name) for name in other.columns]
+        ours, theirs = self._undated(), other._undated()
         if ours != theirs:
             raise InputError(
                 f"{source} does not fit the model: its dates give {len(theirs)} features "

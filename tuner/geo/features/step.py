@@ -13,7 +13,8 @@ from tuner._common.arrays import Floats
 from tuner._common.errors import InputError, unknown
 from tuner.geo.features.smoothing import interpolate
 from tuner.geo.scene.dates import day_numbers
-from tuner.geo.scene.layers import Layer, band_key, column_names
+from tuner.geo.scene.layers import Layer, column_names
+from tuner.geo.scene.roles import as_role, band_key
 
 Band = int | str  # a name, or a number from 1
 
@@ -74,7 +75,10 @@ class Images:
         known, key = [*self.bands, *self.made], band_key(str(band))
         exact = (image for image in known if image.name == band)
         alike = (image for image in known if band_key(image.name) == key)
-        return next(chain(exact, alike), None) or self._numbered.get(band)
+        role = as_role(str(band))
+        pairs = zip(self.bands, self.layers, strict=False)
+        cast = (image for image, x in pairs if role and role == (x.role or as_role(x.name)))
+        return next(chain(exact, alike, cast), None) or self._numbered.get(band)
 
     def origins(self, bands: Sequence[Band] | None) -> list[Layer]:
         """The layers that these are, or that they were smoothed or pooled from."""

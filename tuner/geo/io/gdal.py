@@ -1,6 +1,7 @@
 """Opening files with GDAL: its complaints become one message, and files cut short are refused."""
 
 import os
+import re
 import threading
 import warnings
 from collections.abc import Iterator
@@ -16,9 +17,11 @@ from rasterio.windows import Window
 
 from tuner._common.errors import InputError
 from tuner._common.files import split_part
+from tuner.geo.products.asset import Asset
 
 CACHE_BYTES = 256 * 2**20
 ALSO_VECTORS = ("GPKG", "KMLSUPEROVERLAY", "Rasterlite")  # by their files' names
+HTTP = {"GDAL_HTTP_MAX_RETRY": 3, "GDAL_HTTP_RETRY_DELAY": 1, "GDAL_HTTP_TIMEOUT": 120}
 HDF4 = b"\x0e\x03\x13\x01"  # how such a file starts
 
 _filters = threading.RLock()
@@ -48,7 +51,7 @@ def as_rasterio_errors() -> Iterator[None]:
 def reporting(path: Path, action: str = "read as a raster") -> Iterator[None]:
     try:
         # Warping block by block gives the same pixels whichever window asks for them.
-        with rasterio.Env(GDAL_VRT_WARP_USE_DATASET_RASTERIO=False), as_rasterio_errors():
+        with rasterio.Env(GDAL_VRT_WARP_USE_DATASET_RASTERIO=False, **HTTP), as_rasterio_errors():
             yield
     except (RasterioError, OSError) as error:
         if _is_hdf4(path):
@@ -58,6 +61,7 @@ def reporting(path: Path, action: str = "read as a raster") -> Iterator[None]:
                 f"`gdal_translate -sds {split_part(path)[0].name} bands.tif`."
             ) from error
         cause = " ".join(str(error.__cause__ or error).split())
+        cause = re.sub(r"(://[^\s?]*)\?\S*", r"\1", cause)  # a link's signature is a secret
         raise InputError(f"{path} cannot be {action}: {cause}") from error
 
 
@@ -76,6 +80,12 @@ def anywhere() -> Iterator[None]:
 def open_dataset(name: str | Path, mode: str = "r", **profile: Any) -> Any:
     with anywhere():
         return rasterio.open(name, mode, **profile)
+
+
+def open_asset(asset: Asset) -> Any:
+    """Without a look at the files beside it, each of which would cost a request."""
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
+        return open_dataset(asset.address, driver=asset.driver)
 
 
 def is_raster(path: Path) -> bool:

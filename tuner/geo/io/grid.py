@@ -88,6 +88,12 @@ class Grid:
         """This grid's corners as columns and rows of `other`."""
         return other.to_pixels(self.place(self._lattice(2)), self.crs)
 
+    def outline_in(self, other: "Grid") -> Floats:
+        """Points all over this grid, as columns and rows of `other`, where its edges may bend."""
+        return other.to_pixels(
+            self.place(self._lattice(2 if self.crs == other.crs else 17)), self.crs
+        )
+
     def overlaps(self, other: "Grid") -> bool:
         def reaches(a: Grid, b: Grid) -> bool:
             corners = a.corners_in(b)

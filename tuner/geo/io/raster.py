@@ -1,9 +1,11 @@
 """One raster file, read by window on any grid, with NaN wherever it has no value."""
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -15,23 +17,28 @@ from rasterio.io import MemoryFile
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
-from tuner._common.arrays import Floats
+from tuner._common.arrays import Array, Floats, Mask
 from tuner._common.errors import InputError, listed, unknown
 from tuner._common.files import existing
 from tuner.data.samples import usable
-from tuner.geo.io.gdal import check_whole, open_dataset, reporting
-from tuner.geo.io.grid import Grid, is_located
+from tuner.geo.io.cubes import dated_names, subdatasets
+from tuner.geo.io.gdal import check_whole, open_asset, open_dataset, reporting
+from tuner.geo.io.grid import GEOCENTRIC, Grid, is_located, reproject
+from tuner.geo.products.asset import Asset
 from tuner.geo.scene.dates import DATE
+from tuner.geo.scene.roles import is_quality
 
 GLANCE = 256  # rows and columns that show what kind of values a band holds
 OPAQUE_SHARE = 0.9
+COARSER, MOST_CODES = 1.5, 50  # times a pixel's area; and whole numbers that may stand for classes
+LOCAL = 10**6  # metres. A larger raster's outline may mean nothing in another CRS
 USUAL_FILLS = (-9999.0, -32768.0)  # which programs write without declaring them
 
 
 def _dataset_name(file: Path, part: str | None) -> tuple[str, str | None]:
     """`file#name` picks one raster of a NetCDF or HDF5 file, or else a band, which is returned."""
     with open_dataset(file) as dataset:
-        parts = {name.rpartition(":")[2].strip('"/'): name for name in dataset.subdatasets}
+        parts = subdatasets(dataset)
         if dataset.count and part not in parts:
             return str(file), part
     if part is None:
@@ -58,21 +65,57 @@ def _band_numbers(file: Path, dataset: Any, part: str) -> list[int]:
 
 class Raster:
     def __init__(
-        self, path: Path, fills: Sequence[float] = (), literal: bool = False, is_mask: bool = False
+        self,
+        source: Path | Asset,
+        fills: Sequence[float] = (),
+        literal: bool = False,
+        is_mask: bool = False,
     ) -> None:
         """`fills` mean no value in a band that declares no nodata. `literal` is as for a Scene."""
-        self.path, self._is_mask = path, is_mask
-        self.file, part = existing(path)
+        self.asset = source if isinstance(source, Asset) else None
+        self.path = path = source.path if isinstance(source, Asset) else source
+        self._is_mask = is_mask
+        self.file, self.part = (path, None) if self.asset else existing(path)
         with reporting(path):
-            self._name, part = _dataset_name(self.file, part)
-            with open_dataset(self._name) as dataset:
+            self._name, part = ("", None) if self.asset else _dataset_name(self.file, self.part)
+            with self._open() as dataset:
                 self._describe(dataset, fills)
-                check_whole(self.file, dataset)
-                self._choose_bands(dataset, part, literal)
+                if self.asset:  # whose formats fail by themselves where they are short
+                    self._take_asset(dataset, self.asset)
+                else:
+                    check_whole(self.file, dataset)
+                    self._choose_bands(dataset, part, literal)
                 if self.tagged_alpha:
                     self._untag(dataset)
-        self.target = self.grid
-        self._idle: list[Any] = []
+                # Each handle decodes its own blocks, so where that is slow all threads share one.
+                slow = self.driver == "JP2OpenJPEG" or (self.asset and "://" in self.asset.address)
+        self._turn = threading.Lock() if slow else nullcontext()
+        self.target, self._shift = self.grid, (0, 0)
+        self._ranges = (0, self.grid.height), (0, self.grid.width)  # on the target
+        self._resampling: Resampling | None = None
+        self._idle: list[dict[Any, Any]] = []
+
+    def _open(self) -> Any:
+        return open_asset(self.asset) if self.asset else open_dataset(self._name)
+
+    @property
+    def stem(self) -> str:
+        """What names it, where its bands' descriptions do not."""
+        return self.asset.day if self.asset else self.path.stem
+
+    @cached_property
+    def middle(self) -> Floats:
+        """In metres from the Earth's centre, if it has a place on Earth."""
+        grid = self.grid
+        xyz = np.append(grid.place(np.array([[grid.width, grid.height]]) / 2), [[0]], axis=1)
+        return np.asarray(
+            (reproject(grid.crs, GEOCENTRIC, xyz) if is_located(grid.crs) else xyz)[0]
+        )
+
+    @property
+    def reach(self) -> float:
+        """The length of its longer side on the ground."""
+        return float((self.grid.pixel_size * (self.grid.width, self.grid.height)).max())
 
     def _describe(self, dataset: Any, fills: Sequence[float]) -> None:
         if any("complex" in dtype for dtype in dataset.dtypes):
@@ -85,8 +128,10 @@ class Raster:
         self.grid = Grid(dataset.crs, dataset.transform, dataset.width, dataset.height)
         self._glance_shape = min(GLANCE, dataset.height), min(GLANCE, dataset.width)
         self.block: tuple[int, int] = dataset.block_shapes[0]
+        self.driver: str = dataset.driver
         self.tags: dict[str, str] = dataset.tags()
         self._nodata = [fills if value is None else [value] for value in dataset.nodatavals]
+        self._declared: float | None = dataset.nodata
         self.fill = dataset.nodata if abs(dataset.nodata or np.inf) < 2**32 else 0
         self._scaling = list(zip(dataset.scales, dataset.offsets, strict=True))
         self._dtypes = dataset.dtypes
@@ -99,6 +144,8 @@ class Raster:
     def _choose_bands(self, dataset: Any, part: str | None, literal: bool) -> None:
         """Bands are numbered from 1, as in the file."""
         texts = {n: (text or "").strip() for n, text in enumerate(dataset.descriptions, 1)}
+        if dataset.driver == "netCDF" and not literal:
+            texts |= dict(enumerate(dated_names(self.path, dataset), 1))
         colours = dict(enumerate(dataset.colorinterp, 1))
         chosen = _band_numbers(self.file, dataset, part) if part and not literal else []
         others = [n for n in list(texts)[-1 if literal else 0 :] if len(texts) > 1]
@@ -117,6 +164,15 @@ class Raster:
         self.dtype: str = self._dtypes[first - 1]
         self.colours = dataset.colormap(first) if colours[first] == ColorInterp.palette else {}
         self.declares_nodata = bool(self.alphas) or set(dataset.nodatavals) != {None}
+
+    def _take_asset(self, dataset: Any, asset: Asset) -> None:
+        if asset.number > dataset.count:
+            raise InputError(f"{self.path} lacks the band {asset.band}. Download it again.")
+        self.numbers, self.count, self.descriptions = [asset.number], 1, [asset.band]
+        self.tagged_alpha, self.alphas, self.colours = [], [], {}
+        self.dtype, self.declares_nodata = self._dtypes[asset.number - 1], True
+        if dataset.nodata is None and asset.fill is not None and np.isfinite(asset.fill):
+            self._nodata, self._declared = [[asset.fill]] * dataset.count, asset.fill
 
     def declares_scale(self, band: int) -> bool:
         return bool(self._scaling[self.numbers[band] - 1] != (1, 0))
@@ -175,10 +231,40 @@ class Raster:
 
     @property
     def warped(self) -> bool:
-        return self.target is not self.grid
+        return self._resampling is not None
 
-    def align(self, grid: Grid, owner: Path, averaged: bool = False) -> None:
-        """Read on `grid` from now on, which is that of the file `owner`."""
+    def touches(self, window: Window) -> bool:
+        (top, bottom), (left, right) = self._ranges
+        across = window.col_off < right and window.col_off + window.width > left
+        return bool(across and window.row_off < bottom and window.row_off + window.height > top)
+
+    def footprint(self, window: Window) -> Mask:
+        """The pixels of the window that the file covers."""
+        rows, cols = np.mgrid[window.toslices()] + 0.5
+        ground = self.target.place(np.column_stack([cols.ravel(), rows.ravel()]))
+        places = self.grid.to_pixels(ground, self.target.crs)
+        inside = (places >= 0) & (places < (self.grid.width, self.grid.height))
+        return np.asarray(inside.all(axis=1).reshape(rows.shape))
+
+    def rest(self) -> None:
+        """Close its file, until it is read again."""
+        self._idle.clear()
+
+    def _holds_classes(self) -> bool:
+        if self.asset:
+            return bool(self.asset.clouds)
+        if self.colours or any(map(is_quality, [self.path.name, *self.descriptions])):
+            return True
+        values = self.glance()
+        return len(values) <= MOST_CODES and not (values % 1).any()
+
+    def align(
+        self, grid: Grid, owner: Path, coarser: str = "nearest", averaged: bool = False
+    ) -> None:
+        """Read on `grid` from now on, which is that of the file `owner`.
+
+        `coarser` is the resampling of measurements whose pixels are larger than the grid's.
+        """
         stored, located = self.grid, is_located(self.grid.crs) and is_located(grid.crs)
         same_size = (stored.width, stored.height) == (grid.width, grid.height)
         placeless = any(not g.crs and g.transform.is_identity for g in (stored, grid))
@@ -195,25 +281,45 @@ class Raster:
         if not stored.overlaps(grid):
             raise InputError(
                 f"{self.path} lies outside {owner.name}: it covers {stored.extent}, and the other "
-                f"{grid.extent}. Give files of one area, and mosaic tiles first."
+                f"{grid.extent}. Give files of one area."
             )
-        self.target, self._idle = grid, []
+        self.target, self._idle, edges = grid, [], stored.outline_in(grid)
+        self._ranges = (0, grid.height), (0, grid.width)
+        if stored.crs == grid.crs:
+            left, top = np.rint(edges[0]).astype(int).tolist()
+            if stored.covers_same(grid.cut(Window(left, top, stored.width, stored.height)), 0.01):
+                self._shift = left, top
+                self._ranges = (top, top + stored.height), (left, left + stored.width)
+                return
+        if np.isfinite(edges).all() and self.reach < LOCAL:
+            low, high = edges.min(axis=0).astype(int) - 2, edges.max(axis=0).astype(int) + 2
+            self._ranges = (low[1], high[1]), (low[0], high[0])
         self._resampling = Resampling.average if averaged else Resampling.nearest
+        is_coarser = stored.pixel_size.prod() > COARSER * grid.pixel_size.prod()
+        if coarser != "nearest" and is_coarser and not self._holds_classes():
+            self._resampling = Resampling[coarser]
+            if self._declared is None:  # a fill must not be blended with its neighbours
+                self._blank = next(iter(np.intersect1d(self._nodata[0], self.glance())), 0)
+
+    def _warp(self, dataset: Any, resampling: Resampling) -> Any:
+        exact = np.result_type(np.float32, *self._dtypes).name
+        options = {key: getattr(self.target, key) for key in Grid.__dataclass_fields__}
+        if resampling == Resampling.bilinear:
+            options["src_nodata"] = self._blank if self._declared is None else self._declared
+        return WarpedVRT(dataset, **options, resampling=resampling, dtype=exact, nodata=np.nan)
 
     @contextmanager
-    def _handle(self) -> Iterator[Any]:
+    def _handle(self, resampling: Resampling | None) -> Iterator[Any]:
         """Two threads that share a handle can get wrong pixels without an error."""
-        try:
-            handle = self._idle.pop()
-        except IndexError:
-            handle = open_dataset(self._name)
-            if self.warped:
-                exact = np.result_type(np.float32, *self._dtypes).name
-                target = {k: getattr(self.target, k) for k in Grid.__dataclass_fields__}
-                target["resampling"] = self._resampling
-                handle = WarpedVRT(handle, **target, dtype=exact, nodata=np.nan)
-        yield handle
-        self._idle.append(handle)
+        with self._turn:
+            try:
+                handles = self._idle.pop()
+            except IndexError:
+                handles = {None: self._open()}
+            if resampling not in handles:
+                handles[resampling] = self._warp(handles[None], resampling)
+            yield handles[resampling]
+            self._idle.append(handles)
 
     def read(
         self, window: Window, out: Floats | None = None, bands: Sequence[int] | None = None
@@ -221,13 +327,39 @@ class Raster:
         """(band, row, column), with the file's own scale and offset applied."""
         numbers = self.numbers if bands is None else [self.numbers[band] for band in bands]
         out = np.empty((len(numbers), window.height, window.width)) if out is None else out
-        with reporting(self.path), self._handle() as handle:
+        if not self.touches(window):
+            out[:] = np.nan
+            return out
+        part, (left, top) = (
+            window.intersection(Window.from_slices(*self._ranges, boundless=True)),
+            self._shift,
+        )
+        if part != window:
+            out[:] = np.nan
+        row, col = part.row_off - window.row_off, part.col_off - window.col_off
+        stored = Window(part.col_off - left, part.row_off - top, part.width, part.height)
+        self._fill(out[:, row : row + part.height, col : col + part.width], numbers, stored)
+        return out
+
+    def _stored(
+        self, numbers: list[int], window: Window, resampling: Resampling | None
+    ) -> tuple[Any, list[Array]]:
+        """The bands' numbers, and where each of the file's masks shows them."""
+        with reporting(self.path), self._handle(resampling) as handle:
             mixed = len(set(handle.dtypes)) > 1
             raw = [handle.read(number, window=window) for number in numbers] if mixed else None
             raw = raw or handle.read(numbers, window=window)
             shown = [handle.read(number, window=window) > 0 for number in self.alphas]
             if self._own_mask and not self.warped:
                 shown.append(handle.read_masks(1, window=window) > 0)
+        return raw, shown
+
+    def _fill(self, out: Floats, numbers: list[int], window: Window) -> None:
+        raw, shown = self._stored(numbers, window, self._resampling)
+        guessed = self._resampling == Resampling.bilinear and self._declared is None
+        if guessed and (self.alphas or np.isnan(raw).any()):  # what seemed a fill may be a value
+            nearest, shown = self._stored(numbers, window, Resampling.nearest)
+            raw = np.where(np.isnan(raw), nearest, raw)
         for band, values, number in zip(out, raw, numbers, strict=True):
             nodata, (scale, offset) = self._nodata[number - 1], self._scaling[number - 1]
             band[:] = values
@@ -241,4 +373,3 @@ class Raster:
                 band += offset
         for seen in shown:
             out[:, ~seen] = np.nan
-        return out

@@ -109,6 +109,17 @@ def moved(shapes: Array, source: Any, target: Any) -> Array:
     return np.asarray(shapely.transform(shapes, lambda xy: reproject(source, target, xy)))
 
 
+def in_pixels(shapes: Array, crs: Any, grid: Grid) -> Array:
+    """Valid shapes in the grid's columns and rows; None for one that has no place there."""
+    xy, owner = shapely.get_coordinates(shapes, return_index=True)
+    xy = grid.to_pixels(xy, crs)
+    placed: Array = shapely.set_coordinates(shapely.force_2d(shapes), np.nan_to_num(xy))
+    placed[owner[~np.isfinite(xy).all(axis=1)]] = None
+    broken = ~shapely.is_valid(placed)
+    placed[broken] = shapely.make_valid(placed[broken], method="structure")
+    return placed
+
+
 def joint_path(paths: Sequence[Path]) -> Path:
     """What messages call several files."""
     first, *others = dict.fromkeys(paths)

@@ -13,8 +13,8 @@ from rasterio.windows import Window
 from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner.geo.io.gdal import anywhere
 from tuner.geo.io.grid import Grid, is_located
+from tuner.geo.labels.joined import JoinedLabels
 from tuner.geo.labels.pixels import Labels
-from tuner.geo.labels.reading import JoinedLabels
 from tuner.geo.labels.shapes import ShapeLabels
 from tuner.geo.scene.stack import Scene
 

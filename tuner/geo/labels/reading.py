@@ -1,25 +1,27 @@
 """Files of labels, of whichever kind, with their classes named as the job asks."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from rasterio.windows import Window
 
-from tuner._common.arrays import Array, Ints
-from tuner._common.errors import InputError, unknown
+from tuner._common.arrays import Array
+from tuner._common.errors import InputError, listed, unknown
 from tuner._common.files import Paths, expand
 from tuner.data.columns import group_names
 from tuner.data.joined import Tables
 from tuner.data.labels import WHOLE, LabelCase, as_text, unify
 from tuner.data.legend import Legend
 from tuner.geo.io.grid import Grid
-from tuner.geo.io.vectors import Vectors, holds_vectors, joined, joint_path, moved, read_vectors
+from tuner.geo.io.vectors import Vectors, holds_vectors, joined, read_vectors
 from tuner.geo.labels.fields import FieldLabels
-from tuner.geo.labels.pixels import Labels, Neighbours, Pixels, linked
-from tuner.geo.labels.shapes import ShapeLabels
+from tuner.geo.labels.joined import JoinedLabels, YearlyLabels
+from tuner.geo.labels.periods import Dating, date_labels
+from tuner.geo.labels.pixels import Labels
+from tuner.geo.labels.shapes import OutsideError, ShapeLabels
 from tuner.geo.labels.surface import SurfaceLabels, holds_quantity
 from tuner.geo.maps.classmap import ClassMap
 
@@ -43,6 +45,7 @@ class Reading:
     crs_only_if_lacking: bool = False  # since another of the job's files is in want of `crs`
     join_touching: bool = False  # as splits need
     continuous: bool | None = False  # whether they are a quantity. None leaves that to them
+    dating: Dating | None = None  # if the scene is a series, whose seasons the labels may name
     codes: dict[str, int] = field(default_factory=dict)
     colours: dict[str, str] = field(default_factory=dict)
     seen: set[str] = field(default_factory=set)
@@ -67,6 +70,10 @@ class Reading:
         for label in self.ignore or ():
             if label not in {*self.seen, NONE} and not WHOLE.fullmatch(label):
                 raise InputError(f"ignore: {unknown('label', label, sorted(self.seen - {''}))}")
+
+
+def is_by_year(group: str | None) -> bool:
+    return str(group).casefold() == "year"
 
 
 def map_labels(source: ClassMap, legend: Legend | None) -> list[str]:
@@ -124,12 +131,13 @@ def any_lacks_crs(paths: Paths, label: str, decimal: str | None) -> bool:
     return any(read_vectors(file, label, decimal).lacks_crs for file in files)
 
 
-def _read_vectors(files: Sequence[Path], grid: Grid, reading: Reading) -> Vectors:
+def read_shapes(files: Sequence[Path], grid: Grid, reading: Reading) -> Vectors:
     members = [read_vectors(file, reading.label, reading.decimal) for file in files]
     keep = reading.crs_only_if_lacking or any(member.lacks_crs for member in members)
     for place, member in enumerate(members):
-        member.table.require(reading.label, "Name the labels' field with --label.")
-        if reading.group:
+        if reading.label:
+            member.table.require(reading.label, "Name the labels' field with --label.")
+        if reading.group and not (reading.dating and is_by_year(reading.group)):
             member.table.require(reading.group, "Name it with --group.")
         if reading.crs and (member.lacks_crs or not keep):
             members[place] = member.in_crs(reading.crs)
@@ -141,7 +149,7 @@ def _read_vectors(files: Sequence[Path], grid: Grid, reading: Reading) -> Vector
 
 
 def _open_vectors(files: Sequence[Path], grid: Grid, reading: Reading, strict: bool) -> Labels:
-    vectors = _read_vectors(files, grid, reading)
+    vectors = read_shapes(files, grid, reading)
     table = vectors.table
     texts = as_text(table.columns[label := table.require(reading.label, "")])
     places, distinct = pd.factorize(texts)
@@ -151,81 +159,26 @@ def _open_vectors(files: Sequence[Path], grid: Grid, reading: Reading, strict: b
         labels = np.where(np.isnan(values) | (labels == ""), "", values.astype(str)).astype(object)
     elif (given := labels != "").any():  # before overlaps are judged
         labels[given] = unify([labels[given]], reading.label_case)[0].astype(str)
-    groups = group_names(table, [table.require(reading.group, "")]) if reading.group else None
+    dated = date_labels(table, reading.dating) if reading.dating else None
+    group = None if dated and is_by_year(reading.group) else reading.group
+    groups = group_names(table, [table.require(group, "Name it with --group.")]) if group else None
     manner = reading.shrink, reading.join_touching, values is not None
-    return ShapeLabels(vectors, labels, groups, grid, *manner)
-
-
-class JoinedLabels(Labels):
-    """The labels of several files, of which at least one is a raster, as one set.
-
-    A unit's number is its own file's times the number of files, plus the file's place.
-    """
-
-    noun, continuous = "field", False
-
-    def __init__(self, members: Sequence[Labels], grid: Grid) -> None:
-        self.members, self.crs = members, grid.crs
-        self.path = joint_path([member.path for member in members])
-        self.texts = list(dict.fromkeys(text for member in members for text in member.texts))
-        self._codes = [np.array(list(map(self.texts.index, member.texts))) for member in members]
-        self._neighbours = Neighbours(grid.width, len(self.texts))
-        self._links: list[Ints] = []
-        self._disputed = 0
-
-    def covered(self, strip: Window) -> Ints:
-        return np.concatenate([member.covered(strip) for member in self.members])
-
-    def pixels(self, strip: Window) -> Pixels:
-        count, parts = len(self.members), []
-        for place, member in enumerate(self.members):
-            positions, codes, units = member.pixels(strip)
-            codes = self._codes[place][codes].astype(np.int64)
-            parts.append(Pixels(positions, codes, units * count + place))
-        pixels = Pixels.join(parts)
-        self._links.append(self._neighbours(pixels))
-        _, first, same = np.unique(pixels.positions, return_index=True, return_inverse=True)
-        agreed = np.bincount(same, pixels.codes != pixels.codes[first[same]], len(first)) == 0
-        self._disputed += int((~agreed).sum())
-        return pixels.take(first[agreed])
-
-    def _places(self, units: Ints) -> list[Ints]:
-        files = units % len(self.members)
-        return [np.flatnonzero(files == place) for place in range(len(self.members))]
-
-    def settle(self, pixels: Pixels) -> tuple[Pixels, Array]:
-        count, drawn = len(self.members), len(pixels.units)
-        # The linked units are settled too, since one that was not drawn may join two that were.
-        units = np.concatenate([pixels.units, np.hstack(self._links).ravel()])
-        final, names = units.copy(), np.empty(len(units), object)
-        for place, chosen in enumerate(self._places(units)):
-            member = self.members[place]
-            nowhere = np.zeros(len(chosen), np.int64)
-            settled, groups = member.settle(Pixels(nowhere, nowhere, units[chosen] // count))
-            final[chosen], names[chosen] = settled.units * count + place, f"{place + 1}:" + groups
-        codes, distinct = pd.factorize(names)
-        joint = linked(len(distinct), [codes[drawn:].reshape(2, -1)])
-        return pixels._replace(units=final[:drawn]), distinct[joint[codes[:drawn]]]
-
-    def shapes(self, pixels: Pixels) -> tuple[Array, Array]:
-        units = np.unique(pixels.units)
-        ids, shapes = np.empty((2, len(units)), object)
-        places = zip(self.members, self._places(pixels.units), self._places(units), strict=True)
-        for member, chosen, slots in places:
-            if len(chosen):
-                part = pixels.take(chosen)
-                found = member.shapes(part._replace(units=part.units // len(self.members)))
-                ids[slots] = [
-                    n if isinstance(n, str) else f"{member.path.name}:{n}" for n in found[0]
-                ]
-                shapes[slots] = moved(found[1], member.crs, self.crs)
-        return ids, shapes
-
-    @property
-    def notes(self) -> list[str]:
-        note = f"{self.path.name}: pixels of different classes are left out: {self._disputed:,}."
-        notes = [note for member in self.members for note in member.notes]
-        return notes + [note] * bool(self._disputed)
+    if not dated:
+        return ShapeLabels(vectors, labels, groups, grid, *manner)
+    members = {}
+    for year, chosen in dated.members.items():
+        rows = np.flatnonzero(chosen)
+        with suppress(OutsideError):
+            named = None if groups is None else groups[rows]
+            members[year] = ShapeLabels(vectors.take(rows), labels[rows], named, grid, *manner)
+    if not members:
+        ShapeLabels(vectors, labels, groups, grid, *manner)  # which says why, if it is their place
+        raise InputError(f"{table.path} has no label both on the scene and in one of its seasons.")
+    if lost := dated.members.keys() - members.keys():
+        dated.notes.append(
+            f"{table.path.name} has no label on the scene in {listed(sorted(lost))}."
+        )
+    return YearlyLabels(members, grid, dated)
 
 
 def open_labels(
@@ -238,6 +191,10 @@ def open_labels(
         raise InputError(f"{files[0]} is a raster, whose groups are its fields. Leave out --group.")
     members = [_open_vectors(shaped, grid, reading, strict)] if shaped else []
     members += [_open_raster(f, grid, owner, reading, strict) for f in files if f not in shaped]
+    if isinstance(members[0], YearlyLabels) and members[1:]:
+        raise InputError(
+            f"{members[1].path} has no dates, and the other labels have. Leave it out."
+        )
     if any(member.continuous for member in members):
         if members[1:]:
             raise InputError(

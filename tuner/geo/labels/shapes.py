@@ -15,13 +15,17 @@ from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner._common.errors import InputError
 from tuner.geo.io.gdal import anywhere
 from tuner.geo.io.grid import Grid, extent_text
-from tuner.geo.io.vectors import AS_THE_SCENE, Vectors
+from tuner.geo.io.vectors import AS_THE_SCENE, Vectors, in_pixels
 from tuner.geo.labels.pixels import NO_PIXELS, Labels, Neighbours, Pixels, linked
 
 NOBODY = -1
 POINT, LINE, POLYGON = range(3)
 NEAR = 3.0  # pixels between two parts of a feature, as across a road
 NEAR_SHARE = 0.5  # or so much of the smaller part's width, if that is more
+
+
+class OutsideError(InputError):
+    """No label lies on the scene."""
 
 
 def _holds_a_centre(polygons: Array) -> Mask:
@@ -97,17 +101,6 @@ def _near_parts(parts: Array, owners: Ints) -> Ints:
     return pd.factorize(linked(len(parts), [np.stack([small, large])[:, near]]))[0]
 
 
-def _in_pixels(shapes: Array, crs: Any, grid: Grid) -> Array:
-    """Valid shapes in the grid's columns and rows; None for one that has no place there."""
-    xy, owner = shapely.get_coordinates(shapes, return_index=True)
-    xy = grid.to_pixels(xy, crs)
-    placed: Array = shapely.set_coordinates(shapely.force_2d(shapes), np.nan_to_num(xy))
-    placed[owner[~np.isfinite(xy).all(axis=1)]] = None
-    broken = ~shapely.is_valid(placed)
-    placed[broken] = shapely.make_valid(placed[broken], method="structure")
-    return placed
-
-
 def _within(placed: Array, units: Ints, grid: Grid) -> tuple[Array, Ints]:
     """The single parts of the shapes, cut to the grid, and their units."""
     frame = shapely.box(0, 0, grid.width - 1e-9, grid.height - 1e-9)
@@ -126,7 +119,7 @@ def _separated(vectors: Vectors, crs: Any, grid: Grid) -> tuple[Vectors, Ints]:
     if not several.any():
         return vectors, rows
     parts, owners = parts[several], owners[several]
-    pieces = _near_parts(_in_pixels(parts, crs, grid), owners)
+    pieces = _near_parts(in_pixels(parts, crs, grid), owners)
     order, first = np.argsort(pieces, kind="stable"), np.unique(pieces, return_index=True)[1]
     shapes = shapely.geometrycollections(parts[order], indices=pieces[order])
     for dimension, collect in (POINT, shapely.multipoints), (POLYGON, shapely.multipolygons):
@@ -168,7 +161,7 @@ class ShapeLabels(Labels):
         self._groups = None if groups is None else groups[self._features]
         used = np.flatnonzero(~shapeless[self._features] & (labels != ""))
         if len(used) == 0:
-            raise InputError(f"{self.path} has no feature with both a geometry and a label.")
+            raise OutsideError(f"{self.path} has no feature with both a geometry and a label.")
         self._codes, texts = pd.factorize(labels)
         self.texts: list[str] = list(texts)
 
@@ -188,10 +181,10 @@ class ShapeLabels(Labels):
 
     def _on_grid(self, shapes: Array, units: Ints) -> tuple[Array, Ints]:
         """The single parts of the shapes, in columns and rows and cut to the grid; their units."""
-        parts, units = _within(_in_pixels(shapes, self.crs, self._grid), units, self._grid)
+        parts, units = _within(in_pixels(shapes, self.crs, self._grid), units, self._grid)
         if len(parts) == 0:
             crs = None if self.vectors.crs is AS_THE_SCENE else self.crs
-            raise InputError(
+            raise OutsideError(
                 f"{self.path} lies outside the scene: it covers "
                 f"{extent_text(shapely.total_bounds(shapes), crs)}, and the scene "
                 f"{self._grid.extent}. Check the files; if the labels' CRS is wrong, give --crs."
@@ -200,7 +193,7 @@ class ShapeLabels(Labels):
 
     def covering(self, grid: Grid, other: Grid) -> _Burner:
         """What of the shapes lies on their own `grid`, burnt on the `other` one."""
-        placed = _in_pixels(shapely.transform(self._parts, grid.place), grid.crs, other)
+        placed = in_pixels(shapely.transform(self._parts, grid.place), grid.crs, other)
         return _Burner(*_within(placed, self._units, other), self._codes)
 
     def _prepare(self, parts: Array, units: Ints, shrink: str | None) -> _Burner:

@@ -1,6 +1,7 @@
 """The groups of a scene's samples that no split divides, and what an accuracy then holds for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +13,11 @@ from tuner._common.errors import InputError, listed
 from tuner.data.places import block_names
 from tuner.data.samples import Samples
 from tuner.geo.io.grid import Grid, is_located
+from tuner.geo.labels.joined import YearlyLabels
 from tuner.geo.labels.pixels import Labels, Pixels
+from tuner.geo.labels.reading import is_by_year
 from tuner.geo.scene.source import SceneSource
+from tuner.geo.scene.stack import Scene
 from tuner.stats.labels import group_codes
 
 ENOUGH_UNITS = 5
@@ -22,6 +26,12 @@ BLOCKS_ACROSS, LEAST_BLOCK = 5, 4  # for cutting up a polygon; the latter in pix
 DOMINANT, LARGE = 0.2, 0.05  # shares of the labelled pixels; the first is more than a fold holds
 FEW_TOUCH, MOST_TOUCH = 0.1, 0.5  # shares of the test pixels; the first is where polygons meet
 TIMES_MEDIAN = 5  # a large field's size, at the least, so that one among its equals stays whole
+
+
+def spots_of(labels: Labels, pixels: Pixels, grid: Grid) -> Ints:
+    """The positions, counted on through the labels' years as if those lay one below the other."""
+    turns = labels.turns(pixels) if isinstance(labels, YearlyLabels) else 0
+    return pixels.positions + turns * grid.width * grid.height
 
 
 @dataclass(frozen=True)
@@ -34,12 +44,24 @@ class Part:
     labels: Labels
     grid: Grid
     means: Floats  # (sample, layer)
+    scenes: Sequence[Scene]  # the scene in each season that the labels have, or else as it is
     placed: Grid | None = None  # a test scene's grid as it lies on the training scene, if it does
 
     def take(self, chosen: Mask) -> "Part":
         samples = replace(self.samples.take(chosen), rows=np.arange(chosen.sum()))
         pixels, natural, means = self.pixels.take(chosen), self.natural[chosen], self.means[chosen]
         return replace(self, samples=samples, pixels=pixels, natural=natural, means=means)
+
+    @property
+    def years(self) -> Ints | None:
+        """Each sample's, if the labels are dated."""
+        if not isinstance(self.labels, YearlyLabels):
+            return None
+        return np.array(self.labels.years)[self.labels.turns(self.pixels)]
+
+    @property
+    def spots(self) -> Ints:
+        return spots_of(self.labels, self.pixels, self.grid)
 
     @property
     def places(self) -> Floats:
@@ -133,6 +155,20 @@ def _cut(part: Part, names: list[str]) -> tuple[Array, list[str], str]:
     return groups, [note], caveat
 
 
+def _by_year(part: Part, years: Ints) -> tuple[Array, list[str], str]:
+    """A class of one year could not be learnt without that year, so it is a group that trains."""
+    names, labels = years.astype(str).astype(object), part.samples.labels
+    if len(set(years)) < FEWEST_GROUPS:
+        raise InputError(
+            f"--group year needs labels of {FEWEST_GROUPS} years: one to assess, one to tune on "
+            f"and one to train. These are of {listed(sorted(set(years.tolist())))}."
+        )
+    lone = pd.Series(years).groupby(labels).transform("nunique").to_numpy() == 1
+    names[lone] += " " + labels[lone].astype(str).astype(object)
+    caveat = "Each year was left out in turn, so it holds for another year at the labelled places."
+    return names, [], caveat
+
+
 def split(part: Part, source: SceneSource) -> tuple[Array | None, list[str], str]:
     """The training samples' groups, notes on them, and a caveat on the accuracy."""
     noun, notes = part.labels.noun, []
@@ -148,6 +184,10 @@ def split(part: Part, source: SceneSource) -> tuple[Array | None, list[str], str
     if source.split == "pixel":
         caveat = "Neighbouring pixels were on both sides of the splits, which flatters it."
         return None, notes, caveat
+    if is_by_year(source.group) and part.years is not None:
+        if source.blocks:
+            raise InputError("--group year holds out whole years. Leave out --blocks.")
+        return _by_year(part, part.years)
     if source.blocks:
         blocks, note, cut = _by_blocks(part, source.blocks, whole=bool(source.group))
         caveat = f"The blocks cut {cut:,} {noun}s, so it holds within those and not for new ones."

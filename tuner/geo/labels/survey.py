@@ -1,11 +1,12 @@
 """From a scene and its labels to samples, groups and the scene's profile."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from tuner._common.arrays import Ints, Mask
+from tuner._common.arrays import Floats, Ints, Mask
 from tuner._common.errors import InputError, listed
 from tuner._common.limits import FEWEST_PIXELS, MOST_FEATURES, MOST_PIXEL_VALUES, MOST_PIXELS
 from tuner._common.progress import Watch, unwatched
@@ -16,14 +17,18 @@ from tuner.geo.features.extraction import extract
 from tuner.geo.io.gdal import bounded_cache
 from tuner.geo.io.grid import Grid
 from tuner.geo.labels.ground import TrainedGround, is_placed, placed_by_values
+from tuner.geo.labels.joined import YearlyLabels
+from tuner.geo.labels.periods import Dating
 from tuner.geo.labels.pixels import Drawn, Labels, labelled_pixels
 from tuner.geo.labels.reach import Reach, sees_edges
-from tuner.geo.labels.reading import Reading, any_lacks_crs, open_labels
-from tuner.geo.labels.splitting import Part, blocks_of, check_interleaved, near, split
+from tuner.geo.labels.reading import Reading, any_lacks_crs, is_by_year, open_labels
+from tuner.geo.labels.splitting import Part, blocks_of, check_interleaved, near, split, spots_of
 from tuner.geo.maps.palette import make_palette, ramp
 from tuner.geo.scene.profile import Profile
-from tuner.geo.scene.source import SceneSource
+from tuner.geo.scene.seasons import Season, series_times
+from tuner.geo.scene.source import NONE, SceneSource
 from tuner.geo.scene.stack import Scene
+from tuner.geo.scene.years import for_recipe
 from tuner.parallel.workers import Workers
 from tuner.stats.labels import encode
 
@@ -39,9 +44,17 @@ class Survey:
     test: Part | None
     profile: Profile
     caveat: str  # on what its accuracy estimates, if the split lets it flatter
-    test_scene: Scene
     sees_edges: bool
     reach: Reach
+    by_year: bool  # whether the groups are years
+
+    @property
+    def places(self) -> Floats:
+        """The training samples', for buffers. A year that is left out is near to no other."""
+        train = self.train
+        if not self.by_year or train.years is None:
+            return train.places
+        return train.places + np.outer(train.years, [2 * train.grid.width + 1000, 0])
 
 
 def _gap_notes(scene: Scene, samples: Samples, keep: Mask, unseen: Mask) -> list[str]:
@@ -52,7 +65,8 @@ def _gap_notes(scene: Scene, samples: Samples, keep: Mask, unseen: Mask) -> list
         if not bands:
             columns = np.array(samples.features, object)[~usable(samples.x[chosen]).all(axis=0)]
             return f"no value of {listed(columns)}"
-        return f"nodata{' or clouds' * scene.masked} in {listed(bands)}"
+        place = f"a place outside {scene.area.path.name}, or " if scene.area else ""
+        return f"{place}nodata{' or clouds' * scene.masked} in {listed(bands)}"
 
     if not keep.any():
         raise InputError(
@@ -71,12 +85,22 @@ def _gap_notes(scene: Scene, samples: Samples, keep: Mask, unseen: Mask) -> list
     ]
 
 
+def _seasons_note(labels: YearlyLabels, scene: Scene) -> str:
+    start, days, dates = labels.season.start, labels.season.days, len(series_times(scene.layers))
+    return (
+        f"Each label takes the {days} days from {start} of its own year "
+        f"({listed(labels.years, 12)}), on a calendar of {dates} dates. --season changes that."
+    )
+
+
 class _Surveyor:
     def __init__(self, source: SceneSource, seed: int, workers: Workers, watch: Watch) -> None:
         self._source, self._seed, self._workers, self._watch = source, seed, workers, watch
-        self.scene = self.test_scene = Scene(source.image, source.mask, source.gaps, source.dates)
+        self.scene = Scene(source.image, source.mask, source.gaps, source.dates, aoi=source.aoi)
+        self.scene.take_in(source.features)
         self.sees_edges = False
-        self.recipe = self.scene.recipe(source.features)
+        self.season: Season | None = None
+        self._years: dict[int, Scene] = {}
         keys = {"label", "group", "crs", "ignore", "shrink", "label_case", "decimal"}
         legend = read_legend(source.legend) if source.legend else None
         self.reading = Reading(legend=legend, **source.model_dump(include=keys))
@@ -85,10 +109,24 @@ class _Surveyor:
             lacking = any(any_lacks_crs(files, label, source.decimal) for files, label in sets)
             self.reading = replace(self.reading, crs_only_if_lacking=lacking)
 
-    def _part(self, scene: Scene, labels: Labels, drawn: Drawn) -> Part:
-        pixels, groups, weights, _, notes = drawn
+    def _on_a_calendar(self, season: Season, years: Sequence[int]) -> list[int]:
+        """Those of the labelled years that the training scene covers."""
+        layers = self.scene.layers
+        calendar = season.calendar(series_times(layers), years)
+        like = [replace(layer, times=calendar * bool(layer.times)) for layer in layers]
+        self._years = self.scene.by_year(like, season)
+        return [year for year in years if year in self._years]
+
+    def _scenes(self, labels: Labels, years: Mapping[int, Scene], plain: Scene) -> list[Scene]:
+        return (
+            [years[year] for year in labels.years] if isinstance(labels, YearlyLabels) else [plain]
+        )
+
+    def _part(self, scenes: Sequence[Scene], labels: Labels, drawn: Drawn) -> Part:
+        scene, (pixels, groups, weights, _, notes) = scenes[0], drawn
         recipe = self.recipe.for_layers(scene.layers, scene.name)
-        x, means = extract(scene, recipe, pixels.positions, self._workers, self._watch)
+        spots = spots_of(labels, pixels, scene.grid)
+        x, means = extract(scenes, recipe, spots, self._workers, self._watch)
         texts, name = labels.values(pixels), labels.path.name
         samples = Samples(x, texts, groups, np.arange(len(x)), self.recipe.columns, True, name)
         samples = replace(
@@ -98,7 +136,7 @@ class _Surveyor:
         if not (keep := np.asarray(usable(x).all(axis=1))).all():
             notes += _gap_notes(scene, samples, keep, np.isnan(means))
         samples = replace(samples, notes=tuple(notes))
-        return Part(samples, pixels, groups, labels, scene.grid, means).take(keep)
+        return Part(samples, pixels, groups, labels, scene.grid, means, scenes).take(keep)
 
     def train(self, means: bool, smoothing: bool, continuous: bool | None) -> Part:
         source, scene = self._source, self.scene
@@ -106,10 +144,22 @@ class _Surveyor:
             raise InputError("The scene needs labels. Give polygons, points or a raster: --labels.")
         continuous = False if source.legend and continuous is None else continuous
         reading = replace(self.reading, join_touching=True, continuous=continuous)
+        if source.season != NONE and (times := series_times(scene.layers)):
+            reading = replace(reading, dating=Dating(times, self._on_a_calendar, source.season))
         labels = open_labels(source.labels, scene.grid, scene.path, reading)
+        scene = (scenes := self._scenes(labels, self._years, scene))[-1]
+        self.recipe = scene.recipe(source.features)
         held = max(FEWEST_PIXELS, MOST_PIXEL_VALUES // len(self.recipe.columns))
         most = source.max_samples or min(MOST_PIXELS, held)
         drawn = labelled_pixels(labels, scene.grid, most, self._seed, self._watch, floor=True)
+        if isinstance(labels, YearlyLabels):
+            self.season = labels.season
+            drawn.notes.append(_seasons_note(labels, scene))
+        elif source.season not in (None, NONE):
+            raise InputError(
+                "--season needs a series with dates, and labels with the fields from and to, "
+                "date or year."
+            )
         if means and self.recipe.components:
             raise InputError("context: means do not go with pca. Leave out one or the other.")
         if means or smoothing:
@@ -123,29 +173,39 @@ class _Surveyor:
             if means and self.recipe.windows == 1:
                 cause = "the labels show no edges" if room else "there are too many features"
                 drawn.notes.append(f"Neighbourhood means were not tried: {cause}.")
-        return self._part(scene, labels, drawn)
+        return self._part(scenes, labels, drawn)
 
     def test(self, train: Part) -> Part | None:
         source, scene = self._source, self.scene
         if source.test is None:
             return None
         if source.test_image:
-            scene = Scene(source.test_image, source.test_mask, source.gaps, like=scene.layers)
-            scene.match(self.scene.layers, self.scene.named)
-            self.test_scene = scene
+            scene = Scene(source.test_image, source.test_mask, source.gaps, like=self.recipe.layers)
+            scene.match(self.recipe.layers, self.scene.named)
+        years = for_recipe(scene, self.recipe, self.season)
         label, files = source.test_label or source.label, source.test
         reading = replace(self.reading, label=label, group=None, shrink=None, codes={}, colours={})
         reading = replace(reading, continuous=train.labels.continuous)
+        if self.season and (times := series_times(scene.layers)):
+            dating = Dating(
+                times, lambda _, ours: [y for y in ours if y in years], None, self.season
+            )
+            reading = replace(reading, dating=dating)
         if source.broad:  # the legend is that of the fine classes
             reading = replace(reading, legend=None)
 
         def part(grid: Grid | None) -> Part:
             """`grid` is the scene's as it lies on the training scene, if it does."""
             labels = open_labels(files, scene.grid, scene.path, reading, strict=False)
+            if len(years) > 1 and not isinstance(labels, YearlyLabels):
+                raise InputError(
+                    f"{labels.path} has no dates to say which year it tests. Add them."
+                )
+            scenes = self._scenes(labels, years, next(iter(years.values())))
             avoid = TrainedGround(train.labels, train.grid, grid) if grid else None
             most = MOST_TEST_PIXELS
             drawn = labelled_pixels(labels, scene.grid, most, self._seed, self._watch, avoid)
-            return replace(self._part(scene, labels, drawn), placed=grid)
+            return replace(self._part(scenes, labels, drawn), placed=grid)
 
         if scene is self.scene or (is_placed(scene.grid) and is_placed(train.grid)):
             return part(scene.grid)
@@ -163,7 +223,8 @@ class _Surveyor:
         else:
             palette = make_palette(encode(labels=labels)[0], reading.codes, reading.colours)
         return Profile(
-            layers=scene.layers,
+            layers=train.scenes[0].layers,
+            season=self.season,
             named=scene.named,
             features=self.recipe.written(),
             context=self.recipe.context,
@@ -220,8 +281,8 @@ def survey(
         profile = surveyor.profile(train)
     reach = Reach(surveyor.recipe.steps_margin, surveyor.recipe.windows > 1, smoothing)
     found = Survey(
-        *(surveyor.scene, train, None, profile, caveat),
-        *(surveyor.test_scene, surveyor.sees_edges, reach),
+        *(train.scenes[-1], train, None, profile, caveat, surveyor.sees_edges, reach),
+        by_year=is_by_year(source.group) and train.years is not None and source.split != "pixel",
     )
     if not tests:
         return found

@@ -112,6 +112,11 @@ class ClassMap:
             raise InputError(f"{self.path} has nothing but nodata within {self.grid.extent}.")
         self._codes, self.counts = found.index, found.to_numpy(np.int64)
         self.codes: list[int] = self._codes.astype(np.int64).tolist()
+        self.on_its_own_grid = self._raster.target is self._raster.grid
+        numbered = (key.removeprefix(NAME_TAG) for key in tags if key.startswith(NAME_TAG))
+        legend = names | {int(n): tags[NAME_TAG + n] for n in numbered if re.fullmatch(r"-?\d+", n)}
+        unused = legend.keys() - {*self.codes, *self._blank, self._raster.fill}
+        self.absent = {code: legend[code].strip() for code in sorted(unused)}  # its legend's
         names = {code: tags.get(f"{NAME_TAG}{code}", names.get(code, "")) for code in self.codes}
         self.names = {code: name.strip() or str(code) for code, name in names.items()}
         self.colours = {
@@ -122,7 +127,20 @@ class ClassMap:
 
     def overview(self, shape: tuple[int, int]) -> Floats:
         """Its codes at so many rows and columns, with NaN where there is no class."""
-        codes = self._raster.overview(shape)
+        if self.on_its_own_grid:
+            codes = self._raster.overview(shape)
+        else:
+            rows, cols = (
+                ((np.arange(n) + 0.5) * size / n).astype(int)
+                for n, size in zip(shape, (self.grid.height, self.grid.width), strict=True)
+            )
+            parts = (
+                (strip, rows[(rows >= strip.row_off) & (rows < strip.row_off + strip.height)])
+                for strip in self.grid.strips()
+            )
+            codes = np.vstack(
+                [self._raster.read(s)[0][np.ix_(some - s.row_off, cols)] for s, some in parts]
+            )
         return np.where(np.isin(codes, self._blank), np.nan, codes)
 
     def doubtful_share(self, code: int) -> float:

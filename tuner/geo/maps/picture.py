@@ -46,11 +46,15 @@ def picture_shape(grid: "Grid") -> tuple[int, int]:
     return height, width
 
 
+def is_upside_down(grid: "Grid") -> bool:
+    return bool(grid.crs and grid.transform.e > 0)
+
+
 def paint(codes: Array, palette: Sequence[Swatch], grid: "Grid") -> Image.Image:
     """With north up, and clear where there is no class. `codes` may be of any resolution."""
     numbers = np.zeros(codes.shape, np.uint8)
     for number, entry in enumerate(palette, start=1):
         numbers[codes == entry.code] = number
-    image = Image.fromarray(numbers[::-1] if grid.crs and grid.transform.e > 0 else numbers)
+    image = Image.fromarray(numbers[::-1] if is_upside_down(grid) else numbers)
     image.putpalette([0, 0, 0, 0, *(part for e in palette for part in (*e.rgb, 255))], "RGBA")
     return image.resize(picture_shape(grid)[::-1], Image.Resampling.NEAREST)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +16,18 @@ from tuner._common.files import replacing
 from tuner.data.table import Column
 from tuner.data.writing import FORMATS, write_table
 from tuner.geo.io.gdal import bounded_cache
-from tuner.geo.io.grid import is_located, reproject
+from tuner.geo.io.grid import Grid, is_located, reproject
 from tuner.geo.io.parts import shapefile_parts
 from tuner.geo.io.vectors import DRIVERS, WGS84, write_layer
 from tuner.geo.maps.classmap import ClassMap
+from tuner.geo.maps.doubts import MOST_DOUBTFUL, USUAL_DOUBTFUL, doubtful_pixels
+from tuner.geo.maps.palette import ARROW
 from tuner.stats.allocation import apportion
 from tuner.stats.areas import cochran_size
 
-DESIGNS = ("equal", "proportional", "systematic")
+DESIGN, UNCERTAIN = "design", "uncertain"
+DESIGNS = ("equal", "proportional", "systematic", UNCERTAIN)
+DATES = "earlier", "later"  # the fields that say what a transition really was
 STRATUM, AREA, TOTAL = "stratum", "area", "map_area"  # short enough for a Shapefile
 FEWEST = 2  # points in a stratum, to show its variance
 MOST_POINTS = 10**7
@@ -77,51 +81,41 @@ def _steps(source: ClassMap, spacing: Spacing | None, size: int) -> Floats:
     return np.array([grid.pixels_along(str(lengths[source.names[code]])) for code in source.codes])
 
 
-def _write(points: pd.DataFrame, source: ClassMap, out: Path) -> None:
+def _write(points: pd.DataFrame, grid: Grid, out: Path) -> None:
     fields: dict[str, Column] = {str(name): pa.array(points[name]) for name in points}
     xy = points[["x", "y"]].to_numpy()
     if out.suffix.lower() in FORMATS:
-        if is_located(source.grid.crs):  # a table has no other way to say where it is
-            fields["longitude"], fields["latitude"] = reproject(source.grid.crs, WGS84, xy).T
+        if is_located(grid.crs):  # a table has no other way to say where it is
+            fields["longitude"], fields["latitude"] = reproject(grid.crs, WGS84, xy).T
         write_table(fields, out)
         return
-    crs = source.grid.crs
+    crs = grid.crs
     if out.suffix.lower() == ".geojson" and is_located(crs):  # as its standard demands
         xy, crs = reproject(crs, WGS84, xy), WGS84
     with replacing(out) as draft:
         write_layer(draft, out, "sample", shapely.points(xy), crs, fields)
 
 
-@outages()
-def sample_map(
-    path: str | Path,
-    design: str = "proportional",
-    size: int | None = None,
-    *,
-    spacing: Spacing | None = None,
-    seed: int = 0,
-    out: str | Path | None = None,
-) -> pd.DataFrame:
-    """Points at the centres of pixels, in random order, with an empty `class` to fill in.
+def _points(grid: Grid, positions: Ints, blanks: Sequence[str]) -> pd.DataFrame:
+    x, y = grid.centres(positions).T
+    return pd.DataFrame(
+        {"point": np.arange(len(x)) + 1, "x": x, "y": y} | dict.fromkeys(blanks, "")
+    )
 
-    `size` is the total, by default Cochran's for ±5%. A systematic sample may have a `spacing`
-    instead, or one for each class.
-    """
-    if design not in DESIGNS:
-        raise unknown("design", design, DESIGNS)
-    if spacing is not None and (design != "systematic" or size):
-        raise InputError("A spacing is for the systematic design, and takes the place of a size.")
-    size = cochran_size() if size is None else size
-    if not 1 <= size <= MOST_POINTS:
-        raise InputError(f"The size must be from 1 to {MOST_POINTS:,}, not {size:,}.")
-    if out and Path(out).suffix.lower() not in (*DRIVERS, *FORMATS):
-        raise InputError(f"{out}: {unknown('format', Path(out).suffix, (*DRIVERS, *FORMATS))}")
-    for file in (Path(out), *shapefile_parts(Path(out))) if out else ():
-        if file.exists():
-            raise InputError(f"{file} exists, and may hold labels by now. Choose another --out.")
+
+def _uncertain(path: Path, size: int) -> tuple[Grid, pd.DataFrame]:
+    with bounded_cache():
+        grid, found = doubtful_pixels(path, size)
+    points = _points(grid, found["position"].to_numpy(), ["class"]).assign(**{DESIGN: UNCERTAIN})
+    return grid, points.join(found.drop(columns="position"))
+
+
+def _stratified(
+    path: Path, design: str, size: int, spacing: Spacing | None, seed: int
+) -> tuple[Grid, pd.DataFrame]:
     rng = np.random.default_rng(seed)
     with bounded_cache():
-        source = ClassMap(Path(path))
+        source = ClassMap(path)
         for note in source.check_zeros():
             logger.warning(note)
         areas = source.areas()
@@ -137,9 +131,46 @@ def sample_map(
     names, counts = np.array(list(source.names.values())), np.bincount(strata, minlength=len(areas))
     if (counts < FEWEST).any():
         logger.warning(f"Under {FEWEST} points fell in {listed(names[counts < FEWEST].tolist())}.")
-    x, y = source.grid.centres(positions).T
-    points = pd.DataFrame({"point": np.arange(len(x)) + 1, "x": x, "y": y, "class": ""})
+    of_change = all(ARROW in name for name in names)
+    points = _points(source.grid, positions, DATES if of_change else ["class"])
     points[STRATUM], points[AREA], points[TOTAL] = names[strata], areas[strata], areas.sum()
+    return source.grid, points
+
+
+@outages()
+def sample_map(
+    path: str | Path,
+    design: str = "proportional",
+    size: int | None = None,
+    *,
+    spacing: Spacing | None = None,
+    seed: int = 0,
+    out: str | Path | None = None,
+) -> pd.DataFrame:
+    """Points at the centres of pixels, in random order, with an empty `class` to fill in.
+
+    `size` is the total, by default Cochran's for ±5%. A systematic sample may have a `spacing`
+    instead, or one for each class. The design "uncertain" takes a raster of probabilities, and
+    gives 50 points to label next, the most doubtful first. They are no probability sample.
+    """
+    if design not in DESIGNS:
+        raise unknown("design", design, DESIGNS)
+    if spacing is not None and (design != "systematic" or size):
+        raise InputError("A spacing is for the systematic design, and takes the place of a size.")
+    usual, most = (
+        (USUAL_DOUBTFUL, MOST_DOUBTFUL) if design == UNCERTAIN else (cochran_size(), MOST_POINTS)
+    )
+    if not 1 <= (size := usual if size is None else size) <= most:
+        raise InputError(f"The size must be from 1 to {most:,}, not {size:,}.")
+    if out and Path(out).suffix.lower() not in (*DRIVERS, *FORMATS):
+        raise InputError(f"{out}: {unknown('format', Path(out).suffix, (*DRIVERS, *FORMATS))}")
+    for file in (Path(out), *shapefile_parts(Path(out))) if out else ():
+        if file.exists():
+            raise InputError(f"{file} exists, and may hold labels by now. Choose another --out.")
+    if design == UNCERTAIN:
+        grid, points = _uncertain(Path(path), size)
+    else:
+        grid, points = _stratified(Path(path), design, size, spacing, seed)
     if out:
-        _write(points, source, Path(out))
+        _write(points, grid, Path(out))
     return points

@@ -71,6 +71,11 @@ def read_dates(given: str | Path | Sequence[Any]) -> list[str]:
     return times
 
 
+def shown(time: str) -> str:
+    """A season's calendar lies in the years 1 and 2, which stand for any."""
+    return re.sub(r"^000\d-", "", time)
+
+
 def has_calendar(times: Sequence[str]) -> bool:
     return not times[0].isdigit()
 

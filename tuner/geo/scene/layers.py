@@ -4,11 +4,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from tuner._common.errors import InputError, listed
-from tuner.geo.scene.dates import DATE, find_time
-from tuner.geo.scene.roles import PREVIEW, TERRAIN, is_quality, spectral_words
+from tuner.geo.scene.dates import DATE, find_time, shown
+from tuner.geo.scene.roles import PREVIEW, TERRAIN, as_role, band_key, is_quality, spectral_words
 
 FEWEST_DATES = 3  # two scenes side by side are not yet a series, unless the user says so
 NAMELESS = re.compile(r"(band|layer|lyr)?[ _]?\d*", re.IGNORECASE)
@@ -24,6 +25,7 @@ class Layer:
     among: int = 0  # 0 in a model of format 1, whose scenes are read as they were then
     scaled: bool = False  # by a product's metadata
     doubt: str = ""  # why its numbers may have an offset, and what to do about it
+    role: str = ""  # such as red, if its sensor is known
 
 
 class File(NamedTuple):
@@ -38,11 +40,6 @@ class _Band(NamedTuple):
     description: str
 
 
-def band_key(name: str) -> str:
-    """B08, b8, B_8 and Landsat's SR_B8 are one name."""
-    return re.sub(r"^s[rt]_(?=b\d+$)|(?<![\d.])0+(?=\d)|[\s_-]", "", name.casefold())
-
-
 def distinct(names: Iterable[str]) -> list[str]:
     """The names, with a number after each repeat."""
     seen: Counter[str] = Counter()
@@ -54,7 +51,7 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def column_names(name: str, times: Sequence[str]) -> list[str]:
-    return distinct(f"{name} {time}" for time in times) or [name]
+    return distinct(f"{name} {shown(time)}" for time in times) or [name]
 
 
 def main_files(files: dict[int, File]) -> set[int]:
@@ -175,6 +172,15 @@ def find_layers(
     return layers, named and all(trusted for _, trusted in dated.values())
 
 
+def _counterpart(layer: Layer, others: Sequence[Layer]) -> Layer | None:
+    """By its name, unless that is another band on another sensor; and else by its role."""
+    key, role = band_key(layer.name), layer.role or as_role(layer.name)
+    alike = (x for x in others if not (layer.role and x.role) or x.role == layer.role)
+    named = (other for other in alike if band_key(other.name) == key)
+    cast = (other for other in others if role and role == (other.role or as_role(other.name)))
+    return next(chain(named, cast), None)
+
+
 def match_layers(
     given: Sequence[Layer], usual: Sequence[Layer], wanted: Sequence[Layer], by_name: bool
 ) -> list[Layer]:
@@ -182,11 +188,11 @@ def match_layers(
 
     `usual` are those of them that are features without being named.
     """
-    found = {band_key(layer.name): layer for layer in given}
-    missing = [layer.name for layer in wanted if band_key(layer.name) not in found]
+    found = [_counterpart(layer, given) for layer in wanted]
+    missing = [layer.name for layer, other in zip(wanted, found, strict=True) if not other]
     ours, theirs = (listed((layer.name for layer in side), 16) for side in (wanted, given))
     if by_name and not missing:
-        given = [found[band_key(layer.name)] for layer in wanted]
+        given = list(filter(None, found))
     elif by_name and len(missing) < len(wanted):
         raise InputError(
             f"it lacks {listed(missing)}. The model needs {ours}, and it has {theirs}. "

@@ -1,6 +1,6 @@
 """Cloud masks: one for the whole scene, or one for each date of a series."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from tuner.geo.io.grid import Grid
 from tuner.geo.io.raster import Raster
 from tuner.geo.scene.dates import has_calendar
 from tuner.geo.scene.layers import File, Layer, found_times
+from tuner.geo.scene.mosaic import mosaics_of
 from tuner.geo.scene.roles import Clouds, known_clouds
 from tuner.geo.scene.source import Gaps
 
@@ -24,13 +25,16 @@ class Masks:
     ) -> None:
         self.rasters = [Raster(path, literal=literal, is_mask=True) for path in paths]
         self._gaps = gaps
-        self.count = sum(raster.count for raster in self.rasters)
+        self._mosaics = (
+            [[raster] for raster in self.rasters] if literal else mosaics_of(self.rasters)
+        )
+        self.count = sum(mosaic[0].count for mosaic in self._mosaics)
         for raster in self.rasters:
             raster.align(grid, owner)
         self.notes = [
             f"{raster.path.name} covers only part of the scene. Check the clouds in the rest."
-            for raster in self.rasters
-            if raster.warped and not raster.grid.holds(grid)
+            for raster, *others in self._mosaics
+            if not others and raster.target is grid and not raster.grid.holds(grid)
         ]
         self._values = values = self.rasters[0].glance() if paths else np.zeros(0)
         self._is_plain = np.count_nonzero(values) <= 1 or set(values) <= {0, 1, 255}
@@ -66,7 +70,7 @@ class Masks:
             for time, place in zip(layer.times, layer.bands, strict=False)
         }
         dates = sorted(timeline, key=timeline.__getitem__)  # as the files have them
-        times = found_times([File(r.path.stem, r.descriptions) for r in self.rasters], 2)
+        times = found_times([File(r.path.stem, r.descriptions) for r, *_ in self._mosaics], 2)
         name = self.rasters[0].path
         if dates and all(times) and has_calendar(dates):
             known = {str(time)[:end]: m for end in (10, None) for m, time in enumerate(times)}
@@ -89,7 +93,19 @@ class Masks:
             return np.asarray(codes.astype(np.int64) != 0)
         return Clouds(tuple(self._gaps.mask_values), tuple(self._gaps.mask_bits)).hides(codes)
 
-    def read(self, window: Window) -> list[Mask]:
-        # A mask's nodata is a value like any other: programs declare it for clear or for cloud.
-        codes = (np.nan_to_num(raster.read(window), nan=raster.fill) for raster in self.rasters)
-        return [band for values in codes for band in self._hides(values)]
+    def read(self, window: Window, wanted: Collection[int]) -> dict[int, Mask]:
+        """What each of the `wanted` masks hides. Where its tiles overlap, either does."""
+        found, start = dict[int, Mask](), 0
+        for mosaic in self._mosaics:
+            bands = [band for band in range(mosaic[0].count) if start + band in wanted]
+            for raster in mosaic if bands else ():
+                if len(mosaic) == 1 or raster.touches(window):
+                    values = raster.read(window, None, bands)
+                    # Its nodata is a value like any other: programs declare it for clear or cloud.
+                    hidden = self._hides(np.nan_to_num(values, nan=raster.fill))
+                    if mosaic[1:] and self._hides(np.array(raster.fill)):
+                        hidden &= raster.footprint(window)
+                    for band, gaps in zip(bands, hidden, strict=True):
+                        found[start + band] = gaps | found.get(start + band, False)
+            start += mosaic[0].count
+        return found

@@ -9,6 +9,7 @@ from tuner.geo.features.context import Context
 from tuner.geo.features.recipe import BANDS, Recipe, read_steps
 from tuner.geo.maps.palette import Swatch
 from tuner.geo.scene.layers import Layer, column_names
+from tuner.geo.scene.seasons import Season
 from tuner.geo.scene.source import Gaps
 
 
@@ -23,6 +24,7 @@ class Profile(BaseModel):
     context: Context | None = None
     gaps: Gaps = Gaps()
     masked: bool = False
+    season: Season | None = None  # if the layers' dates are a calendar within one
     # A few pixels' positions and the digest of their values, which tell this scene from others.
     probes: list[int] = []
     fingerprint: str = ""

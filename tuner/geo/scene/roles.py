@@ -8,6 +8,12 @@ import numpy as np
 from tuner._common.arrays import Floats, Mask
 
 BRIGHTEST_REFLECTANCE = 2.0
+ROLES = {
+    *("coastal", "blue", "green", "red", "rededge1", "rededge2", "rededge3", "nir", "nir08"),
+    *("broadnir", "nir09", "cirrus", "swir1", "swir2", "pan", "thermal", "thermal2"),
+}
+SYNONYMS = {"swir16": "swir1", "swir22": "swir2", "lwir12": "thermal2"}
+SYNONYMS |= {"lwir": "thermal", "lwir11": "thermal"}
 
 
 def _words(choices: str) -> re.Pattern[str]:
@@ -25,6 +31,17 @@ QUALITY = _words(
     "|aot|wvp|atmos_opacity|st_(atran|cdist|drad|emis|emsd|trad|urad)|[sv][az]a"
     "|(detailed|summary)_qa|pixel_reliability|vi_quality|state_(1km|500m)|cs_cdf"
 )
+
+
+def band_key(name: str) -> str:
+    """B08, b8, B_8 and Landsat's SR_B8 are one name."""
+    return re.sub(r"^s[rt]_(?=b\d+$)|(?<![\d.])0+(?=\d)|[\s_-]", "", name.casefold())
+
+
+def as_role(name: str) -> str:
+    """The role that a word stands for, if any. STAC has other words for some."""
+    key = re.sub(r"[\s_-]", "", name.casefold())
+    return key if key in ROLES else SYNONYMS.get(key, "")
 
 
 def is_quality(name: str) -> bool:

@@ -1,18 +1,30 @@
 """The `data` section of a job on imagery."""
 
+import re
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from tuner._common.errors import InputError
+from tuner._common.files import as_url
 from tuner._common.validation import split_commas
 from tuner.data.places import Length
 from tuner.data.source import Files, Source
 from tuner.geo.features.recipe import BANDS, read_steps, written_steps
+from tuner.geo.products.metadata import metadata_files
 from tuner.geo.scene.dates import are_files
-from tuner.geo.scene.products import metadata_files
 
 
 def _as_list(value: Any) -> Any:
@@ -27,17 +39,22 @@ def _files_or_dates(value: Any) -> Any:
 
 
 Dates = str | Path | Sequence[object] | None  # files of them, or the dates themselves
+Resampling = Literal["bilinear", "nearest"]
+NONE = "none"
+SECRET = re.compile(r"(^|&)[\w-]*(token|key|sig|signature|secret|password)=", re.I)
 Listed = BeforeValidator(_as_list)
 
 
 class Gaps(BaseModel):
-    """Which values mean that a pixel was not observed. A model remembers them."""
+    """How pixels are read, and which were not observed. A model remembers it."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
 
     nodata: float | None = None  # for files that declare none
     mask_values: Annotated[list[int], Listed] = []
     mask_bits: Annotated[list[Annotated[int, Field(ge=0, lt=32)]], Listed] = []
+
+    resampling: Resampling = "nearest"  # of coarser bands
 
     def check_masked(self, masks: object) -> None:
         if (self.mask_values or self.mask_bits) and not masks:
@@ -47,6 +64,9 @@ class Gaps(BaseModel):
 class SceneSource(Gaps, Source):
     image: list[Path] = Field(min_length=1)
     mask: list[Path] = []
+    resampling: Resampling = "bilinear"
+    aoi: Path | None = None
+    season: str | None = None  # its first day, or "none". By default as the labels show
     dates: Annotated[list[str] | Files | None, BeforeValidator(_files_or_dates)] = None
     features: Annotated[list[Any], BeforeValidator(written_steps)] = Field([BANDS], min_length=1)
 
@@ -68,6 +88,31 @@ class SceneSource(Gaps, Source):
     def _features(cls, written: list[Any]) -> list[Any]:
         read_steps(written)
         return written
+
+    @field_validator("season", mode="before")
+    @classmethod
+    def _season(cls, written: Any) -> Any:
+        if written is None or str(written).casefold() == NONE:
+            return written and NONE
+        try:
+            return date.fromisoformat(f"2001-{written}").strftime("%m-%d")
+        except ValueError:
+            raise InputError(f"season: write its first day as 09-01, not {written!r}.") from None
+
+    @field_validator("image", "test_image")
+    @classmethod
+    def _links(cls, paths: list[Path]) -> list[Path]:
+        for parts in (urlsplit(as_url(path)) for path in paths):
+            if parts.username or SECRET.search(parts.query):
+                raise InputError(
+                    f"The link to {parts.hostname} holds a password or a signature, which the job "
+                    "would record. Save the STAC item as a file, and give that."
+                )
+        return paths
+
+    @field_serializer("image", "test_image", when_used="json")
+    def _with_slashes(self, paths: list[Path]) -> list[str]:
+        return [as_url(path) or str(path) for path in paths]
 
     @model_validator(mode="after")
     def _masks(self) -> Self:

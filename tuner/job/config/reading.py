@@ -19,8 +19,9 @@ from tuner.job.config.schema import Job, strategy_options
 from tuner.job.config.space import with_kernels
 from tuner.tracking.location import is_path
 
-PATH_KEYS = ("train", "test", "labels", "legend", "broad", "dates")  # one file is no list
-RASTER_KEYS = ("image", "mask", "test_image", "test_mask")
+PATH_KEYS = ("train", "test", "labels", "legend", "broad", "dates", "aoi")  # one file is no list
+IMAGES = "image", "test_image"
+RASTER_KEYS = (*IMAGES, "mask", "test_mask")
 DATA_KEYS = TableSource.model_fields | SceneSource.model_fields
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -32,11 +33,12 @@ FIRST_OFFSET = 400  # processing baseline 04.00
 
 
 class Scaling(NamedTuple):
-    """A band's value is (number + offset) × scale. The number 0 is the fill."""
+    """A band's value is (number + offset) × scale. The number `fill` has no value."""
 
     scale: float
     offset: float
     largest: int = 2**16 - 1  # of the numbers
+    fill: float = 0
 
     def is_number(self, value: float) -> bool:
         """Whether it is above all that scaling gives, and so has not been scaled."""
@@ -58,6 +60,21 @@ LANDSAT_ANSWER = (
     "offset: -7273 for Landsat's Level-2 numbers, -5000 for Level-1 of Landsat 8 and 9, or "
     "offset: 0 for corrected ones"
 )
+
+
+@contextmanager
+def damage_in(file: Path | str, content: str, *more: type[Exception]) -> Iterator[None]:
+    """Whatever goes wrong in reading `content` from a file of metadata is that file's fault."""
+    faults: tuple[type[Exception], ...] = (*more, ElementTree.ParseError, OSError, ValueError)
+    faults += LookupError, ArithmeticError, AttributeError, TypeError, RecursionError
+    try:
+        yield
+    except InputError:
+        raise
+    except faults as error:
+        raise InputError(
+            f"{file} should hold {content}, but cannot be read ({error}). Download it again."
+        ) from error
 
 
 def _folders(file: Path) -> Iterator[Path]:
@@ -99,11 +116,10 @@ def metadata_files(path: Path) -> list[Path]:
     return next(filter(None, sentinel), []) + ([] if product else landsat)
 
 
-def _landsat_groups(file: Path) -> dict[str, Any]:
-    content = file.read_bytes()
-    if file.suffix.lower() == ".json":
+def _landsat_groups(content: bytes, suffix: str) -> dict[str, Any]:
+    if suffix.lower() == ".json":
         return dict(json.loads(content).get("LANDSAT_METADATA_FILE", {}))
-    if file.suffix.lower() == ".xml":
+    if suffix.lower() == ".xml":
         root = ElementTree.fromstring(content)
         return {group.tag: {entry.tag: entry.text for entry in group} for group in root}
     groups: dict[str, Any] = {}
@@ -116,9 +132,15 @@ def _landsat_groups(file: Path) -> dict[str, Any]:
     return groups
 
 
-def _landsat_scaling(file: Path, product: str, band: re.Match[str], largest: int) -> Scaling | None:
+def landsat_scaling(
+    content: bytes, suffix: str, product: str, band: re.Match[str], largest: int = 2**16 - 1
+) -> Scaling | None:
     """A Level-2 file repeats the keys of Level 1, with other values, in a group of their own."""
-    groups, number = _landsat_groups(file), band[2].upper()
+    groups, number, product = (
+        _landsat_groups(content, suffix),
+        band[2].upper(),
+        _landsat_id(product),
+    )
     stated = _landsat_id(groups.get("PRODUCT_CONTENTS", {}).get("LANDSAT_PRODUCT_ID", ""))
     if product and stated not in (product, ""):
         return None
@@ -132,8 +154,9 @@ def _landsat_scaling(file: Path, product: str, band: re.Match[str], largest: int
     return None
 
 
-def _sentinel_scaling(file: Path, day: str, band: re.Match[str]) -> Scaling | None:
-    root = ElementTree.fromstring(file.read_bytes())
+def sentinel_scaling(content: bytes, day: str, band: str) -> Scaling | None:
+    """None if the metadata is of another `day`."""
+    root, number = ElementTree.fromstring(content), band.upper().lstrip("B0")
     stated = (root.findtext(".//{*}PRODUCT_START_TIME") or "")[:10].replace("-", "")
     if day and stated not in (day, ""):
         return None
@@ -144,7 +167,7 @@ def _sentinel_scaling(file: Path, day: str, band: re.Match[str]) -> Scaling | No
         for key in ("BOA_ADD_OFFSET", "RADIO_ADD_OFFSET")
         for entry in root.iterfind(f".//{{*}}{key}")
     }
-    offset = offsets.get(str(SENTINEL_BANDS.index(band[1].upper()))) if offsets else "0"
+    offset = offsets.get(str(SENTINEL_BANDS.index(number))) if offsets else "0"
     return Scaling(1 / float(unit), float(offset)) if unit and offset else None
 
 
@@ -189,15 +212,9 @@ class Product:
         self, pattern: re.Pattern[str], read: Callable[[Path], Scaling | None]
     ) -> Scaling | None:
         for file in (file for file in self.files if pattern.fullmatch(file.name)):
-            try:
+            with damage_in(file, f"the scale and offset of {self._file.name}"):
                 if scaling := read(file):
                     return scaling
-            except (OSError, ValueError, LookupError, ArithmeticError, AttributeError, TypeError,
-                    ElementTree.ParseError) as error:  # fmt: skip
-                raise InputError(
-                    f"{file} should hold the scale and offset of {self._file.name}, but cannot be "
-                    f"read ({error}). Download it again."
-                ) from error
         return None
 
     def _doubt(self, band: object, sensor: str, metadata: str, answer: str) -> Doubt:
@@ -211,12 +228,17 @@ class Product:
         found = None
         if band and len(products) <= 1:
             found = self._first(
-                LANDSAT_FILE, lambda f: _landsat_scaling(f, self._landsat, band, self._largest)
+                LANDSAT_FILE,
+                lambda f: landsat_scaling(
+                    f.read_bytes(), f.suffix, self._landsat, band, self._largest
+                ),
             )
         return found or self._doubt(band, "Landsat Collection 2", "MTL file", LANDSAT_ANSWER)
 
     def _of_sentinel(self, band: re.Match[str] | None) -> Scaling | Doubt | None:
-        found = band and self._first(SENTINEL_FILE, lambda f: _sentinel_scaling(f, self._day, band))
+        found = band and self._first(
+            SENTINEL_FILE, lambda f: sentinel_scaling(f.read_bytes(), self._day, band[0])
+        )
         if not found and self._baseline is not None and self._baseline < FIRST_OFFSET:
             return Scaling(1e-4, 0) if band else None
         metadata = "MTD_MSIL2A.xml or MTD_MSIL1C.xml"
