@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from functools import cache
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from tuner.evaluation.training import Training
 from tuner.job import pace, plan, scope
 from tuner.models.local import Local
 from tuner.models.svm import cells
+from tuner.parallel.workers import Workers
 
 X, Y = blobs((2000, 1400, 600), spread=1.5)
 KEYS = {"strategies": "grid,random", "budget": 12, "tracking": False, "workers": 1}
@@ -175,3 +177,21 @@ def test_only_a_long_job_says_how_long_it_will_take(clock, caplog, monkeypatch, 
     minutes = re.findall(r"may take about (\d+) minutes", caplog.text)
     assert ("may take" in caplog.text) == announced and "may take" not in str(result.notes)
     assert not announced or 0.5 < 60 * int(*minutes) / clock.now < 2
+
+
+def test_last_fits_that_run_late_are_given_up_for_the_smaller_ones(clock):
+    def fit(rows):
+        """Beyond a size that no trial or rehearsal shows, it runs until it is stopped."""
+        if rows > 2500 and not stuck:
+            stuck.append(rows)
+            clock.now += 1000
+            while not pools[0]._stop[0]:
+                time.sleep(0.01)
+        return (rows / 1000) ** 2
+
+    stuck, pools, enter = [], [], Workers.__enter__
+    clock.fit = fit
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Workers, "__enter__", lambda pool: pools.append(pool) or enter(pool))
+        result = tuner.tune(X, Y, timeout=150, **KEYS)
+    assert result.n_train < stuck[0] and np.mean(result.predict(X) == Y) > 0.7

@@ -8,6 +8,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from itertools import product
 
 from tuner.job.config.schema import LEAVE_ONE_OUT, VOTING_FAMILY, Job
@@ -17,6 +18,7 @@ from tuner.job.plan import Plan, SearchSpec
 from tuner.job.scope import SMALLER, Chosen, Scope, fewest_rows, scopes
 from tuner.job.splits import Splits, with_cuts
 from tuner.job.voting import most_members
+from tuner.parallel.workers import Workers
 from tuner.records.job import BASELINE, Cuts, Entry
 
 SHORTEST = 10.0  # seconds. A shorter timeout ends the searches sooner, and cuts nothing more
@@ -25,6 +27,7 @@ GENEROUS, SAFE, CLOSE = 3.0, 1.4, 1.1  # margins on a forecast, and on one that 
 PROBING, QUICK_PROBE, LONGEST_PROBE = 0.04, 0.4, 2.0  # a share of the timeout, and seconds
 SEARCHING = 0.35  # the share of the time that searches get, however long the rest would take
 WANTED_TRIALS, FEWEST_TRIALS = 64, 6  # for which the sample shrinks; for which the folds do
+GRACE = 0.08  # a share of the timeout, by which fits that are under way may pass it
 WORTH = 1.3  # times the work of the last fits, for which they are done again
 REHEARSALS = 1 / 25, 1 / 5  # shares of the time, in which smaller fits check the forecast
 # Seconds: to write the result, and more for each sample, each that is assessed, and a scene.
@@ -171,11 +174,15 @@ class Pace:
             )
         return Scope(self._plan.local, self._gains).of_choices(chosen)
 
-    def finish[T](self, chosen: Chosen, work: Callable[[Scope], T]) -> T:
+    def _is_late(self) -> bool:
+        return self._left() < -GRACE * self._limit
+
+    def finish[T](self, chosen: Chosen, work: Callable[[Scope], T], workers: Workers) -> T:
         """The work of the last round, in the widest scope that there is time for.
 
         Tuned settings may take far longer on many samples than their trials suggest. So unless
-        time is ample, it is first done on few, and that stands if there is no time for more.
+        time is ample, it is first done on few, and that stands if there is no time for more, or
+        if more turns out to take too long.
         """
         if not self._job.timeout:
             return work(Scope(self._plan.local))
@@ -197,7 +204,13 @@ class Pace:
                 useful = (one for one in smaller if done < forecasts[one] < forecasts[scope] / 2.5)
                 scope = next(useful, scope)
             if not done or forecasts[scope] > WORTH * done:
-                start, outcome = time.perf_counter(), work(scope)
+                start = time.perf_counter()
+                if not done:
+                    outcome = work(scope)
+                elif (better := workers.unless(self._is_late, partial(work, scope))) is None:
+                    return outcome
+                else:
+                    outcome = better
                 done = forecasts[scope]
                 before, error = error, (time.perf_counter() - start) / done
                 # An error that has grown with the samples will grow again. Good news must last.

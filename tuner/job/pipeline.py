@@ -156,7 +156,7 @@ def compute(
             saved = _saved_models(job, cut, chosen, fitting, workers)
             return fitting.plan, cut, chosen, last, saved
 
-        plan, splits, chosen, last, (saved, doubts, held_out) = pace.finish(whole, finish)
+        plan, splits, chosen, last, (saved, doubts, held_out) = pace.finish(whole, finish, workers)
 
     searches, choices, steps = chosen
     table = pd.concat([*tables, *last]).sort_values("row", ignore_index=True)

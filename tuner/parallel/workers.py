@@ -21,6 +21,7 @@ THREAD_MEMORY = 2**27  # a thread's stack, its malloc arena and the least that a
 ALIGNMENT = 64
 THREAD_NAME = "tuner-worker"
 SECONDS_TO_STOP = 0.5  # after an error. A call into LAPACK or scikit-learn cannot be stopped
+SECONDS_BETWEEN_LOOKS = 0.05
 FEW_ROWS, MOST_ROWS = 256, 16_384  # too few to be worth threads; as many as stay in cache
 
 
@@ -187,6 +188,25 @@ class Workers(ThreadPoolExecutor):
         wait(futures)
         self._stop[0] = 0
 
+    def unless[T](self, is_late: Callable[[], bool], work: Callable[[], T]) -> T | None:
+        """None if the work, which uses these threads, became late. They then stay stopped."""
+        ended = threading.Event()
+
+        def watch() -> None:
+            while not ended.wait(SECONDS_BETWEEN_LOOKS):
+                self._stop[0] |= is_late()
+
+        (watcher := threading.Thread(target=watch, daemon=True)).start()
+        try:
+            outcome = work()
+        except CancelledError:
+            if not self._stop[0]:
+                raise
+        finally:
+            ended.set()
+            watcher.join()
+        return None if self._stop[0] else outcome
+
     def stream[S, T](self, function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
         """As `map`, but only a little ahead of the reader, so that results do not pile up."""
         ahead: deque[Future[T]] = deque()
@@ -215,7 +235,7 @@ class Workers(ThreadPoolExecutor):
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._stop[0] = kind is not None
+        self._stop[0] |= kind is not None
         del _open_pools[self]
         self.shutdown(wait=kind is None, cancel_futures=True)
         deadline = time.monotonic() + SECONDS_TO_STOP
