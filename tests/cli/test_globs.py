@@ -100,6 +100,6 @@ def test_a_series_from_patterns_is_run_stored_and_mapped():
     assert data["test"] == str(Path("labels3.geojson").resolve())
     done = cli("predict", "out", "--mask", *masks, "--dates", "dates?.txt", "--out", "map.tif")
     assert done.exit_code == 0, done.stderr
-    assert "`tuner compare map.tif --labels points.gpkg`" in done.stderr
+    assert "`tuner compare map.tif --labels points.gpkg --out report`" in done.stderr
     again = tuner.extract("out/job.yaml", labels=Path().glob("labels[21]*"))
     assert len(again) == 24 * 36

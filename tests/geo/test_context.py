@@ -231,10 +231,19 @@ def test_a_scene_that_is_searched_on_a_sample_is_smoothed_and_mapped_in_cells(mo
 
 def test_a_scene_that_was_stopped_under_the_earlier_cap_keeps_it(monkeypatch):
     monkeypatch.setattr("tuner.job.execution.EARLIER_CAP", 300)
-    content, keys = scenes.job(), QUICK | {"out": "out"}
-    first = tuner.run(content, max_samples=300, **keys)
+    coarse = scenes.raster(
+        "swir.tif", scenes.bands(30)[0], transform=scenes.ORIGIN @ scenes.ORIGIN.scale(2)
+    )
+    content = scenes.job(image=[scenes.raster("scene.tif", scenes.bands()), coarse])
+    keys = QUICK | {"out": "out"}
+    first = tuner.run(content, max_samples=300, resampling="nearest", **keys)
+    Path("out/job.yaml").write_text(
+        Path("out/job.yaml").read_text().replace("  resampling: nearest\n", "")
+    )
     info = json.loads(Path("out/resume.json").read_text())
     del info["terms"]["exact"]
     Path("out/resume.json").write_text(json.dumps(info))
     cut("out", 3)
     assert outcomes(tuner.run(content, **keys)) == outcomes(first)
+    cut("out", 3)
+    assert outcomes(tuner.resume("out")) == outcomes(first)

@@ -103,8 +103,7 @@ def test_other_formats(driver, suffix):
     rasterio.shutil.copy(raster("plain.tif", values), name, driver=driver, **options)
     files = [name]
     if driver == "netCDF":
-        with pytest.raises(tuner.InputError, match=r"'Band1'.*#name"):
-            whole(files)
+        assert np.array_equal(whole(files), values)
         files = [f"{name}#Band{n}" for n in (1, 2, 3, 4)]
     assert np.array_equal(whole(files), values)
 

@@ -18,7 +18,7 @@ from tuner._common.keywords import given, known_keywords
 from tuner._common.progress import Watch, unwatched
 from tuner._common.validation import validated
 from tuner.data.table import read_text
-from tuner.geo.scene.source import NONE, SceneSource
+from tuner.geo.scene.source import SceneSource
 from tuner.job.conclusion import note_extensions
 from tuner.job.config.reading import read_job
 from tuner.job.config.schema import RUNTIME_KEYS, Job
@@ -50,6 +50,7 @@ from tuner.tracking.location import remembered_uri, resolve_uri, without_autolog
 from tuner.tracking.process import tracker_for
 from tuner.tracking.tracker import Tracker
 
+AS_BEFORE = "data.as_before"  # among the terms of a job
 EARLIER_CAP = 20_000
 
 logger = logging.getLogger(__name__)
@@ -64,6 +65,8 @@ def _resume_info(prepared: Prepared) -> ResumeInfo:
     job, data = prepared.job, prepared.data
     parts = {"training": data.samples, "evaluation": data.test}
     terms = job.model_dump(mode="json", exclude={"name", "data", *RUNTIME_KEYS})
+    if isinstance(job.data, SceneSource) and job.data.as_before:
+        terms[AS_BEFORE] = True
     return ResumeInfo(
         terms=terms | {"data.features": data.samples.model_features},
         runtime=_runtime_of(job),
@@ -88,19 +91,22 @@ def _as_begun(prepared: Prepared, earlier: ResumeInfo | None) -> Prepared:
     return prepared
 
 
+def _read_as_begun(job: Job, earlier: ResumeInfo | None) -> Job:
+    is_recent = not earlier or ("exact" in earlier.terms and AS_BEFORE not in earlier.terms)
+    if is_recent or not isinstance(job.data, SceneSource):
+        return job
+    return job.model_copy(update={"data": job.data.read_as_before()})
+
+
 def with_earlier_cap(job: Job) -> Job:
-    """A job that was stopped before format 4 keeps its cap on pixels, and its resampling."""
+    """A job that was stopped before format 4 keeps its cap on pixels, and how it read them."""
     if not (isinstance(job.data, SceneSource) and job.out and is_unfinished(job.out)):
         return job
     earlier = ResumeInfo.read(job.out)
-    if earlier and "exact" in earlier.terms:
-        return job
-    then = {
-        "max_samples": job.data.max_samples or EARLIER_CAP,
-        "resampling": "nearest",
-        "season": NONE,
-    }
-    return job.model_copy(update={"data": job.data.model_copy(update=then)})
+    if not job.data.max_samples and not (earlier and "exact" in earlier.terms):
+        data = job.data.model_copy(update={"max_samples": EARLIER_CAP})
+        job = job.model_copy(update={"data": data})
+    return _read_as_begun(job, earlier)
 
 
 def _open_tracker(tracker: Tracker, job: Job, design: str, info: ResumeInfo) -> None:
@@ -231,7 +237,7 @@ def _finish(
         if budget:
             remedy = "Only a job on files can be extended, so call tuner.tune with a larger budget."
         raise InputError(f"The samples of {path} came from Python. {remedy}")
-    began = time.perf_counter()
+    began, job = time.perf_counter(), _read_as_begun(job, earlier)
     prepared = _as_begun(prepare(job, read_data(job, watch)), earlier)
     if earlier:
         prepared = prepared._replace(notes=earlier.notes, remarks=earlier.remarks)

@@ -95,16 +95,18 @@ def date_labels(table: Table, dating: Dating) -> Dated | None:
         if (within := 2 * shared > np.minimum(last + 1 - first, end - begin)).any():
             members[year] = within
     members = {year: members[year] for year in dating.years(season, list(members))}
-    if not members and (are_periods or dating.season or dating.start):
+    is_meant = are_periods or dating.season or dating.start
+    if not members and is_meant:
         raise InputError(
             f"{table.path}: no label's {' and '.join(dict.fromkeys(names))} lie in a season that "
             f"the scene covers. Its dates run from {dating.times[0]} to {dating.times[-1]}. "
             "--season none gives each label all the dates."
         )
-    if not members:  # the day on which they were drawn, perhaps
-        return None
     lost = {"without a date": ~known, "outside the scene's seasons": known}
-    left = ~np.any(list(members.values()), axis=0)
+    left = ~np.any([np.zeros(len(known), bool), *members.values()], axis=0)
+    # Dates of one year that run past the series say when the labels were drawn, not what they show.
+    if len(members) < 2 and not is_meant and (not members or (left & known).any()):
+        return None
     notes = [
         f"{table.path.name}: features {why} are left out: {count:,}."
         for why, which in lost.items()

@@ -144,7 +144,7 @@ class _Surveyor:
             raise InputError("The scene needs labels. Give polygons, points or a raster: --labels.")
         continuous = False if source.legend and continuous is None else continuous
         reading = replace(self.reading, join_touching=True, continuous=continuous)
-        if source.season != NONE and (times := series_times(scene.layers)):
+        if source.season != NONE and not source.as_before and (times := series_times(scene.layers)):
             reading = replace(reading, dating=Dating(times, self._on_a_calendar, source.season))
         labels = open_labels(source.labels, scene.grid, scene.path, reading)
         scene = (scenes := self._scenes(labels, self._years, scene))[-1]

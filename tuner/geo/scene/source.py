@@ -82,6 +82,7 @@ class SceneSource(Gaps, Source):
     test_label: str | None = None
     test_image: list[Path] = []
     test_mask: list[Path] = []
+    _as_before: bool = False
 
     @field_validator("features")
     @classmethod
@@ -127,4 +128,14 @@ class SceneSource(Gaps, Source):
 
     @property
     def gaps(self) -> Gaps:
-        return Gaps(**{key: getattr(self, key) for key in Gaps.model_fields})
+        gaps = Gaps(**{key: getattr(self, key) for key in Gaps.model_fields})
+        return gaps.model_copy(update={"resampling": "nearest"}) if self.as_before else gaps
+
+    @property
+    def as_before(self) -> bool:
+        """Whether it is read as before format 4: by nearest neighbour, and without seasons."""
+        return self._as_before
+
+    def read_as_before(self) -> Self:
+        (earlier := self.model_copy())._as_before = True
+        return earlier

@@ -37,6 +37,7 @@ USUAL_FOLDS, LEAVE_ONE_OUT = 5, "loo"
 # Where and how a job runs. These change no result, so job.yaml leaves them out.
 RUNTIME_KEYS = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
 MOST_GROUPS = 16
+NEWER_DATA_KEYS = "resampling", "aoi", "season"
 NEWER_KEYS = ("model_options", "from_python", "preprocessing", "plain", "vote", "context", "exact")
 VOTING_FAMILY, METRIC = "svm", "metric"
 MEANS, SMOOTHING = "means", "smoothing"
@@ -246,7 +247,11 @@ class Job(BaseModel):
             usual.add("task")
         if any(map(is_import_path, self.families)):  # which by default have none
             usual.discard("preprocessing")
-        return job_yaml(self.model_dump(mode="json", exclude=RUNTIME_KEYS | usual))
+        content = self.model_dump(mode="json", exclude=RUNTIME_KEYS | usual)
+        for key in NEWER_DATA_KEYS if isinstance(self.data, SceneSource) else ():
+            if content["data"][key] == SceneSource.model_fields[key].default:
+                del content["data"][key]
+        return job_yaml(content)
 
 
 def job_yaml(content: Mapping[str, Any]) -> str:
