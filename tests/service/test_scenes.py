@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import tuner
+from tests.geo.downloads import item, landsat_folder, safe, saved, tarred, zipped
 from tests.geo.products import landsat, sentinel
 from tests.geo.test_class_names import esri_table
 from tests.helpers import QUICK_OPTIONS, cli
-from tests.scenes import NAMES, bands, raster, read, squares, truth, vectors
+from tests.scenes import NAMES, bands, box, raster, read, squares, truth, vectors
 
 
 def _old_sentinel():
@@ -54,3 +55,23 @@ def test_metadata_beyond_the_root_is_refused(api, key):
     data = {"image": str(raster(plain, bands())), "labels": labels, "test": labels, key: band}
     answer = api("POST", "/jobs", json={"data": data})
     assert (answer.status_code, f"{metadata.name} leads outside" in answer.text) == (422, True)
+
+
+@pytest.mark.parametrize("make", [lambda: zipped(safe()), lambda: tarred(landsat_folder())])
+def test_an_archive_is_read_in_place_within_its_area(api, make):
+    files = "--labels", vectors("a.geojson", squares())
+    files += "--aoi", vectors("area.geojson", [(box(0, 0, 50), "")])
+    result = _check_the_same(api, "--image", make(), *files, "--features", "bands, ndvi")
+    tuner.predict_map(result, None, "map.tif")
+    assert np.array_equal(read("map.tif", 1), truth(50) + 1)
+
+
+def test_no_stac_item_or_address_is_followed(api):
+    labels = str(vectors(api.root / "stac_labels.geojson", squares()))
+    listed = saved(item(base=str(Path.cwd())), api.root / "item.json")
+    for image in listed, f"{api.address}/health", f"{api.address}/health".replace("//", "/"):
+        answer = api("POST", "/jobs", json={"data": {"image": str(image), "labels": labels}})
+        assert answer.status_code == 422
+        assert ("is STAC" if image is listed else "leads outside") in answer.text
+    done = cli("run", "--image", safe(), "--labels", labels, "--server", api.address)
+    assert (done.exit_code, "as a zip" in done.stderr) == (2, True)

@@ -155,8 +155,6 @@ def quick_look(survey: Survey, result: Result, workers: int | None) -> Picture:
     else:
         codes = ramp_codes(places, survey.train.samples.labels)
     caption = f"{scene.name}, as {result.best_name} maps it."
-    if survey.train.years is not None:
-        caption += f" It shows the season of {survey.train.years.max()}."
     if places.shape != (grid.height, grid.width):
         caption += (
             f" This is an excerpt of {part.width:,} × {part.height:,} of its {grid.width:,} × "

@@ -110,11 +110,29 @@ def _round(job: Job, data: Data, rows: Ints, test: Samples | None, margin: int, 
     return Round(rows, seen, test)
 
 
+def _without_their_years(folds: list[Fold], data: Data, rows: Ints) -> list[Fold]:
+    """A class of a held-out year alone would teach a model that year's look as its own.
+
+    So only one of its samples stays, as each fold must know every class.
+    """
+    years = data.survey.train.years if data.survey and data.survey.by_year else None
+    if years is None or data.task.continuous:
+        return folds
+    found, years, codes = [], years[rows], data.y[rows]
+    for train, test in folds:
+        kept = ~np.isin(years[train], years[test])
+        for code in np.setdiff1d(codes[train], codes[train[kept]]):
+            kept[np.argmax(codes[train] == code)] = True
+        found.append(Fold(train[kept], test))
+    return found
+
+
 def subset(job: Job, data: Data, rows: Ints | None = None, margin: int = 0) -> Subset:
     """These rows, or all of them, in the job's folds. `margin` is that of the widest window."""
     rows = np.arange(len(data.y)) if rows is None else rows
     y, groups, weights = data.y[rows], data.samples.group_codes()[rows], data.samples.weights
     folds = data.task.folds(y, groups, job.fold_count, job.seed)
+    folds = _without_their_years(folds, data, rows)
     seen = Subset(rows, y, None if weights is None else weights[rows], groups, folds)
     # Scattered points are as near to each other as the map's pixels are to them, and need none.
     if margin and data.survey and not seen.is_scattered:
@@ -162,7 +180,8 @@ def _outer(job: Job, data: Data) -> _Outer:
         return _Outer("test", [], wanted)
     if data.survey and data.survey.by_year:  # a fold for each
         groups = data.samples.group_codes()
-        return _Outer("nested", data.task.folds(data.y, groups, len(set(groups)), job.seed), wanted)
+        folds = data.task.folds(data.y, groups, len(set(groups)), job.seed)
+        return _Outer("nested", _without_their_years(folds, data, np.arange(len(groups))), wanted)
     usual = _Outer(*data.task.outer_folds(data.y, data.samples.group_codes(), job.seed), None)
     if wanted is None:
         return usual

@@ -28,7 +28,7 @@ CUSTOMARY = {
     r"bare|barren|soil|sand|rock|clear": (0.08, 0.66, 0.40),
 }
 SHADES = 2  # of each of those
-LIGHTNESS, SATURATION = np.linspace(0.16, 0.88, 10), (0.3, 0.55, 0.8)
+LIGHTNESS, SATURATION = np.linspace(0.16, 0.88, 10), (0.3, 0.5, 0.7)
 HUES, BLUES = np.arange(24) / 24, (0.5, 0.7)  # the latter are left to water, if there is any
 WATER = 1  # its place in CUSTOMARY
 ENOUGH, ROUNDS, MOST_MOVED = 25.0, 4, 30  # a distance at which custom counts; and of classes

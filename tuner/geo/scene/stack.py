@@ -217,6 +217,7 @@ class Scene:
         for year, moves in yearly_moves(self.layers, wanted, season).items():
             years[year] = view = copy(self)
             view.layers, view._moves = [move.layer for move in moves], moves
+            view.name = f"{self.name} in {year}"
             view._read_only([move.stored for move in moves])
         return years
 
