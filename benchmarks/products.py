@@ -81,7 +81,7 @@ def products(options):
         cases = {
             "The whole tile": [full],
             "An area of 1% of it": [full, "--aoi", area],
-            f"4 tiles of {SMALL:,} pixels each way": tiles[:4],
+            f"4 tiles of {SMALL:,} pixels each way": [*tiles[:2], *tiles[4:6]],
             "16 such tiles": tiles,
         }
         for title, arguments in cases.items():

@@ -159,7 +159,7 @@ def write_features(
             return np.where(usable(x).all(axis=1, keepdims=True), values, np.nan).astype(np.float32)
 
         functions = [partial(Around.each, function=columns)]
-        with writing(scene.grid, outputs) as (draft,):
+        with bounded_cache(scene.cache_bytes), writing(scene.grid, outputs) as (draft,):
             for window, (values,) in stream_scene(scene, recipe, functions, 0, pool, watch):
                 draft.write(values, window)
     return names

@@ -149,7 +149,11 @@ def _write(
 ) -> dict[Any, int]:
     outputs, functions = products
     depth = sum(len(output.bands) for output in outputs) + len(model.classes) * bool(model.margin)
-    with writing(scene.grid, outputs) as (draft, *others), ExitStack() as stack:
+    with (
+        bounded_cache(scene.cache_bytes),
+        writing(scene.grid, outputs) as (draft, *others),
+        ExitStack() as stack,
+    ):
         parts = _mapped(stream(scene, recipe, functions, depth), others)
         if model.classes:
             parts = ((at, (codes[0] - UNUSABLE).astype(np.uint8)) for at, codes in parts)

@@ -65,9 +65,9 @@ def reporting(path: Path, action: str = "read as a raster") -> Iterator[None]:
         raise InputError(f"{path} cannot be {action}: {cause}") from error
 
 
-def bounded_cache() -> Any:
+def bounded_cache(wanted: int = 0) -> Any:
     """A context in which GDAL does not take its usual twentieth of the machine's memory."""
-    return rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES)
+    return rasterio.Env(GDAL_CACHEMAX=max(CACHE_BYTES, wanted))
 
 
 @contextmanager

@@ -49,6 +49,7 @@ from tuner.geo.scene.source import Dates, Gaps
 
 WINDOW_BYTES, ALL_WINDOWS_BYTES = 96 * 2**20, 384 * 2**20  # of one float64 stack
 USUAL_SIDE, LEAST_SIDE = 512, 64
+BLOCKS_ABREAST, MOST_CACHE = 4, 2**30
 PATCH, ENOUGH_PIXELS = 8, 500
 
 
@@ -350,6 +351,13 @@ class Scene:
                 break
         return patches
 
+    @property
+    def cache_bytes(self) -> int:
+        """What holds the decoded blocks around a strip of windows, if blocks are large."""
+        rows, cols = self._block
+        around = 2 * (BLOCKS_ABREAST + 2) * (rows > USUAL_SIDE and cols < self.grid.width)
+        return min(MOST_CACHE, around * rows * cols * 4 * len(self._reader.rows))
+
     def windows(
         self, depth: int, margin: int, workers: int, part: Window | None = None
     ) -> list[Window]:
@@ -362,7 +370,14 @@ class Scene:
         in_rows = self._block[1] >= self.grid.width and pixels // part.width > 4 * margin
         shape = (pixels // part.width, part.width) if in_rows else (side, side)
         windows = list(subdivide(part, *shape))
-        if not in_rows and (block := min(self._block)) > side:  # each is then decoded once
+        if (
+            not in_rows and (block := min(self._block)) > side
+        ):  # down in strips, while they are cached
             left, top = self._part.col_off, self._part.row_off
-            windows.sort(key=lambda w: ((w.row_off + top) // block, (w.col_off + left) // block))
+
+            def place(window: Window) -> tuple[int, int, int]:
+                row, col = (window.row_off + top) // block, (window.col_off + left) // block
+                return col // BLOCKS_ABREAST, row, col
+
+            windows.sort(key=place)
         return windows
