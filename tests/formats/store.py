@@ -19,6 +19,7 @@ import pandas as pd
 
 import tuner
 from tests import scenes
+from tests.geo.test_years import labels, period, series
 from tests.helpers import blobs, frame, save
 from tests.job.test_categories import soils
 from tuner.job import splits
@@ -71,15 +72,25 @@ def _cells():
 
 def _scene():
     image = scenes.raster("scene.tif", scenes.bands(60, noise=900).astype(np.int16))
-    labels = (scenes.truth(60) + 1).astype(np.uint8)
+    codes = (scenes.truth(60) + 1).astype(np.uint8)
     left = np.arange(60) < 25
     data = {"image": image, "max_samples": 90}
-    data["labels"] = scenes.raster("labels.tif", labels * left, nodata=0)
-    data["test"] = scenes.raster("reference.tif", labels * (np.arange(60) > 56), nodata=0)
+    data["labels"] = scenes.raster("labels.tif", codes * left, nodata=0)
+    data["test"] = scenes.raster("reference.tif", codes * (np.arange(60) > 56), nodata=0)
     result = tuner.run({"data": data}, out="scene", strategies="grid", seed=SEED, tracking=False)
     assert result.model().lone and result.model().margin
     tuner.predict_map(result, None, "map.tif")
     shutil.copy("map.tif", "expected")
+
+
+def _seasons():
+    """The test makes the series again, as it is too large to keep."""
+    data = {"image": series([2019, 2020], "09-01"), "labels": labels([2019], period)}
+    data["features"] = "twice: 2 * ndvi"
+    keys = {"strategies": "grid", "budget": 2, "plain": True, "tracking": False}
+    tuner.run({"data": data}, max_samples=60, out="seasons", **keys)
+    for name in "series.tif", "labels.geojson":
+        Path(name).unlink()
 
 
 def store(target):
@@ -89,6 +100,7 @@ def store(target):
         _scene()
         _quantity()
         _cells()
+        _seasons()
         with closing(sqlite3.connect("mlruns/mlflow.db")) as database:
             dump = "\n".join(database.iterdump()).replace(str(Path.cwd()), ELSEWHERE)
         Path("mlflow.sql.xz").write_bytes(lzma.compress(dump.encode()))

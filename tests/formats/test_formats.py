@@ -13,6 +13,7 @@ import pytest
 
 import tuner
 from tests.formats.store import FAMILIES
+from tests.geo.test_years import classes, series
 from tests.helpers import cli, runs_of, skip_below
 from tests.scenes import read
 from tuner.records import job as record
@@ -68,6 +69,14 @@ def test_a_model_in_cells_predicts_the_same():
         pytest.skip("this format had no cells")
     x, expected = np.hsplit(np.load("expected/cells.npy"), 2)
     assert np.allclose(tuner.load("cells").predict_proba(x), expected, atol=1e-4)
+
+
+def test_a_model_of_a_season_maps_another_year():
+    if not Path("seasons").exists():
+        pytest.skip("this format had no seasons")
+    tuner.predict_map("seasons", series([2024], "09-01"), "map.tif")
+    assert np.array_equal(read("map.tif", 1), classes(2024) + 1)
+    assert list(tuner.load("seasons").years) == [2019]
 
 
 def test_a_scene_maps_the_same():
