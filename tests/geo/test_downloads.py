@@ -231,6 +231,11 @@ def test_a_netcdf_cube_is_a_series_of_its_variables(units, steps):
         for name, values in layers.items():
             (variable := cube.createVariable(name, "h", ("time", "y", "x")))[:] = values
             variable.grid_mapping = "crs"
+        cube.createDimension("band", 2)
+        cube.createVariable("band", "i", ("band",))[:] = [1, 2]
+        both = cube.createVariable("both", "h", ("time", "band", "y", "x"))
+        both[:], both.grid_mapping = np.stack([layers["B04"], layers["B08"]], axis=1), "crs"
+    assert features("cube.nc#both", "bands")[0][2:4] == ["both_1 2023-07-27", "both_2 2023-05-28"]
     names, found = features("cube.nc", "ndvi")
     assert names == ["ndvi 2023-05-28", "ndvi 2023-06-27", "ndvi 2023-07-27"]
     assert np.allclose(found, NDVI, atol=1e-6)

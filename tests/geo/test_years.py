@@ -51,6 +51,7 @@ DATINGS = {
     "year": (lambda year: {"year": year}, "01-01", {}),
     "date": (lambda year: {"Date": f"{year}/07/15"}, "01-01", {}),
     "date in a season": (lambda y: {"date": f"{y + 1}-02-15"}, "09-01", {"season": "09-01"}),
+    "respelt": (lambda y: {"from": f"01/09/{y}", "to": f"31.8.{y + 1}"}, "09-01", {}),
     "years as a period": (lambda year: {"from": year, "to": year}, "01-01", {}),
 }
 

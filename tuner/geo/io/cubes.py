@@ -26,25 +26,26 @@ def variables(path: Path) -> list[Path]:
 
 
 def dated_names(path: Path, dataset: Any) -> list[str]:
-    """Each band's variable and date; nothing if time is not the one further dimension."""
+    """Each band's variable and date; nothing if no dimension is time."""
     tags = dataset.tags()
     axes = [key.removeprefix(DIMENSION) for key in dataset.tags(1) if key.startswith(DIMENSION)]
-    if len(axes) != 1 or " since " not in (units := tags.get(f"{axes[0]}#units", "")):
+    axes.sort(key=lambda axis: " since " not in tags.get(f"{axis}#units", ""))
+    if not axes or " since " not in (units := tags.get(f"{axes[0]}#units", "")):
         return []
     import cftime
 
-    name, calendar = dataset.tags(1)["NETCDF_VARNAME"], tags.get(f"{axes[0]}#calendar", "standard")
+    bands = [dataset.tags(number) for number in dataset.indexes]
+    names = [
+        "_".join([band["NETCDF_VARNAME"], *(band[DIMENSION + axis] for axis in axes[1:])])
+        for band in bands
+    ]
     try:
-        steps = [float(dataset.tags(number)[DIMENSION + axes[0]]) for number in dataset.indexes]
+        steps = [float(band[DIMENSION + axes[0]]) for band in bands]
         if units.startswith("nano"):  # as xarray may write, and cftime does not know
             steps, units = [step / 1000 for step in steps], units.replace("nano", "micro")
-        times = cftime.num2date(steps, units, calendar.lower())
+        times = cftime.num2date(steps, units, tags.get(f"{axes[0]}#calendar", "standard").lower())
     except (ValueError, OverflowError) as error:
         raise InputError(f"{path}: its time axis cannot be read ({error}).") from error
-    days = [time.strftime("%Y-%m-%d") for time in times]
-    if len(days) == 1:
-        return [name]
-    unique = len(set(days)) == len(days)
-    return [
-        f"{name} {d if unique else t.isoformat()[:19]}" for d, t in zip(days, times, strict=True)
-    ]
+    days = {time.strftime("%Y-%m-%d") for time in times}
+    length = 0 if len(set(steps)) == 1 else 10 if len(days) == len(set(steps)) else 19
+    return [f"{n} {t.isoformat()[:length]}".strip() for n, t in zip(names, times, strict=True)]

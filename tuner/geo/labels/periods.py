@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tuner._common.arrays import Floats, Mask
 from tuner._common.errors import InputError
@@ -17,6 +18,7 @@ from tuner.geo.scene.seasons import YEAR, Season
 PERIODS = ("from", "to"), ("start_date", "end_date"), ("start", "end")
 INSTANTS = "date", "year"
 SEVERAL_YEARS = 400  # days of a series, beyond which a label's date picks a part of it
+SPELLINGS = "%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"
 WHOLE_YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -35,22 +37,33 @@ class Dated(NamedTuple):
     notes: list[str]
 
 
-def _days(table: Table, name: str, start: str, last: bool) -> Floats:
-    """Each cell's day, or NaN. A bare year stands for the first or `last` day of its season."""
-    texts, places = np.unique(as_text(table.columns[name]).astype(str), return_inverse=True)
-    days = np.full(len(texts), np.nan)
+def _spelt_otherwise(texts: Sequence[str]) -> dict[str, str]:
+    """ISO dates for those that a spreadsheet has respelt, if all of them have just one reading."""
+    words = pd.Series([" ".join(re.findall(r"[^\W_]+", text)[:3]) for text in texts], dtype=object)
+    tried = (pd.to_datetime(words, format=form, errors="coerce") for form in SPELLINGS)
+    readings = {tuple(days.dt.strftime("%Y-%m-%d")) for days in tried if days.notna().all()}
+    return dict(zip(texts, readings.pop(), strict=True)) if len(readings) == 1 else {}
+
+
+def _days(table: Table, names: Sequence[str], start: str) -> Floats:
+    """(first and last, feature), or NaN. A bare year stands for the whole of its season."""
+    cells = np.array([as_text(table.columns[name]) for name in names], str)
+    texts, places = np.unique(cells, return_inverse=True)
+    odd = [text for text in texts if text and not (find_time(text) or WHOLE_YEAR.fullmatch(text))]
+    respelt, days = _spelt_otherwise(odd), np.full((2, len(texts)), np.nan)
     for place, text in enumerate(texts):
         if WHOLE_YEAR.fullmatch(text):
-            days[place] = Season(start).span(int(text))[last] - last
-        elif time := find_time(text):
-            days[place] = day_numbers([time])[0]
+            days[:, place] = np.subtract(Season(start).span(int(text)), (0, 1))
+        elif time := find_time(respelt.get(text, text)):
+            days[:, place] = day_numbers([time])[0]
         elif text:
-            line = table.lines[places == place][0]
+            column, row = np.argwhere(cells == text)[0]
             raise InputError(
-                f"{table.path}: {name} of feature {line} is {str(text)!r}. "
-                "Write dates as 2021-06-30, or say --season none to give each label all the dates."
+                f"{table.path}: {names[column]} of feature {table.lines[row]} is {str(text)!r}, "
+                "which is no date or could be read in two ways. Write dates as 2021-06-30, or say "
+                "--season none to give each label all the dates."
             )
-    return np.asarray(days[places])
+    return np.take_along_axis(days, places.reshape(2, -1), axis=1)
 
 
 def _columns(table: Table, dating: Dating) -> tuple[str, str] | None:
@@ -80,7 +93,7 @@ def date_labels(table: Table, dating: Dating) -> Dated | None:
     if not (names := _columns(table, dating)):
         return None
     start = dating.season.start if dating.season else dating.start or Season().start
-    first, last = (_days(table, name, start, bool(end)) for end, name in enumerate(names))
+    first, last = _days(table, names, start)
     if (backwards := last < first).any():
         line = table.lines[backwards][0]
         raise InputError(f"{table.path}: feature {line} has its {names[1]} before its {names[0]}.")

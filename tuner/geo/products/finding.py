@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tuner._common.errors import InputError, listed
 from tuner._common.limits import MOST_PRODUCT_FILES, check_limit
+from tuner.geo.io.gdal import is_raster
 from tuner.geo.products.asset import Asset
 from tuner.geo.products.kinds import (
     HLS_FILE,
@@ -52,7 +53,7 @@ def _described_by(metadata: Member, files: Sequence[Member]) -> list[Asset]:
 def _held_in(holder: Path) -> Iterator[Found]:
     files, described = members(holder), set()
     if not (marks := list(filter(marks_product, files))):
-        if is_archive(holder) or is_named_as_product(holder):
+        if is_named_as_product(holder) or (is_archive(holder) and not is_raster(holder)):
             raise InputError(
                 f"{holder} holds no product that tuner knows: it has no MTD_MSIL2A.xml, "
                 "MTD_MSIL1C.xml, MTL file or file of HLS. Name its rasters instead."

@@ -12,11 +12,12 @@ from tuner.geo.products.kinds import HLS_FILE
 from tuner.geo.products.members import Member
 from tuner.geo.products.metadata import (
     LANDSAT_BAND,
+    LANDSAT_ID,
     Scaling,
     damage_in,
     landsat_scaling,
 )
-from tuner.geo.products.sensors import BANDS, landsat_sensor, role_of
+from tuner.geo.products.sensors import ASIDE, BANDS, landsat_sensor, role_of
 from tuner.geo.scene.dates import find_time
 from tuner.geo.scene.roles import known_clouds
 
@@ -30,6 +31,8 @@ def landsat_assets(metadata: Member, files: Sequence[Member]) -> list[Asset]:
     product, content = metadata.name.rpartition("_")[0], metadata.read_bytes()
     sensor, day = landsat_sensor(product), find_time(product) or ""
     kind = f"{sensor or 'Landsat MSS'} Level {1 if '_L1' in product else 2}"
+    if (named := LANDSAT_ID.match(product)) and not named[0].endswith("02"):
+        raise InputError(f"{product} is not of Landsat's Collection 2. Name its bands' files.")
     assets = []
     for file in files:
         if file.name.startswith(product) and (found := IMAGE.fullmatch(file.name, len(product))):
@@ -37,11 +40,11 @@ def landsat_assets(metadata: Member, files: Sequence[Member]) -> list[Asset]:
             if not (band := LANDSAT_BAND.search(found[1])):
                 assets.append(replace(asset, clouds=known_clouds(asset.band)))
                 continue
+            role = role_of(sensor, found[2])
             with damage_in(metadata.path, f"the scale and offset of {file.name}"):
                 scaling = landsat_scaling(content, metadata.path.suffix, product, band)
-                if not scaling:
+                if not scaling and role not in ASIDE:
                     raise ValueError("they are missing")
-            role = role_of(sensor, found[2])
             assets.append(replace(asset, band=found[2].upper(), role=role, scaling=scaling, fill=0))
     if not any(asset.scaling for asset in assets):
         raise InputError(f"{metadata.path} has none of its product's bands beside it.")
