@@ -39,7 +39,6 @@ ROUNDING = 1e-6  # relative, in the steps of a float32 block
 
 # These steer the speed alone. They were measured on the benchmarks, and halving or doubling any
 # of them costs about a tenth.
-HANDFUL = 16  # free variables, which plain steps take to their very optimum
 FEW_FREE = 400  # free variables that are always optimised together
 MANY_FREE = 2500  # the most that ever are; with two quotas they must fit block.LARGEST
 MOST_QUOTA = 96  # violators taken in each direction, beside the free variables
@@ -54,8 +53,9 @@ class Pace(NamedTuple):
     stretch: float  # of the steps, when the free variables are taken together
 
 
-# In regression far more variables are free, and they are more closely coupled.
-CLASS_PACE, TUBE_PACE = Pace(32, 2, 0.1, 1.3), Pace(48, 1, 0.25, 1.6)
+# In regression far more variables are free, and they are more closely coupled. Classes gain
+# nothing from longer steps, and lose the exact intercept that decides labels at a huge gamma.
+CLASS_PACE, TUBE_PACE = Pace(32, 2, 0.1, 1.0), Pace(48, 1, 0.25, 1.6)
 
 
 class Classes(NamedTuple):
@@ -129,8 +129,7 @@ def _solve(
         together = state.free <= (MANY_FREE if zigzag else FEW_FREE)
         quota, stretch = WIDE_QUOTA if zigzag else pace.quota, 1.0
         if together:
-            quota = min(2 * pace.quota // 3 + state.free // 4, MOST_QUOTA)
-            stretch = pace.stretch if state.free > HANDFUL else 1.0
+            quota, stretch = min(2 * pace.quota // 3 + state.free // 4, MOST_QUOTA), pace.stretch
         count = select(variables, spans, state, together, quota, work.chosen)
         admit(work.block, work.cache, codes, samples, count)
         enough = max(0.9 * rules.tolerance, pace.round_gain * (state.top - state.bottom))
