@@ -49,7 +49,7 @@ def page():
         (pytest.fail if "CI" in os.environ else pytest.skip)("Chromium is not on the PATH")
     off = "gpu", "quic", "background-networking", "component-update", "sync"
     flags = [f"--disable-{feature}" for feature in off]
-    flags.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    flags.append("--host-resolver-rules=MAP ui.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium, args=flags)
         tab = browser.new_page(viewport={"width": 1600, "height": 1000})

@@ -31,6 +31,7 @@ from .result.stored import load_model as load_model
 from .search.parameters import Range as Range
 from .search.registry import register_strategy as register_strategy
 from .searchcv.estimator import TunerSearchCV as TunerSearchCV
+from .service.client import Client as Client
 from .stats.accuracy import assess as assess
 from .stats.areas import assess_areas as assess_areas
 from .stats.areas import cochran_size as cochran_size

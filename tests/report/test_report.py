@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -49,6 +50,23 @@ def test_22_classes_with_odd_names_in_a_browser(page):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(media=media)
         assert page.evaluate("document.documentElement.scrollWidth") == width
+        clipped = "nodes => nodes.filter(node => node.scrollWidth > node.clientWidth).length"
+        assert width > 360 or not page.locator(".scroll:not(:has(.matrix))").evaluate_all(clipped)
+
+
+@pytest.mark.parametrize(
+    ("names", "heads"),
+    [((2, 5, 41), ["2", "5", "41"]), (("1 forest", "3 town", "4 water"), ["A", "B", "C"])],
+)
+def test_no_heading_of_an_error_matrix_can_be_taken_for_another_class(names, heads):
+    test = save(frame((0, 30, 30), names, seed=1), "test.csv")
+    result = run(save(frame((30, 30, 30), names)), test=test, out="out")
+    first = result.models["default"].test
+    assert len(first.classes) == 2
+    result.models["grid"].test = tuner.assess(np.array(names, str), np.array(names, str))
+    page = BeautifulSoup(tuner.write_report(result).read_text(), "html.parser")
+    found = [[cell.text for cell in matrix.select("th.n")] for matrix in page.select(".matrix")]
+    assert found == [heads, heads[1:]]
 
 
 def test_the_tables_are_saved_with_every_digit_and_no_formula():

@@ -1,22 +1,33 @@
 """A real service, and calls to it."""
 
 import os
+import secrets
 from contextlib import contextmanager
 
 import requests
 
-from tests.helpers import TUNER, frame, server, wait_until
+from tests.helpers import TUNER, cli, frame, server, wait_until
 
 TOKEN = "a token"
 JOB = {"strategies": "grid", "budget": 2, "space": {"kernel": "rbf"}, "folds": 2}
 
 
 class Service:
-    def __init__(self, address, process, root):
+    def __init__(self, address, process, root, token=TOKEN, name="admin"):
         self.address, self.process, self.root = address, process, root
+        self.token, self.name = token, name
+
+    def user(self, *options):
+        """The same service, called with a new named token."""
+        name = f"user{secrets.token_hex(4)}"
+        token = cli("token", "add", name, "--root", self.root, *options).stdout.strip()
+        return Service(self.address, self.process, self.root, token, name)
+
+    def revoke(self):
+        assert cli("token", "revoke", self.name, "--root", self.root).exit_code == 0
 
     def __call__(self, method, path, **options):
-        options["headers"] = {"Authorization": f"Bearer {TOKEN}"} | options.get("headers", {})
+        options["headers"] = {"Authorization": f"Bearer {self.token}"} | options.get("headers", {})
         return requests.request(method, self.address + path, timeout=60, **options)
 
     def table(self, sizes=(30, 30, 30)):

@@ -32,7 +32,7 @@ from tests.helpers import (
 )
 from tests.scenes import UTM, bands, raster, read, squares, truth
 from tests.service.running import JOB, service
-from tuner.service.client import Client
+from tuner.service.connection import Connection
 
 
 def test_upload_submit_follow_and_fetch(api):
@@ -133,9 +133,9 @@ def test_fifty_jobs_of_eight_clients_finish_once_each_though_the_service_is_kill
     root, port = Path("root").resolve(), free_port()
 
     def submit(first):
-        client = Client(f"127.0.0.1:{port}")
+        client = Connection(f"127.0.0.1:{port}")
         for seed in range(first, 50, 8):
-            client.submit(JOB | {"data": data, "seed": seed, "name": f"job {seed}"})
+            client.post_once("/jobs", JOB | {"data": data, "seed": seed, "name": f"job {seed}"})
             time.sleep(1)
 
     def count(running, state):

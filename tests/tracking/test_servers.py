@@ -71,9 +71,31 @@ def test_the_printed_link_leads_to_curves_parallel_coordinates_and_the_report(pa
                 tab.locator(".js-plotly-plot").get_by_text(axis, exact=True).wait_for()
         with follow("All trials") as tab:
             tab.get_by_text("19 matching runs").wait_for()
-            tab.get_by_text("Sort: cv_score").wait_for()
+            for column in "cv_score", "C", "gamma":
+                tab.get_by_role("columnheader", name=column, exact=True).wait_for()
         with follow("Report") as tab:
             tab.frame_locator("iframe").first.get_by_role("heading", name="F1 by class").wait_for()
+
+
+def test_from_another_host_the_printed_link_lists_all_jobs_to_compare(page):
+    for name, budget in ("first", 2), ("second", 120):
+        table, options = save(frame(), f"{name}.csv"), ["--budget", budget, "--max-samples", 80]
+        done = cli("run", table, "--test", table, "--strategy", "random", "--out", name, *options)
+    link, best = re.search(r"All jobs: \S+5000(\S+)", done.stderr)[1], tuner.load(name)
+    with server(*TUNER, "ui", "--allowed-hosts", "ui.test") as (address, _):
+        page.goto(address.replace("127.0.0.1", "ui.test") + link)
+        page.get_by_text("2 matching runs").wait_for()
+        page.get_by_role("columnheader", name="assessed/best").wait_for()
+        for name in "first", "second":
+            page.get_by_role("row", name=name).get_by_role("checkbox").check()
+        page.get_by_role("button", name="Compare").click()
+        page.get_by_text("Comparing 2 Runs").first.wait_for()
+        foreign = {"Origin": "http://elsewhere.test"}
+        assert requests.post(f"{address}/api/2.0/mlflow/runs/search", headers=foreign).status_code == 403
+    (job,) = runs_of(best, "job")
+    assert sorted(job.data.metrics)[0] == "assessed/best"
+    assert job.data.metrics["assessed/best"] == best.best.test.overall_accuracy
+    assert job.data.params["max_samples"] == "80" and "gamma" in json.loads(job.data.params["space"])[0]
 
 
 def test_a_job_logs_to_a_tracking_server_whose_model_can_be_served():

@@ -21,7 +21,7 @@ from tuner._common.errors import InputError, Outage, outages, printable
 from tuner.cli.apply import change, compare, features, predict, report, sample
 from tuner.cli.globs import FilesCommand
 from tuner.cli.job import resume, run, strategies
-from tuner.cli.servers import serve, ui
+from tuner.cli.servers import serve, token, ui
 
 M_ARENA_MAX = -8  # glibc's number for that option of mallopt
 LAST_BYTES = 2**25  # of a limit, within which allocations will have failed
@@ -128,7 +128,7 @@ app = typer.Typer(
 )
 for command in (
     *(run, resume, predict, report, compare, change, sample),
-    *(features, strategies, ui, serve),
+    *(features, strategies, ui, serve, token),
 ):
     app.command(cls=FilesCommand)(command)
 

@@ -19,7 +19,7 @@ from tuner.records.files import JOB, REPORT
 from tuner.report.console import print_result
 from tuner.result.folder import is_unfinished
 from tuner.result.result import Result
-from tuner.tracking.location import is_server, resolve_uri, run_link
+from tuner.tracking.location import is_server, resolve_uri, ui_links
 
 
 def new_folder(name: str) -> Path:
@@ -54,5 +54,6 @@ def present(result: Result, json: bool, on_server: bool = False) -> None:
         if not same_place(uri, resolve_uri(None)):
             start += f" --tracking-uri {shlex.quote(uri)}"
         how = "" if is_server(uri) else f" (after `{start}`{' on the server' * on_server})"
-        lines.append(f"MLflow: {run_link(uri, tracked.experiment_id, tracked.run_id)}{how}")
+        run, jobs = ui_links(uri, tracked.experiment_id, tracked.run_id)
+        lines += [f"MLflow: {run}{how}", f"All jobs: {jobs}"]
     print(*lines, sep="\n", file=sys.stderr)

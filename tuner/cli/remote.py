@@ -13,49 +13,37 @@ from tuner.cli.progress import watching
 from tuner.job.config.schema import Job
 from tuner.job.execution import writing_in
 from tuner.result.result import Result
-from tuner.service.client import Client, check_vacant, fetch, send
-
-POLL = 0.3
+from tuner.service.client import Client
+from tuner.service.transfer import check_vacant
 
 logger = logging.getLogger(__name__)
 
 
-def _follow(client: Client, job_id: str, local: dict[str, str]) -> None:
-    def here(text: str) -> str:
-        for remote, path in local.items():
-            text = text.replace(remote, path)
-        return text
-
+def _follow(client: Client, job_id: str) -> None:
     said: set[str] = set()
     with watching() as watch:
-        while True:
-            status = client.status(job_id)
+        for status in client.follow(job_id):
             for note in status.notes:
                 if note not in said:
                     said.add(note)
-                    logger.warning(here(note))
+                    logger.warning(note)
             for title, step in status.steps.items():
                 watch(title, step.done, step.total)
-            if status.state not in ("queued", "running"):
-                break
-            time.sleep(POLL)
-    if status.state != "finished":
-        message = here(status.error or f"The job was {status.state}.")
-        raise InputError(message) if status.wrong_input else Outage(message)
 
 
-def _finish(client: Client, job_id: str, folder: Path, local: dict[str, str]) -> Result:
-    print(f"Job {job_id} on {client.url}", file=sys.stderr)
+def _finish(client: Client, job_id: str, folder: Path) -> Result:
+    url = client.connection.url
+    print(f"Job {job_id} on {url}", file=sys.stderr)
     try:
-        _follow(client, job_id, local)
+        _follow(client, job_id)
         with writing_in(folder):
-            return fetch(client, job_id, folder, local)
+            return client.result(job_id, folder)
     except (KeyboardInterrupt, Outage) as error:
         if isinstance(error, KeyboardInterrupt):
-            client.patience = 0
+            client.connection.patience = 0
             with suppress(InputError, Outage):
-                error.add_note(f"The job is {client.status(job_id, 'cancel').state}.")
-        command = "tuner", "resume", job_id, "--server", client.url, "--out", str(folder)
+                error.add_note(f"The job is {client.cancel(job_id).state}.")
+        command = "tuner", "resume", job_id, "--server", url, "--out", str(folder)
         error.add_note(f"To go on: {shlex.join(command)}")
         raise
 
@@ -63,8 +51,7 @@ def _finish(client: Client, job_id: str, folder: Path, local: dict[str, str]) ->
 def run_remotely(url: str, job: Job, folder: Path) -> Result:
     check_vacant(folder)
     client = Client(url)
-    content, local = send(client, job)
-    return _finish(client, client.submit(content), folder, local)
+    return _finish(client, client.submit(job), folder)
 
 
 def resume_remotely(url: str, job_id: str, folder: Path | None) -> Result:
@@ -72,5 +59,5 @@ def resume_remotely(url: str, job_id: str, folder: Path | None) -> Result:
     job = client.status(job_id)
     check_vacant(folder := folder or new_folder(job.name))
     if job.state != "finished":
-        client.status(job.id, "resume")
-    return _finish(client, job.id, folder, {})
+        client.resume(job.id)
+    return _finish(client, job.id, folder)

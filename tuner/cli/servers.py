@@ -1,10 +1,12 @@
-"""The commands that start a server: MLflow's UI, or the service."""
+"""The commands for servers: MLflow's UI, the service and its tokens."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
+from tuner._common.errors import InputError
 from tuner.cli import options
 from tuner.tracking.location import UI_PORT, callers_uri, resolve_uri
 from tuner.tracking.ui import serve_ui
@@ -34,8 +36,16 @@ def serve(
     max_upload: Annotated[str, Option(metavar="SIZE", help="Of one file.")] = "4GB",
     max_trials: Annotated[int, Option(min=1, help="Of one job.")] = 20_000,
     max_queue: Annotated[int, Option(min=1, help="Jobs that may wait.")] = 1000,
+    keep: Annotated[
+        str | None, Option(metavar="TIME", help="Then ended jobs and unused uploads go: 30d.")
+    ] = None,
+    keep_size: Annotated[
+        str | None, Option(metavar="SIZE", help="Beyond it, the oldest of those go: 100GB.")
+    ] = None,
+    tls_cert: Annotated[Path | None, Option(help="A certificate, for HTTPS.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
 ) -> None:
-    """Take jobs over HTTP. Clients need the token: TUNER_TOKEN, or else ROOT/token."""
+    """Take jobs from a browser, Python or HTTP. The first token is TUNER_TOKEN, or ROOT/token."""
     from tuner.parallel.memory import parse_size
     from tuner.parallel.workers import thread_count
     from tuner.service import app
@@ -51,5 +61,36 @@ def serve(
         max_upload=parse_size(max_upload, "--max-upload"),
         max_trials=max_trials,
         max_queue=max_queue,
+        keep=None if keep is None else _age(keep),
+        keep_size=None if keep_size is None else parse_size(keep_size, "--keep-size"),
     )
-    app.serve(settings, host, port)
+    app.serve(settings, host, port, tls_cert, tls_key)
+
+
+def _age(text: str) -> float:
+    """A bare number would be seconds, though it is most likely meant as days."""
+    from tuner._common.validation import seconds
+
+    if not (text[-1:].isalpha() and isinstance(age := seconds(text), float) and age > 0):
+        raise InputError(f"--keep {text}: write a time with its unit, such as 30d or 12h.")
+    return age
+
+
+def token(
+    action: Annotated[Literal["add", "list", "revoke"], Argument()],
+    root: Annotated[Path, Option(help="The service's folder.")],
+    name: Annotated[str, Argument(help="Whose token it is.")] = "",
+    admin: Annotated[bool, Option("--admin", help="It sees everyone's jobs and files.")] = False,
+) -> None:
+    """Make, list or revoke a service's named tokens. That counts at once, while it runs."""
+    from tuner.service.access import Access
+
+    if action == "add":
+        root.mkdir(parents=True, exist_ok=True)
+        print(Access(root).add(name, admin))
+        print(f"That is {name}'s token. It cannot be shown again.", file=sys.stderr)
+    elif action == "revoke":
+        Access(root).revoke(name)
+    else:
+        for user, made in Access(root).users():
+            print(user.name, "administrator" if user.admin else "user", made, sep="\t")

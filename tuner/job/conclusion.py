@@ -7,6 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from tuner._common.errors import listed
+from tuner.evaluation.vote import Committee
 from tuner.job.assessing import Assessed
 from tuner.job.config.schema import Job
 from tuner.job.data import Data
@@ -17,6 +18,7 @@ from tuner.job.splits import Splits
 from tuner.records.job import BASELINE, VOTE, WEIGHT, Entry
 from tuner.result.model import Model
 from tuner.result.result import Result
+from tuner.search.parameters import setting_text
 from tuner.search.space import Space
 from tuner.stats.accuracy import METRICS as OF_MATRICES
 from tuner.stats.mcnemar import ALPHA, FEWEST_GROUPS, p_text
@@ -77,7 +79,20 @@ def _verdict(assessed: Assessed, winner: str, metric: Metric, scope: str) -> str
             f"and the default {figures}."
         )
     way = "better" if test.lead < 0 else "worse"
-    return f"The best model, {best.name}, is significantly {way} than the default {figures}."
+    found = f"The best model, {best.name}, is significantly {way} than the default {figures}."
+    if test.p_holm < ALPHA:
+        return found
+    return (
+        f"{found} That is the one test that was planned. Corrected for all "
+        f"{len(assessed.comparisons)} pairs of models, as in their table, it is not significant "
+        f"({p_text(test.p_holm)})."
+    )
+
+
+def _setting(model: Model) -> str:
+    if isinstance(vote := model.predictor, Committee) and vote.members[1:]:
+        return f"The vote joins {len(vote.members)} settings, led by {setting_text(model.params)}."
+    return f"The best setting is {setting_text(model.params)}."
 
 
 def _family_verdicts(
@@ -242,6 +257,7 @@ def conclude(
     sentences = [
         _verdict(assessed, winner.name, metric, scope),
         *_family_verdicts(assessed, leaders, winner.family, metric),
+        *[_setting(models[winner.name])] * bool(winner.params),
     ]
     space = plan.spaces[winner.family]
     versions = {package: version(package) for package in PACKAGES}

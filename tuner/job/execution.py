@@ -1,5 +1,6 @@
 """What surrounds a job's pipeline, whether it is new or resumed: its folder, cluster and MLflow."""
 
+import json
 import logging
 import tempfile
 import time
@@ -50,6 +51,7 @@ from tuner.tracking.location import remembered_uri, resolve_uri, without_autolog
 from tuner.tracking.process import tracker_for
 from tuner.tracking.tracker import Tracker
 
+LONGEST_PARAM = 5000  # characters, which MLflow takes
 AS_BEFORE = "data.as_before"  # among the terms of a job
 EARLIER_CAP = 20_000
 
@@ -113,6 +115,9 @@ def _open_tracker(tracker: Tracker, job: Job, design: str, info: ResumeInfo) -> 
     """How a job starts in MLflow, whether it is new, resumed or only logged late."""
     params = job.model_dump(include={"model", "budget", "metric", "folds", "seed", "repeats"})
     params |= {"strategies": ",".join(job.strategies), "assessment": design}
+    params["space"] = json.dumps(job.model_dump(mode="json")["space"], sort_keys=True)[:LONGEST_PARAM]
+    if job.data:
+        params["max_samples"] = job.data.max_samples or "automatic"
     tracker.open(job.tracking_uri, job.experiment, job.name, params, info)
     for spec in *search_specs(job), *[vote_spec(job)] * bool(job.vote):
         what = {"strategy": spec.strategy, "model": spec.family, "seed": job.seed + spec.repeat}

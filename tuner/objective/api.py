@@ -18,6 +18,7 @@ from tuner.objective.outcome import Objective, races
 from tuner.objective.plan import Configured, Direction, Plan, read_plan
 from tuner.objective.running import run_trials
 from tuner.objective.search import Written
+from tuner.objective.tracked import log_best, open_tracker, record_trials
 from tuner.parallel.cluster import connected
 from tuner.parallel.memory import DEFAULT_MEMORY
 from tuner.parallel.workers import Runner, Workers
@@ -26,8 +27,6 @@ from tuner.search.choices import label
 from tuner.search.trial import Trial
 from tuner.tracking.process import tracker_for
 from tuner.tracking.tracker import Scoring, Tracker
-
-METRIC = "score"
 
 logger = logging.getLogger(__name__)
 
@@ -57,33 +56,6 @@ class _Runtime(BaseModel):
 def _name_of(objective: Objective) -> str:
     name = getattr(objective, "__name__", "")
     return name if name.isidentifier() else "objective"
-
-
-def _open_tracker(tracker: Tracker, plan: Plan, runtime: _Runtime, folder: Folder | None) -> None:
-    uri = str(runtime.tracking_uri) if runtime.tracking_uri else None
-    terms = {"strategy": plan.strategy, "direction": plan.direction, "seed": plan.seed}
-    info = folder.tracking if folder else None
-    tracker.open(uri, runtime.experiment, runtime.name, terms | {"budget": plan.budget}, info)
-    options = {key: v if isinstance(v, str) else label(v) for key, v in plan.options.items()}
-    tracker.start_search(plan.strategy, options | terms)
-
-
-def _record_trials(search: NumberedSearch, folder: Folder | None, tracker: Tracker) -> None:
-    """Take up the folder's trials, and have each new one saved and logged as it finishes."""
-    name, scoring = search.plan.strategy, Scoring(METRIC, search.plan.sign)
-    saved = folder.entries if folder else []
-    start = time.perf_counter() - (saved[-1].elapsed if saved else 0)
-
-    def record(number: int, trial: Trial) -> None:
-        place = {"strategy": name, "name": name, "family": "", "batch": number, "batch_size": 1}
-        entry = Entry.of(trial, **place, elapsed=time.perf_counter() - start)
-        if folder:
-            folder.append(entry)
-        tracker.add_batch([entry], scoring)
-
-    search.restore({entry.batch: entry for entry in saved})
-    tracker.add_batch(saved, scoring)
-    search.on_trial = record
 
 
 def _finishes(
@@ -163,14 +135,15 @@ def optimize(
         folder = stack.enter_context(claimed(runtime.out, plan, runtime.name))
         tracker = stack.enter_context(tracker_for(None) if runtime.tracking else Tracker())
         if runtime.tracking:
-            _open_tracker(tracker, plan, runtime, folder)
+            uri = str(runtime.tracking_uri) if runtime.tracking_uri else None
+            info = folder.tracking if folder else None
+            open_tracker(tracker, plan, runtime.name, uri, runtime.experiment, info)
         if not runner and runtime.workers > 1:
             runner = stack.enter_context(Workers(runtime.workers))
-        _record_trials(search, folder, tracker)
+        record_trials(search, folder, tracker)
         if not _finishes(objective, search, runner, runtime.timeout) and folder:
             folder.start_new_runs()
         best = _best(search, folder)
-        assert best.score is not None
-        tracker.add_best(plan.strategy, best.params, best.score, Scoring(METRIC, plan.sign))
+        log_best(tracker, plan, best)
         trials, tracked = list(map(plan.parameters.trial, search.trials)), tracker.tracked
         return Optimized(plan.parameters.trial(best), trials, tracked.run_id if tracked else None)

@@ -42,8 +42,9 @@ def _matrix(sheet: Sheet) -> Table | Text:
     if len(sheet.rows) > LARGEST_MATRIX:
         return _text(f"{sheet.title} is too wide for a terminal; the JSON result has it.") + "\n"
     axes, *classes = sheet.headings
-    numbers = [replace(heading, title=str(n)) for n, heading in enumerate(classes, start=1)]
-    rows = [[f"{number} {label}", *row] for number, (label, *row) in enumerate(sheet.rows, start=1)]
+    short = sheets.short_names(heading.title for heading in classes)
+    numbers = [replace(heading, title=short[str(heading.title)]) for heading in classes]
+    rows = [[" ".join(dict.fromkeys([short[str(label)], str(label)])), *row] for label, *row in sheet.rows]
     return table(Sheet(sheet.title, [axes, *numbers], rows))
 
 

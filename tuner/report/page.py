@@ -52,6 +52,10 @@ def _of_classes(result: JobRecord, rival: Finalist) -> dict[str, Any]:
     return {
         "f1": Axis.around("F1", (f1 for f1 in scores if f1 is not None)),
         "confusions": confusions,
+        # Alike in all matrices, though a model may predict a class that another never does.
+        "short": sheets.short_names(
+            label for model in (rival, *result.models.values()) for label in model.accuracy.classes
+        ),
     }
 
 

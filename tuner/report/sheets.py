@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count, product
 from pathlib import Path
 from statistics import fmean, stdev
+from string import ascii_uppercase
 from typing import Any
 
 import pandas as pd
@@ -259,6 +261,16 @@ def matrix(
     return Sheet(title, headings, rows)
 
 
+def short_names(classes: Iterable[str]) -> dict[str, str]:
+    """For a matrix's columns. Codes stand for themselves, as a number beside one would mislead."""
+    names = list(dict.fromkeys(map(str, classes)))
+    if all(len(name) <= 3 or name.lstrip("-").isdigit() for name in names):
+        return {name: name for name in names}
+    letters = (a + b for a, b in product(["", *ascii_uppercase], ascii_uppercase))
+    has_digits = any(name[0].isdigit() for name in names if name)
+    return dict(zip(names, letters if has_digits else map(str, count(1)), strict=False))
+
+
 def errors(name: str, test: Assessment) -> Sheet:
     return matrix(
         f"Error matrix: {name}", "predicted \\ reference", test.classes, test.error_matrix
@@ -267,10 +279,10 @@ def errors(name: str, test: Assessment) -> Sheet:
 
 def confusions(name: str, test: Assessment, most: int) -> Sheet:
     rows = [
-        (test.classes[column], test.classes[row], round(count))
+        (test.classes[column], test.classes[row], round(samples))
         for row, counts in enumerate(test.error_matrix)
-        for column, count in enumerate(counts)
-        if count and row != column
+        for column, samples in enumerate(counts)
+        if samples and row != column
     ]
     headings = [Heading("reference"), Heading("predicted"), Heading("samples", COUNT)]
     return Sheet(f"Commonest errors: {name}", headings, sorted(rows, key=lambda r: -r[2])[:most])

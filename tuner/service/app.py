@@ -5,8 +5,10 @@ import os
 import secrets
 import socket
 import sqlite3
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
 from filelock import FileLock, Timeout
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -23,49 +27,20 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tuner._common.errors import InputError, outage_of, printable
 from tuner._common.files import clear_scratch
 from tuner._common.limits import LARGEST_JOB
-from tuner.service.confinement import confine_gdal
+from tuner.service.access import Access
+from tuner.service.confinement import confine_gdal, shown_from
+from tuner.service.guard import Guard
+from tuner.service.searches import Searches
+from tuner.service.storage import Sweeper
 from tuner.service.dispatcher import Dispatcher
 from tuner.service.queue import Full, Queue
-from tuner.service.routes import job_routes, upload_routes
+from tuner.service.routes.files import file_routes
+from tuner.service.routes.jobs import job_routes
+from tuner.service.routes.searches import search_routes
+from tuner.service.routes.session import PAGE, session_routes
 from tuner.service.settings import TOKEN_VARIABLE, Settings
 
-OPEN = ("/health", "/docs", "/openapi.json")
-
 logger = logging.getLogger(__name__)
-
-
-class _Guard:
-    """Checks the token and the size of a request, before anything reads its body."""
-
-    def __init__(self, app: ASGIApp, token: str, max_upload: int) -> None:
-        self._app, self._token, self._max_upload = app, token.encode(), max_upload
-
-    def _admits(self, headers: Headers) -> bool:
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        given = token.strip().encode("latin-1")
-        return scheme.lower() == "bearer" and secrets.compare_digest(given, self._token)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        headers, size = Headers(scope=scope), 0
-        limit = self._max_upload if scope["method"] == "PUT" else LARGEST_JOB
-        too_large = f"The request is over the service's limit of {limit:,} bytes."
-
-        async def counted() -> Message:
-            nonlocal size
-            message = await receive()
-            if (size := size + len(message.get("body", b""))) > limit:
-                raise HTTPException(413, too_large)
-            return message
-
-        app = self._app
-        if scope["path"] not in OPEN and not self._admits(headers):
-            detail = "The token is missing or wrong. Send it as `Authorization: Bearer TOKEN`."
-            app = JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
-        elif int(headers.get("content-length", 0)) > limit:
-            app = JSONResponse({"detail": too_large}, 413)
-        return await app(scope, counted, send)
 
 
 def _token(root: Path) -> str:
@@ -80,11 +55,12 @@ def _token(root: Path) -> str:
     return path.read_text().strip()
 
 
-def _refusal(request: Request, error: Exception) -> JSONResponse:
+def _refusal(root: Path, request: Request, error: Exception) -> JSONResponse:
     detail = str(error)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         detail = f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
+    detail = shown_from(root / user.home, detail) if (user := request.scope["user"]) else detail
     return JSONResponse({"detail": printable(detail)}, 429 if isinstance(error, Full) else 422)
 
 
@@ -95,25 +71,36 @@ def _shortage(request: Request, error: Exception) -> JSONResponse:
 
 
 def _make_app(settings: Settings) -> FastAPI:
-    queue = Queue(settings.root / "jobs.db", settings.max_queue)
+    queue, searches = Queue(settings.root / "jobs.db", settings.max_queue), Searches(settings)
+    access = Access(settings.root, _token(settings.root))
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        dispatcher = Dispatcher(settings, queue)
+        dispatcher = Dispatcher(settings, queue, searches)
         dispatcher.start()
+        if settings.keep or settings.keep_size:
+            Sweeper(settings, queue).start()
         yield
         dispatcher.close()
 
-    app = FastAPI(title="tuner", version=version("svm-tuner"), lifespan=lifespan, redoc_url=None)
-    app.add_middleware(_Guard, token=_token(settings.root), max_upload=settings.max_upload)
+    app = FastAPIOffline(
+        title="tuner",
+        version=version("svm-tuner"),
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/docs/assets",
+    )
+    app.add_middleware(Guard, access=access, max_upload=settings.max_upload)
     for kind in InputError, RequestValidationError, Full:
-        app.add_exception_handler(kind, _refusal)
+        app.add_exception_handler(kind, partial(_refusal, settings.root))
     for failure in OSError, sqlite3.Error, MemoryError, RuntimeError:
         app.add_exception_handler(failure, _shortage)
     # The guard does the checking. This tells the API's docs of it.
     bearer = Depends(HTTPBearer(auto_error=False))
-    for router in upload_routes(settings), job_routes(settings, queue):
+    routers = file_routes(settings, queue), job_routes(settings, queue), search_routes(searches)
+    for router in *routers, session_routes(access):
         app.include_router(router, dependencies=[bearer])
+    app.mount("/page", StaticFiles(directory=PAGE))
 
     @app.get("/health")
     def health() -> dict[str, str]:
@@ -122,7 +109,23 @@ def _make_app(settings: Settings) -> FastAPI:
     return app
 
 
-def serve(settings: Settings, host: str, port: int) -> None:
+def _check_tls(cert: Path | None, key: Path | None) -> None:
+    if key and not cert:
+        raise InputError("--tls-key needs its certificate. Give that with --tls-cert.")
+    try:
+        if cert:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise InputError(
+            f"{cert} and its key cannot be used ({error}). Give --tls-cert and --tls-key as PEM "
+            "files that belong together, without a password."
+        ) from error
+
+
+def serve(
+    settings: Settings, host: str, port: int, cert: Path | None = None, key: Path | None = None
+) -> None:
+    _check_tls(cert, key)
     try:
         settings.root.mkdir(parents=True, exist_ok=True)
         lock = FileLock(settings.root / ".lock", blocking=False).acquire()
@@ -133,10 +136,18 @@ def serve(settings: Settings, host: str, port: int) -> None:
     except OSError as error:
         raise InputError(f"The service cannot start: {error}. Check --root and --port.") from error
     with lock, listener:
+        # Or an answer's second packet waits 40 ms for the client to acknowledge the first.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         clear_scratch(settings.root)
         confine_gdal()
         config = uvicorn.Config(
-            _make_app(settings), log_level="warning", ws="none", timeout_graceful_shutdown=5
+            _make_app(settings),
+            log_level="warning",
+            ws="none",
+            timeout_graceful_shutdown=5,
+            ssl_certfile=cert,
+            ssl_keyfile=key,
         )
-        logger.warning(f"Serving {settings.root} at http://{host}:{port}; /docs has the API.")
+        address = f"{'https' if cert else 'http'}://{host}:{port}"
+        logger.warning(f"Serving {settings.root} at {address}. Open it in a browser, or see /docs.")
         uvicorn.Server(config).run([listener])

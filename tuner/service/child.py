@@ -21,7 +21,9 @@ from tuner.parallel.memory import affordable
 from tuner.records.files import RESULT
 from tuner.records.resume import ResumeInfo
 from tuner.result.folder import is_unfinished
-from tuner.service.confinement import admit, check_size, without_exceptions_to_the_proxy
+from tuner.service.confinement import admit, check_size, shown_from, without_exceptions_to_the_proxy
+from tuner.service.prediction import predict
+from tuner.service.queue import Order
 from tuner.service.settings import Settings
 from tuner.service.status import Progress, Tally
 
@@ -31,13 +33,13 @@ LONGEST_REASON = 3000  # characters, which a pipe holds until the process has en
 
 
 class _Reporter(logging.Handler):
-    def __init__(self, settings: Settings, job_id: str) -> None:
+    def __init__(self, settings: Settings, order: Order) -> None:
         super().__init__()
-        self._root, self._folder = settings.root, settings.folder(job_id)
+        self._homes, self._folder = (settings.root / order.home, settings.root), settings.folder(order.id)
         self.progress, self._written = Progress(), 0.0
 
     def text(self, message: object) -> str:
-        return printable(str(message).replace(f"{self._root}{os.sep}", ""))
+        return shown_from(self._homes[1], shown_from(self._homes[0], message))
 
     def write(self) -> None:
         self._written = time.monotonic()
@@ -54,7 +56,7 @@ class _Reporter(logging.Handler):
             self.write()
 
 
-def _stop_with_the_service() -> None:
+def stop_with_the_service() -> None:
     parent = multiprocessing.parent_process()
     assert parent
     parent.join()
@@ -63,8 +65,13 @@ def _stop_with_the_service() -> None:
     os._exit(STOPPED)
 
 
-def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _Reporter) -> None:
-    out = settings.result(job_id)
+def _work(settings: Settings, order: Order, reporter: _Reporter) -> None:
+    out, home, content = settings.result(order.id), settings.root / order.home, order.content
+    if order.parent:
+        places = settings.result(order.parent), home, settings.outputs(order.id)
+        with without_exceptions_to_the_proxy():
+            predict(content, *places, settings.threads, reporter.watch)
+        return
     if (out / RESULT).exists():
         resume(out, tracking=content.get("tracking", True), tracking_uri=settings.tracking_uri)
         return
@@ -73,7 +80,7 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
     fixed["tracking_uri"] = settings.tracking_uri
     if is_unfinished(out) and (begun := ResumeInfo.read(out)) and "vote" not in begun.terms:
         content = content | {"plain": True}  # which was the default job before format 3
-    job = with_earlier_cap(admit(content, settings).model_copy(update=fixed))
+    job = with_earlier_cap(admit(content, settings, home).model_copy(update=fixed))
     with without_exceptions_to_the_proxy():
         prepared = prepare(job, read_data(job, reporter.watch))
     check_size(job, prepared.plan.budget, settings)
@@ -82,19 +89,19 @@ def _work(settings: Settings, job_id: str, content: dict[str, Any], reporter: _R
     execute(prepared, reporter.watch, began)
 
 
-def run_job(settings: Settings, job_id: str, content: dict[str, Any], reason: Connection) -> None:
+def run_job(settings: Settings, order: Order, reason: Connection) -> None:
     """A failure is told through `reason`, as it may be that nothing can be written."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    reporter, status = _Reporter(settings, job_id), 0
+    reporter, status = _Reporter(settings, order), 0
     logging.getLogger("tuner").addHandler(reporter)
     try:
         with outages("The job cannot go on"):
-            threading.Thread(target=_stop_with_the_service, daemon=True).start()
+            threading.Thread(target=stop_with_the_service, daemon=True).start()
             # The process of an earlier service may not have ended yet.
-            with FileLock(settings.folder(job_id) / ".lock"):
+            with FileLock(settings.folder(order.id) / ".lock"):
                 reporter.write()
-                _work(settings, job_id, content, reporter)
+                _work(settings, order, reporter)
     except KeyboardInterrupt:
         os._exit(STOPPED)
     except Exception as error:

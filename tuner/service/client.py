@@ -1,188 +1,164 @@
-"""Sending a job and its files to a service, and fetching its result."""
+"""A service's jobs, from Python."""
 
-import hashlib
-import json
-import os
-import secrets
 import tempfile
-import zipfile
-from contextlib import nullcontext
+import time
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import quote
 
-import requests
-import tenacity
-import yaml
+import pandas as pd
+from pydantic import TypeAdapter
 
-from tuner._common.addresses import without_passwords
-from tuner._common.errors import PROXY_ALONE, InputError, Outage
-from tuner._common.files import existing, replacing, split_part
-from tuner.geo.products.kinds import is_stac
-from tuner.geo.products.metadata import metadata_files, product_name
-from tuner.job.config.reading import IMAGES
-from tuner.job.config.schema import Job, job_yaml
-from tuner.records.files import JOB, RESULT
-from tuner.result.folder import load
+from tuner._common.errors import InputError, Outage
+from tuner._common.files import Paths, check_outputs, expand, replacing_all
+from tuner.data.table import named_as_table
+from tuner.job.config.reading import read_job
+from tuner.job.config.schema import Job
+from tuner.records.job import Entry
 from tuner.result.result import Result
-from tuner.service.settings import TOKEN_VARIABLE, UPLOADS
-from tuner.service.status import Status
+from tuner.service.connection import Connection
+from tuner.service.status import ACTIVE, State, Status, Summary
+from tuner.service.transfer import fetch, send, upload
 
-SECONDS_TO_ANSWER, SECONDS_OF_SILENCE, CHUNK = 60, 120, 2**20
+POLL, PAGE = 0.2, 1000
 
-WORLD_FILES = (".tfw", ".pgw", ".jgw", ".j2w", ".wld")
-SIDECARS = (".hdr", ".aux.xml", ".aux", ".msk", ".vat.dbf", ".vat.cpg")
-COMPANIONS = (".shx", ".dbf", ".prj", ".cpg", *SIDECARS, *WORLD_FILES)
+
+def _route(job_id: str, more: str = "") -> str:
+    return f"/jobs/{quote(job_id, safe='')}/{more}".rstrip("/")
+
+
+def _as_file(value: Any, folder: str, name: str) -> Any:
+    """A data frame as a file, and anything else as it is."""
+    if not isinstance(value, pd.DataFrame):
+        return value
+    try:
+        value.rename(columns=str).to_parquet(path := Path(folder, f"{name}.parquet"), index=False)
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise InputError(f"The data frame cannot be sent: {error}") from error
+    return path
 
 
 class Client:
-    """A service's routes as calls, which outlast its restart."""
+    """The jobs of a `tuner serve`, each known by its id. Calls outlast the service's restart.
 
-    def __init__(self, url: str) -> None:
-        # The token is all that signs a request, so a password here has no use.
-        self.url = without_passwords(url if "://" in url else f"http://{url}").rstrip("/")
-        token = os.environ.get(TOKEN_VARIABLE, "").strip()
-        if not (token and token.isprintable()):
-            raise InputError(f"Set {TOKEN_VARIABLE} to the service's token.")
+    `token` is by default TUNER_TOKEN. `verify` names a certificate to trust, if it is self-signed.
+    """
 
-        def sign(request: Any) -> Any:  # a plain header would give way to ~/.netrc
-            request.headers["Authorization"] = f"Bearer {token}".encode()
-            return request
+    def __init__(self, url: str, token: str | None = None, *, verify: str | Path | None = None) -> None:
+        self.connection = Connection(url, token, verify)
+        self._local: dict[str, str] = {}  # the path here of each file that was sent
 
-        self.patience = SECONDS_OF_SILENCE
-        self._session = requests.Session()
-        self._session.auth = sign
-        try:
-            self._session.get(f"{self.url}/health", timeout=10).raise_for_status()
-        except requests.RequestException as error:
-            raise InputError(f"No service answers at {self.url}. Check --server.") from error
+    def submit(self, job: Paths | Mapping[str, Any] | pd.DataFrame | Job, **options: Any) -> str:
+        """Upload a job's files and queue it. The arguments are those of `tuner.run`.
 
-    def _call(
-        self,
-        method: str,
-        path: str,
-        body: Path | None = None,
-        into: IO[bytes] | None = None,
-        allowed: int | None = None,
-        **options: Any,
-    ) -> requests.Response:
-        """Every route may be asked twice, so a lost answer is asked for again."""
-        options |= {"timeout": SECONDS_TO_ANSWER, "allow_redirects": False, "stream": bool(into)}
+        A data frame may stand for the training table, and for `test`.
+        """
+        with tempfile.TemporaryDirectory() as folder:
+            if not isinstance(job, Job):
+                if isinstance(job, Mapping) and isinstance(data := job.get("data"), Mapping):
+                    job = {**job, "data": {k: _as_file(v, folder, k) for k, v in data.items()}}
+                options = {key: _as_file(value, folder, key) for key, value in options.items()}
+                job = read_job(_as_file(job, folder, "train"), **options)
+            content, local = send(self.connection, job)
+        self._local |= {there: here for there, here in local.items() if not here.startswith(folder)}
+        return self.connection.post_once("/jobs", content)
 
-        def attempt() -> requests.Response:
-            with body.open("rb") if body else nullcontext() as data:
-                answer = self._session.request(method, self.url + path, data=data, **options)
-            if answer.status_code in PROXY_ALONE:
-                raise requests.ConnectionError
-            if into and answer.ok:
-                into.seek(0)
-                into.truncate()
-                into.writelines(answer.iter_content(CHUNK))
-            return answer
+    def jobs(self, state: State | None = None) -> list[Summary]:
+        """All that the token may see, newest first."""
+        found: list[Summary] = []
+        while page := self._get("/jobs", state=state, offset=len(found)):
+            found += map(Summary.model_validate, page)
+        return found
 
-        attempts = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(requests.RequestException),
-            wait=tenacity.wait_fixed(0.5),
-            # A long upload that breaks off is tried again too.
-            stop=tenacity.stop_after_delay(self.patience) & tenacity.stop_after_attempt(2),
-        )
-        try:
-            answer = attempts(attempt)
-        except tenacity.RetryError as error:
-            raise Outage(f"The service at {self.url} no longer answers.") from error
-        if answer.status_code < 300 or answer.status_code == allowed:
-            return answer
-        if answer.status_code == 401:
-            raise InputError(f"{self.url} refuses the token. Check {TOKEN_VARIABLE}.")
-        if answer.status_code < 500 and "json" in answer.headers.get("content-type", ""):
-            raise InputError(str(answer.json().get("detail")))
-        raise Outage(f"The service at {self.url} answers {answer.status_code} {answer.reason}.")
+    def _get(self, route: str, **query: Any) -> Any:
+        return self.connection.call("GET", route, params=query).json()
 
-    def upload(self, file: Path, folder: str) -> str:
-        """Its path on the server. `folder` must tell it from other files of its name."""
-        path = f"/files/{folder}/{quote(file.name, safe='')}"
-        if not self._call("GET", path, allowed=404).ok:
-            self._call("PUT", path, body=file)
-        return f"{UPLOADS}/{folder}/{file.name}"
+    def _here(self, text: str) -> str:
+        for remote, path in self._local.items():
+            text = text.replace(remote, path)
+        return text
 
-    def submit(self, content: dict[str, Any]) -> str:
-        headers = {"Idempotency-Key": secrets.token_hex(16)}
-        return str(self._call("POST", "/jobs", json=content, headers=headers).json()["id"])
+    def status(self, job_id: str) -> Status:
+        """Its `state`, `steps`, `notes` and any `error`."""
+        found = Status(**self._get(_route(job_id)))
+        found.notes, found.error = list(map(self._here, found.notes)), found.error and self._here(found.error)
+        return found
 
-    def status(self, job_id: str, action: str = "") -> Status:
-        """After the `action`, which is cancel or resume, if there is one."""
-        path = f"/jobs/{quote(job_id, safe='')}/{action}".rstrip("/")
-        return Status.model_validate_json(self._call("POST" if action else "GET", path).content)
+    def follow(self, job_id: str, timeout: float | None = None) -> Iterator[Status]:
+        """Its status again and again, until it has finished. Raises its error if it does not."""
+        began = time.monotonic()
+        while (status := self.status(job_id)).state in ACTIVE:
+            yield status
+            if timeout is not None and time.monotonic() > began + timeout:
+                raise TimeoutError(f"The job is still {status.state} after {timeout:g} seconds.")
+            time.sleep(POLL)
+        yield status
+        if status.state != "finished":
+            message = status.error or f"The job was {status.state}."
+            raise InputError(message) if status.wrong_input else Outage(message)
 
-    def download(self, job_id: str, into: IO[bytes]) -> None:
-        self._call("GET", f"/jobs/{quote(job_id, safe='')}/folder", into=into)
+    def wait(self, job_id: str, timeout: float | None = None) -> Status:
+        """Until it has finished. Raises its error, or after `timeout` seconds a TimeoutError."""
+        *_, last = self.follow(job_id, timeout)
+        return last
 
+    def trials(self, job_id: str) -> Iterator[Entry]:
+        """Each trial from the first, as it comes, until the job has ended."""
+        count, read = 0, TypeAdapter(list[Entry]).validate_python
+        while True:
+            ended = self.status(job_id).state not in ACTIVE
+            while page := self._get(_route(job_id, "trials"), offset=count, limit=PAGE):
+                count += len(page)
+                yield from read(page)
+            if ended:
+                return
+            time.sleep(POLL)
 
-def _upload(client: Client, path: Path, is_image: bool) -> str:
-    """With what is read beside it, into a folder that is named for their content."""
-    if is_image and (is_stac(path) or path.is_dir()):
-        raise InputError(f"The service takes files, and follows no links. Give {path} as a zip.")
-    file, part = existing(path)
-    if (pending := file.with_name(f"{file.name}-wal")).exists() and pending.stat().st_size:
-        raise InputError(f"{file} is open in a program that holds changes to it. Close it there.")
-    names = {f"{base}{end}".casefold() for base in (file.stem, file.name) for end in COMPANIONS}
-    files = sorted(other for other in file.parent.iterdir() if other.name.casefold() in names)
-    files += [*metadata_files(path), file] if is_image else [file]
-    # A folder's name may be all that says which product a band is of.
-    product = f"_{name}" if is_image and (name := product_name(file)) else ""
-    digest = hashlib.sha256()
-    try:
-        for member in files:
-            with member.open("rb") as content:
-                digest.update(os.fsencode(member.name))
-                digest.update(hashlib.file_digest(content, "sha256").digest())
-        uploaded = [client.upload(member, digest.hexdigest()[:32] + product) for member in files]
-    except OSError as error:
-        raise InputError(f"{error.filename} cannot be read ({error.strerror}).") from error
-    return uploaded[-1] + (f"#{part}" if part else "")
+    def cancel(self, job_id: str) -> Status:
+        """Stop it, and keep its trials."""
+        return Status(**self.connection.call("POST", _route(job_id, "cancel")).json())
 
+    def resume(self, job_id: str) -> Status:
+        """Have it go on from its trials."""
+        return Status(**self.connection.call("POST", _route(job_id, "resume")).json())
 
-def send(client: Client, job: Job) -> tuple[dict[str, Any], dict[str, str]]:
-    """The job as the service takes it, and the local path of each file that it names."""
-    content, local = json.loads(job.model_dump_json(exclude={"out"})), {}
-    # A stack that is also the mask must arrive as one file.
-    images = {split_part(p)[0] for key in IMAGES for p in getattr(job.source, key, ())}
+    def delete(self, job_id: str) -> None:
+        """Stop it, and remove its result and predictions from the service."""
+        self.status(job_id)  # a 404 below may answer a repeat, so a wrong id must show here
+        self.connection.call("DELETE", _route(job_id), allowed=404)
 
-    def moved(path: Path) -> str:
-        local[remote := _upload(client, path, split_part(path)[0] in images)] = str(path)
-        return remote
+    def result(self, job_id: str, out: str | Path | None = None) -> Result:
+        """Wait for it, and fetch what a local run gives. `out` is a folder to keep it in."""
+        self.wait(job_id)
+        if out is not None:
+            return fetch(self.connection, _route(job_id, "folder"), Path(out), self._local)
+        with tempfile.TemporaryDirectory() as folder:
+            found = fetch(self.connection, _route(job_id, "folder"), Path(folder), self._local)
+            found.folder = None
+        return found
 
-    for key, value in job.source:
-        if isinstance(value, Path):
-            content["data"][key] = moved(value)
-        elif isinstance(value, list) and all(isinstance(item, Path) for item in value):
-            content["data"][key] = list(map(moved, value))
-    return content, local
+    def predict(
+        self, job_id: str, data: Paths | pd.DataFrame | None, out: str | Path, **options: Any
+    ) -> list[Path]:
+        """Apply its model there to a table or a scene, by default its own. Returns the files.
 
-
-def check_vacant(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise InputError(f"{folder} already holds something. Choose another --out.")
-
-
-def _localise(path: Path, local: dict[str, str]) -> None:
-    """So that `tuner predict` finds the job's own scene."""
-
-    def here(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(here, value))
-        return next((local[remote] for remote in local if str(value).endswith(remote)), value)
-
-    heading, _, text = path.read_text("utf-8").partition("\n")
-    content = yaml.safe_load(text)
-    content["data"] = {key: here(value) for key, value in content["data"].items()}
-    path.write_text(f"{heading}\n{job_yaml(content)}", "utf-8")
-
-
-def fetch(client: Client, job_id: str, folder: Path, local: dict[str, str]) -> Result:
-    check_vacant(folder)
-    with replacing(folder / RESULT) as last, tempfile.TemporaryFile(dir=folder) as archive:
-        client.download(job_id, archive)
-        zipfile.ZipFile(archive).extractall(last.parent)
-        _localise(last.with_name(JOB), local)
-    return load(folder)
+        They go in the folder `out`. The keywords are those of `POST /jobs/ID/predict`.
+        """
+        with tempfile.TemporaryDirectory() as folder:
+            named = {key: options[key] for key in ("mask", "dates", "aoi") if options.get(key, "none") != "none"}
+            inputs = [] if data is None else expand(_as_file(data, folder, "table"))
+            files = {"input": inputs} | {key: expand(value or ()) for key, value in named.items()}
+            for key, paths in files.items():
+                sent = [upload(self.connection, p, key == "input" and not named_as_table(p)) for p in paths]
+                options[key] = next(iter(sent), None) if key == "aoi" else sent
+        self.wait(job_id)
+        task = self.connection.post_once(_route(job_id, "predict"), options)
+        outputs = [Path(out, Path(name).name) for name in self.wait(task).outputs]
+        check_outputs(outputs, [path for paths in files.values() for path in paths])
+        with replacing_all(outputs) as drafts:
+            for draft in drafts:
+                with draft.open("wb") as file:
+                    self.connection.call("GET", _route(task, f"outputs/{draft.name}"), into=file)
+        self.delete(task)
+        return outputs

@@ -6,16 +6,17 @@ cannot, and with VRT, which tuner needs for itself and which is recognised and r
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tuner._common.errors import InputError, listed
-from tuner._common.files import as_url, split_part
+from tuner._common.errors import InputError, listed, printable
+from tuner._common.files import as_url, expand, split_part
 from tuner.data.source import example_data
 from tuner.geo.products.kinds import is_metadata, is_stac
-from tuner.job.config.reading import IMAGES, named_files, read_job
+from tuner.geo.products.metadata import metadata_files
+from tuner.job.config.reading import DATA_KEYS, IMAGES, named_files, read_job
 from tuner.job.config.schema import Job
 from tuner.models.family import FAMILIES, is_import_path
 from tuner.service.settings import Settings
@@ -100,8 +101,16 @@ def _check_file(path: Path, root: Path, is_image: bool) -> None:
                 check_content(other, other.name)
 
 
-def _paths(section: Mapping[str, Any]) -> list[str | Path]:
-    return [path for key, value in section.items() for path in named_files(key, value)]
+def written_paths(content: Mapping[str, Any]) -> list[str | Path]:
+    """Those of a job or a prediction, as they were submitted."""
+    data = content.get("data")
+    section = data if isinstance(data, Mapping) else {"train": data, "image": content.get("input")}
+    return [path for one in (content, section) for item in one.items() for path in named_files(*item)]
+
+
+def shown_from(home: Path, message: object) -> str:
+    """With its paths as the user wrote them."""
+    return printable(str(message).replace(f"{home}{os.sep}", ""))
 
 
 def check_size(job: Job, budget: int, settings: Settings) -> None:
@@ -113,18 +122,39 @@ def check_size(job: Job, budget: int, settings: Settings) -> None:
         )
 
 
-def admit(content: Mapping[str, Any], settings: Settings) -> Job:
-    """The job, with its paths from the root, unless it asks for more than it may."""
-    root, data = settings.root, content.get("data")
+def admitted_files(written: str | Sequence[str], home: Path, is_image: bool) -> list[Path]:
+    names = [written] if isinstance(written, str) else written
+    for name in names:
+        _check_written(name, home)
+    for file in (files := expand(names, home)):
+        for part in file, *metadata_files(file):
+            _check_file(part, home, is_image and part is file)
+    return files
+
+
+def _with_data_keys(content: Mapping[str, Any]) -> dict[str, Any]:
+    """A key of `data` may stand beside it, as the command's options do."""
+    moved = {key: content[key] for key in content.keys() & DATA_KEYS.keys()}
+    if not (moved and isinstance(content["data"], Mapping)):
+        return dict(content)
+    rest = {key: value for key, value in content.items() if key not in moved}
+    return rest | {"data": {**content["data"], **moved}}
+
+
+def admit(content: Mapping[str, Any], settings: Settings, root: Path) -> Job:
+    """The job, with its paths from its owner's `root`, unless it asks for more than it may."""
+    data = content.get("data")
     for key in THE_SERVICES:
         if content.get(key) is not None:
             raise InputError(f"{key} is the service's own to choose. Leave it out of the job.")
     if data is None:
         raise InputError('The job has no data. Add "data": {"train": "uploads/…/train.csv"}.')
-    section = data if isinstance(data, Mapping) else {"train": data}
-    for written in *_paths(content), *_paths(section):
+    section = data if isinstance(data, Mapping) else {}
+    for written in written_paths(content):
         _check_written(str(written), root)
-    job = read_job(content, root)
+    options = {"kernel": content["kernel"]} if "kernel" in content else {}
+    rest = {key: value for key, value in content.items() if key not in options}
+    job = read_job(_with_data_keys(rest), root, **options)
     for name in filter(is_import_path, job.families):
         raise InputError(f"model: the service imports no {name}. Choose from {listed(FAMILIES)}.")
     # A CRS may be given as a file or a link, too.

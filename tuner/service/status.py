@@ -2,13 +2,14 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
 from tuner._common.files import write_whole
 
 State = Literal["queued", "running", "finished", "failed", "cancelled"]
+ACTIVE: tuple[State, ...] = "queued", "running"
 PROGRESS = "progress.json"
 
 
@@ -41,7 +42,11 @@ class Summary(BaseModel):
     name: str
     state: State
     submitted: datetime
+    owner: str = ""
+    parent: str | None = Field(default=None, description="Of a prediction: the job of its model")
 
 
 class Status(Progress, Summary):
-    pass
+    request: dict[str, Any] = Field(default={}, description="As it was submitted")
+    predictions: list[Summary] = Field(default=[], description="Made with this job's model")
+    outputs: list[str] = Field(default=[], description="Of a prediction that has finished")

@@ -2,7 +2,8 @@
 
 from importlib import import_module
 
-import tuner.service.child  # noqa: F401
+import tuner.service.mirror
+import tuner.service.preview  # noqa: F401
 from tuner.models.svm.training import prepare_engine
 from tuner.tracking.database import preload
 

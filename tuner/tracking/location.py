@@ -16,7 +16,7 @@ SQLITE = "sqlite:///"
 THREAD_NAME = "tuner-mlflow"
 DEFAULT_EXPERIMENT = "tuner"
 DEFAULT_DATABASE = Path("mlruns", "mlflow.db")
-UI_PORT = 5000
+UI_PORT, JOBS_VIEW = 5000, "tuner-jobs"
 TRAINING_VIEW = {"workflowType": "machine_learning"}  # the UI would open on language models
 
 
@@ -114,7 +114,12 @@ def is_server(uri: str) -> bool:
     return uri.lower().startswith(("http://", "https://"))
 
 
-def run_link(uri: str, experiment_id: str, run_id: str) -> str:
-    """The run's page on its server, or in `tuner ui`."""
+def view_page(experiment_id: str, key: str) -> str:
+    return f"#/experiments/{experiment_id}/runs?{urlencode({'viewStateShareKey': key} | TRAINING_VIEW)}"
+
+
+def ui_links(uri: str, experiment_id: str, run_id: str) -> tuple[str, str]:
+    """The run's page and the table of all jobs, on their server or in `tuner ui`."""
     base = uri.rstrip("/") if is_server(uri) else f"http://127.0.0.1:{UI_PORT}"
-    return f"{base}/#/experiments/{experiment_id}/runs/{run_id}?{urlencode(TRAINING_VIEW)}"
+    run = f"#/experiments/{experiment_id}/runs/{run_id}?{urlencode(TRAINING_VIEW)}"
+    return f"{base}/{run}", f"{base}/{view_page(experiment_id, JOBS_VIEW)}"

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -18,17 +18,17 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput
 
 from tuner._common.addresses import without_passwords
 from tuner.records.files import CONTENT, MODELS, REPORT
-from tuner.records.job import Entry, Finalist, JobRecord, Tracked
+from tuner.records.job import BASELINE, Entry, Finalist, JobRecord, Tracked
 from tuner.records.resume import ResumeInfo
 from tuner.search.parameters import Setting
 from tuner.stats.errors import Errors
 from tuner.tracking.location import TRAINING_VIEW, Destination
 from tuner.tracking.pyfunc import save_estimator, save_pyfunc
 from tuner.tracking.tracker import CROSS_VALIDATED, Scoring
+from tuner.tracking.views import HEADLINES, JOBS, View, description, trials_view
 from tuner.tracking.writer import Points, RunWriter, tags_of
 
-MOST_SEARCHES, MOST_TRIALS = 30, 80
-LONGEST_TAG, LENGTH_OF_ID = 5000, 39  # that an MLflow 2 server takes; of a run's id in a link
+MOST_SEARCHES = 30
 Figures = dict[str, float | None]
 MODEL, OUTER_TRIALS = "model", "outer_trials.json"
 SECONDS_BETWEEN_CURVES = 2
@@ -36,52 +36,6 @@ LONE_ESTIMATES = (
     "cv_score is the mean over the folds that chose this setting, so it flatters the score on new "
     "samples. Score the model on samples that the search has not seen."
 )
-
-
-def _link(text: str, page: str, **query: str | list[str]) -> str:
-    lists = {k: json.dumps(v).replace(" ", "") for k, v in query.items() if isinstance(v, list)}
-    plain = query | lists
-    return f"[{text}](#/{page}?{urlencode(plain | TRAINING_VIEW, quote_via=quote, safe=',')})"
-
-
-def _description(
-    result: JobRecord, job: Tracked, finalists: list[str], trials: Sequence[tuple[Entry, str]]
-) -> str:
-    """Markdown for the job's page: the verdict, and links to the runs that are worth comparing."""
-    experiments, experiment = [job.experiment_id], f"experiments/{job.experiment_id}/runs"
-    kind = result.best.family, result.best.params.get("kernel")
-    alike = sorted(
-        (-entry.score, run)
-        for entry, run in trials
-        if entry.score is not None and (entry.family, entry.params.get("kernel")) == kind
-    )[:MOST_TRIALS]
-    report = _link("Report", f"{experiment}/{job.run_id}/artifacts/{REPORT}")
-    curves = _link(
-        "Curves",
-        "metric",
-        runs=finalists,
-        experiments=experiments,
-        metric='"best_cv_score"',
-        plot_metric_keys=["best_cv_score"],
-        x_axis="step",
-    )
-    table = _link("Side by side", "compare-runs", runs=finalists, experiments=experiments)
-    every = _link(
-        "All trials",
-        experiment,
-        searchFilter=f"tags.tuner.job = '{job.run_id}' and tags.tuner.kind = 'trial'",
-        orderByKey="metrics.`cv_score`",
-        orderByAsc="false",
-    )
-
-    def text(count: int) -> str:
-        runs = [run for _, run in alike[:count]]
-        best = _link("Parallel coordinates", "compare-runs", runs=runs, experiments=experiments)
-        # On one line and first, since the page folds a tall description.
-        links = " · ".join([report, curves, table, best, every])
-        return f"{links}\n\n{result.verdict} {result.estimates}"
-
-    return text(max(1, (LONGEST_TAG - len(text(0))) // LENGTH_OF_ID))[:LONGEST_TAG]
 
 
 @dataclass
@@ -149,7 +103,9 @@ class JobRuns:
     def describe(self, params: Mapping[str, Any]) -> None:
         if self._writer.status(self._job):
             self._client.update_run(self._job, "RUNNING")
-        self._log(self._job, params, job=self._job)
+        sizes = {f"{samples.context}_samples": samples.rows for samples in self._data}
+        self._log(self._job, {**params, **sizes}, job=self._job)
+        self._add_view(JOBS)
         for samples in self._data:
             source = json.dumps({"uri": samples.name})
             profile = json.dumps({"num_rows": samples.rows})
@@ -157,6 +113,10 @@ class JobRuns:
             tags = [InputTag("mlflow.data.context", samples.context)]
             with _if_supported():
                 self._client.log_inputs(self._job, [DatasetInput(dataset, tags)])
+
+    def _add_view(self, view: View) -> None:
+        with suppress(MlflowException):  # one may be allowed to log runs, and not to tag
+            self._client.set_experiment_tag(self._writer.experiment, *view.tag)
 
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
         tags = tags_of("search", name, self._job, job=self._job, strategy=params["strategy"])
@@ -224,14 +184,18 @@ class JobRuns:
         headline = "test_rmse" if result.continuous else "test_overall_accuracy"
         for name, model in result.models.items():
             figures[f"{headline}/{name}"] = _figures(result, model)[headline]
+        pairs = (c for c in result.comparisons if (c.a, c.b) == (BASELINE, result.best_name))
+        scores = (result.scores[name].value for name in (result.best_name, BASELINE))
+        figures |= zip(HEADLINES, [*scores, *(pair.p_value for pair in pairs)], strict=False)
         for pair in result.comparisons:
             figures[f"{test}_p/{pair.a}_vs_{pair.b}"] = pair.p_value
             figures[f"{test}_p_holm/{pair.a}_vs_{pair.b}"] = pair.p_holm
         said = {"verdict": result.verdict, "estimates": result.estimates}
         self._log_best(self._job, result.best.params, figures, best=result.best_name, **said)
         finalists = [self._searches[name].run_id for name in result.models][:MOST_SEARCHES]
-        description = _description(result, self.tracked, finalists, self._trials)
-        self._client.set_tag(self._job, "mlflow.note.content", description)
+        self._add_view(trials_view(self._job, (entry for entry, _ in self._trials)))
+        text = description(result, self.tracked, finalists, self._trials)
+        self._client.set_tag(self._job, "mlflow.note.content", text)
         for name in CONTENT:
             if (folder / name).exists():
                 self._client.log_artifact(self._job, str(folder / name))

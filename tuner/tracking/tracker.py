@@ -74,6 +74,10 @@ class Tracker:
     def tracked(self) -> Tracked | None:
         return self._tracked
 
+    @property
+    def failed(self) -> bool:
+        return self._failed
+
     def start_search(self, name: str, params: Mapping[str, Any]) -> None:
         self._submit("start_search", name, params)
 

@@ -29,6 +29,19 @@ def _check(uri: str) -> None:
         raise Outage(f"The UI cannot open {describe_failure(error, uri)}.") from None
 
 
+def _admitting(host: str, port: int, allowed_hosts: str | None) -> dict[str, str]:
+    """MLflow checks a request's host, and apart from that the origin of the page that sends it."""
+    names = [name.strip() for name in (allowed_hosts or "").split(",") if name.strip()]
+    local = [f"{name}:{port}" for name in ("localhost", "127.0.0.1", "[::1]")]
+    own = [] if host in ("0.0.0.0", "::") else [f"[{host}]" if ":" in host else host]
+    hosts = [form for name in (*names, *own) for form in (name, f"{name}:{port}")]
+    # A bare * admits any host, but must not admit the pages of any site.
+    pages = [name for name in hosts if not name.startswith("*") or name.startswith("*.")]
+    origins = (f"{scheme}://{name}" for name in pages for scheme in ("http", "https"))
+    found = {"MLFLOW_SERVER_CORS_ALLOWED_ORIGINS": ",".join(origins)} if pages else {}
+    return found | ({"MLFLOW_SERVER_ALLOWED_HOSTS": ",".join(hosts + local)} if names else {})
+
+
 def serve_ui(uri: str, host: str, port: int, allowed_hosts: str | None) -> NoReturn:
     """Become MLflow's server."""
     shown = without_passwords(uri)
@@ -52,8 +65,8 @@ def serve_ui(uri: str, host: str, port: int, allowed_hosts: str | None) -> NoRet
     command = [sys.executable, "-m", "mlflow", "server"]
     # One worker and no job runners: a fifth of the memory, and a third of the wait.
     command += ["--host", host, "--port", str(port), "--workers", "1"]
-    command += ["--allowed-hosts", allowed_hosts] if allowed_hosts else []
     # Not as arguments, which every user of the machine can list. No other store is opened.
     stores = dict.fromkeys(["MLFLOW_BACKEND_STORE_URI", "MLFLOW_REGISTRY_STORE_URI"], uri)
-    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ, **stores}
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    environment |= _admitting(host, port, allowed_hosts) | dict(os.environ) | stores
     os.execve(sys.executable, command, environment)

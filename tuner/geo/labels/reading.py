@@ -120,14 +120,14 @@ def _open_raster(path: Path, grid: Grid, owner: Path, reading: Reading, strict: 
     return FieldLabels(source, classes, reading.shrink)
 
 
-def _label_files(paths: Paths) -> list[Path]:
+def label_files(paths: Paths) -> list[Path]:
     """Without a Shapefile's other files, which a pattern such as `labels/*` matches too."""
     files = expand(paths)
     return [file for file in files if file.suffix.lower() not in SHAPEFILE_PARTS] or files
 
 
 def any_lacks_crs(paths: Paths, label: str, decimal: str | None) -> bool:
-    files = filter(holds_vectors, _label_files(paths))
+    files = filter(holds_vectors, label_files(paths))
     return any(read_vectors(file, label, decimal).lacks_crs for file in files)
 
 
@@ -185,7 +185,7 @@ def open_labels(
     paths: Paths, grid: Grid, owner: Path, reading: Reading, strict: bool = True
 ) -> Labels:
     """Labels on the grid of the file `owner`. If `strict`, the legend must list them all."""
-    files = _label_files(paths)
+    files = label_files(paths)
     shaped = list(filter(holds_vectors, files))
     if reading.group and not shaped:
         raise InputError(f"{files[0]} is a raster, whose groups are its fields. Leave out --group.")
