@@ -52,6 +52,15 @@ def test_the_verdict_tests_the_metric_that_was_tuned():
     assert f"significantly better than the default ({figure}" in result.verdict
 
 
+def test_the_verdict_says_so_where_the_corrected_test_disagrees(monkeypatch):
+    x, y = make_classification(1500, 4, class_sep=0.5, n_redundant=0, n_informative=4, random_state=0)
+    options = {"space": {"C": [30], "gamma": [0.5]}, "budget": 1}
+    assert "Corrected" not in tune(x, y, **options).verdict
+    monkeypatch.setattr("tuner.stats.mcnemar.holm", lambda values: [0.25] * len(values))
+    verdict = tune(x, y, **options).verdict
+    assert "significantly better" in verdict and "it is not significant (p = 0.25)" in verdict
+
+
 def test_a_default_that_wins_is_said_to_be_better():
     result = tune(*blobs((150, 150, 150)), space={"C": [1], "gamma": [1000]}, budget=1)
     assert result.best_name == "default"
