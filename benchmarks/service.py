@@ -50,7 +50,9 @@ def _store(root):
     for number in range(STORED):
         job = queue.add(f"job {number}", {"data": "t.csv"}, User("admin", True), None)
         queue.move(job.id, ["queued"], "finished")
-        shutil.copytree(Path(root, "one"), Path(root, "jobs", job.id, "result"), copy_function=os.link)
+        shutil.copytree(
+            Path(root, "one"), Path(root, "jobs", job.id, "result"), copy_function=os.link
+        )
     return job.id
 
 
@@ -84,7 +86,11 @@ def service(options):
             cases = {
                 f"The list of {STORED:,} jobs, while two more run": ["/jobs"],
                 "A running job's state and trials": [f"/jobs/{job}", f"/jobs/{job}/trials"],
-                "A finished job's state, result and trials": [stored, f"{stored}/result", f"{stored}/trials"],
+                "A finished job's state, result and trials": [
+                    stored,
+                    f"{stored}/result",
+                    f"{stored}/trials",
+                ],
             }
             for title, routes in cases.items():
                 yield {"": title, "measured": _answers(client, *routes)}
@@ -93,7 +99,13 @@ def service(options):
             search = {"space": {"x": {"low": 0, "high": 1}}, "strategy": "random", "budget": TRIALS}
             route = f"/searches/{client.connection.post_once('/searches', search)}"
             with ProcessPoolExecutor(CLIENTS) as pool:
-                spans = np.array([*pool.map(_work, *zip(*[(client.connection.url, route)] * CLIENTS, strict=True))])
+                spans = np.array(
+                    [
+                        *pool.map(
+                            _work, *zip(*[(client.connection.url, route)] * CLIENTS, strict=True)
+                        )
+                    ]
+                )
             assert client.connection.call("GET", route).json()["told"] == TRIALS
             title = f"Ask and tell with `random`, {CLIENTS} clients, MLflow on"
             yield {"": title, "measured": f"{TRIALS / np.ptp(spans):.0f} trials a second"}

@@ -53,7 +53,9 @@ def test_the_verdict_tests_the_metric_that_was_tuned():
 
 
 def test_the_verdict_says_so_where_the_corrected_test_disagrees(monkeypatch):
-    x, y = make_classification(1500, 4, class_sep=0.5, n_redundant=0, n_informative=4, random_state=0)
+    x, y = make_classification(
+        1500, 4, class_sep=0.5, n_redundant=0, n_informative=4, random_state=0
+    )
     options = {"space": {"C": [30], "gamma": [0.5]}, "budget": 1}
     assert "Corrected" not in tune(x, y, **options).verdict
     monkeypatch.setattr("tuner.stats.mcnemar.holm", lambda values: [0.25] * len(values))

@@ -27,7 +27,9 @@ def tab(page, api):
     """Signed in by keyboard, as a user of its own."""
     faults, user = [], api.user()
     page.on("pageerror", faults.append)
-    page.on("request", lambda request: request.url.startswith(api.address) or faults.append(request))
+    page.on(
+        "request", lambda request: request.url.startswith(api.address) or faults.append(request)
+    )
     page.on("console", lambda note: "Content Security" in note.text and faults.append(note.text))
     page.on("dialog", lambda box: box.accept() if box.type == "confirm" else faults.append(box))
     page.goto(api.address)
@@ -93,7 +95,9 @@ def test_a_table_from_its_upload_to_its_deletion_on_a_phone(tab):
     assert "result.json" in zipfile.ZipFile(download(tab, "Download the results")).namelist()
 
     press(tab, "Apply")
-    expect(tab.get_by_label("Table or scene")).to_have_accessible_description(re.compile("Choose a file"))
+    expect(tab.get_by_label("Table or scene")).to_have_accessible_description(
+        re.compile("Choose a file")
+    )
     tab.get_by_label("Table or scene").set_input_files(save(table.iloc[:, :3], "new.csv"))
     press(tab, "Apply")
     predicted = pd.read_csv(download(tab, "predicted.csv"))["predicted"]
@@ -117,7 +121,9 @@ def test_a_scene_becomes_a_map(tab):
     tab.get_by_label("What do you have?").select_option("scene")
     files = [raster(f"B{n}.tif", band) for n, band in zip((2, 3, 4, 10), bands(), strict=True)]
     tab.get_by_label("Scene", exact=True).set_input_files(files)
-    tab.get_by_label("Labels", exact=True).set_input_files(vectors("a.geojson", squares(), field="kind"))
+    tab.get_by_label("Labels", exact=True).set_input_files(
+        vectors("a.geojson", squares(), field="kind")
+    )
     expect(tab.get_by_text("60 × 60 pixels and 4 bands: B2, B3, B4, B10.")).to_be_visible()
     expect(tab.get_by_label("Label", exact=True)).to_have_value("kind")
     assert fits(tab, "scene")
@@ -157,7 +163,9 @@ def test_errors_stand_beside_their_cause_and_can_be_answered(tab):
     expect(options).to_have_accessible_description(re.compile("Did you mean 'budget'"))
     tab.get_by_label("Time limit").fill("soon")
     start(tab)
-    expect(tab.get_by_label("Time limit")).to_have_accessible_description(re.compile("is not a time"))
+    expect(tab.get_by_label("Time limit")).to_have_accessible_description(
+        re.compile("is not a time")
+    )
     assert fits(tab, "errors")
     tab.get_by_label("Time limit").fill("")
     start(tab)
@@ -170,7 +178,11 @@ def test_errors_stand_beside_their_cause_and_can_be_answered(tab):
 
 def test_the_sign_in_serves_neither_scripts_nor_other_sites_and_ends_with_its_token(tab, api):
     (cookie,) = tab.context.cookies()
-    assert (cookie["httpOnly"], cookie["sameSite"], tab.evaluate("document.cookie")) == (True, "Strict", "")
+    assert (cookie["httpOnly"], cookie["sameSite"], tab.evaluate("document.cookie")) == (
+        True,
+        "Strict",
+        "",
+    )
     assert tab.user.token not in cookie["value"]
     job = tab.user.submit(data=tab.user.table(), tracking=False)
     tab.user.outcome(job)

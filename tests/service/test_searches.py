@@ -44,7 +44,9 @@ def test_three_workers_try_what_a_local_search_does(api, strategy):
         list(pool.map(lambda _: work(api.address, route, []), range(3)))
     local = tuner.optimize(loss, SPACE, tracking=False, **terms)
     trials = sorted(api("GET", f"{route}/trials").json(), key=lambda trial: trial["trial"])
-    assert [(t["params"], t["score"]) for t in trials] == [(t.params, t.score) for t in local.trials]
+    assert [(t["params"], t["score"]) for t in trials] == [
+        (t.params, t.score) for t in local.trials
+    ]
     assert api("GET", route).json()["best"]["params"] == local.best.params
 
 
@@ -55,9 +57,14 @@ def test_an_untold_trial_comes_again_and_a_second_tell_does_not_count(api):
     failed = {"trial": kept["trial"], "error": "diverged"}
     assert api("POST", f"{route}/tell", json=failed).json() == {"counted": True, "done": False}
     wait_until(lambda: api("POST", f"{route}/ask").json() == lost)
-    tells = [api("POST", f"{route}/tell", json={"trial": lost["trial"], "score": s}) for s in (1, 2)]
+    tells = [
+        api("POST", f"{route}/tell", json={"trial": lost["trial"], "score": s}) for s in (1, 2)
+    ]
     assert [tell.json()["counted"] for tell in tells] == [True, False]
-    assert [(t["score"], t["error"]) for t in api("GET", f"{route}/trials").json()] == [(None, "diverged"), (1, None)]
+    assert [(t["score"], t["error"]) for t in api("GET", f"{route}/trials").json()] == [
+        (None, "diverged"),
+        (1, None),
+    ]
     assert api("POST", f"{route}/tell", json={"trial": 7, "score": 1}).status_code == 422
     assert api("DELETE", route).ok and api("POST", f"{route}/ask").status_code == 404
     assert not (api.root / route[1:]).exists()
@@ -65,7 +72,11 @@ def test_an_untold_trial_comes_again_and_a_second_tell_does_not_count(api):
 
 @pytest.mark.parametrize(
     ("more", "cause"),
-    [({"space": {"x": {"low": 2, "high": 1}}}, "x"), ({"strategy": "gird"}, "grid"), ({"budget": 6000}, "limit")],
+    [
+        ({"space": {"x": {"low": 2, "high": 1}}}, "x"),
+        ({"strategy": "gird"}, "grid"),
+        ({"budget": 6000}, "limit"),
+    ],
 )
 def test_a_wrong_search_is_refused(api, more, cause):
     answer = api("POST", "/searches", json={"space": SPACE} | more)

@@ -34,7 +34,9 @@ def test_a_second_token_can_neither_see_nor_change_the_firsts_on_any_route(api):
 
     def state():
         routes = f"/jobs/{job}", f"/jobs/{task}", f"/searches/{search}"
-        return [first("GET", route).json() for route in routes], first("GET", "/files").json()[0]["files"]
+        return [first("GET", route).json() for route in routes], first("GET", "/files").json()[0][
+            "files"
+        ]
 
     before, paths = state(), requests.get(f"{api.address}/openapi.json").json()["paths"]
     bodies = {"tell": {"trial": 0, "score": 1}, "predict": {}}
@@ -49,10 +51,17 @@ def test_a_second_token_can_neither_see_nor_change_the_firsts_on_any_route(api):
 
     theirs = f"users/{first.name}/{data['train']}"
     assert second("PUT", "/files/30/train.csv", data="mine").ok
-    own = second("POST", "/jobs", json=JOB | {"data": second.table((20, 20, 20)), "tracking": False}, **keyed).json()
+    own = second(
+        "POST", "/jobs", json=JOB | {"data": second.table((20, 20, 20)), "tracking": False}, **keyed
+    ).json()
     assert own["id"] != job and second.outcome(own["id"])["state"] == "finished"
     assert second("POST", "/searches", json=SEARCH, **keyed).json()["id"] != search
-    for path in theirs, api.root / theirs, f"../{first.name}/{data['train']}", api.root / "users/*/uploads/*/*":
+    for path in (
+        theirs,
+        api.root / theirs,
+        f"../{first.name}/{data['train']}",
+        api.root / "users/*/uploads/*/*",
+    ):
         for route, body in {
             "/jobs": {"data": str(path)},
             "/preview": {"train": str(path)},
@@ -81,7 +90,9 @@ def test_tokens_are_stored_as_hashes_and_end_when_revoked(api):
 
 def test_a_running_job_is_deleted_with_its_process_and_keeps_its_files_until_then(api):
     user = api.user()
-    job = user.submit(data=user.table((300, 300, 300)), strategies="random", budget=5000, tracking=False)
+    job = user.submit(
+        data=user.table((300, 300, 300)), strategies="random", budget=5000, tracking=False
+    )
     wait_until(lambda: user("GET", f"/jobs/{job}/trials").json())
     assert user("DELETE", "/files/300").status_code == 409
     assert user("DELETE", f"/jobs/{job}").status_code == 204
@@ -94,7 +105,9 @@ def test_a_running_job_is_deleted_with_its_process_and_keeps_its_files_until_the
 
 def test_cancelling_a_finished_job_that_was_resumed_keeps_its_result(api):
     api.outcome(job := api.submit(data=api.table(), tracking=False))
-    busy = api.submit(data=api.table((300, 300, 300)), strategies="random", budget=5000, tracking=False)
+    busy = api.submit(
+        data=api.table((300, 300, 300)), strategies="random", budget=5000, tracking=False
+    )
     assert api("POST", f"/jobs/{job}/resume").json()["state"] == "queued"
     assert api("GET", f"/jobs/{job}/report").ok
     assert api("POST", f"/jobs/{job}/cancel").json()["state"] == "finished"
@@ -128,7 +141,9 @@ def test_beyond_a_size_the_oldest_go_but_nothing_that_is_needed():
         (folder / "t.csv").write_bytes(bytes(1000))
         os.utime(folder, (time.time() - 9000 * age * (name != "fresh"),) * 2)
     for name in "running", "old", "new":
-        jobs[name] = queue.add(name, {"data": f"uploads/{name[:-1]}?/t.csv"}, User("admin", True), None).id
+        jobs[name] = queue.add(
+            name, {"data": f"uploads/{name[:-1]}?/t.csv"}, User("admin", True), None
+        ).id
         queue.move(jobs[name], ["queued"], "running" if name == "running" else "finished")
         settings.folder(jobs[name]).mkdir(parents=True)
         (settings.folder(jobs[name]) / "a").write_bytes(bytes(500))
@@ -143,7 +158,16 @@ def test_tls():
     subprocess.run(["openssl", *make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True)
     assert "belong together" in cli("serve", "--root", "root", "--tls-cert", "cert.pem").stderr
     address = f"https://127.0.0.1:{(port := free_port())}"
-    options = "--root", "root", "--port", str(port), "--tls-cert", "cert.pem", "--tls-key", "key.pem"
+    options = (
+        "--root",
+        "root",
+        "--port",
+        str(port),
+        "--tls-cert",
+        "cert.pem",
+        "--tls-key",
+        "key.pem",
+    )
 
     def answers():
         with suppress(tuner.InputError):

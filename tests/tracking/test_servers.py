@@ -91,11 +91,17 @@ def test_from_another_host_the_printed_link_lists_all_jobs_to_compare(page):
         page.get_by_role("button", name="Compare").click()
         page.get_by_text("Comparing 2 Runs").first.wait_for()
         foreign = {"Origin": "http://elsewhere.test"}
-        assert requests.post(f"{address}/api/2.0/mlflow/runs/search", headers=foreign).status_code == 403
+        assert (
+            requests.post(f"{address}/api/2.0/mlflow/runs/search", headers=foreign).status_code
+            == 403
+        )
     (job,) = runs_of(best, "job")
     assert sorted(job.data.metrics)[0] == "assessed/best"
     assert job.data.metrics["assessed/best"] == best.best.test.overall_accuracy
-    assert job.data.params["max_samples"] == "80" and "gamma" in json.loads(job.data.params["space"])[0]
+    assert (
+        job.data.params["max_samples"] == "80"
+        and "gamma" in json.loads(job.data.params["space"])[0]
+    )
 
 
 def test_a_job_logs_to_a_tracking_server_whose_model_can_be_served():

@@ -3,7 +3,6 @@
 import logging
 import shlex
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 

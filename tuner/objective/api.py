@@ -1,7 +1,6 @@
 """`optimize`: a whole search, with its folder, its workers and MLflow."""
 
 import logging
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,18 +14,16 @@ from tuner._common.validation import seconds, validated
 from tuner.objective.folder import Folder, claimed
 from tuner.objective.numbered import NumberedSearch
 from tuner.objective.outcome import Objective, races
-from tuner.objective.plan import Configured, Direction, Plan, read_plan
+from tuner.objective.plan import Configured, Direction, read_plan
 from tuner.objective.running import run_trials
 from tuner.objective.search import Written
 from tuner.objective.tracked import log_best, open_tracker, record_trials
 from tuner.parallel.cluster import connected
 from tuner.parallel.memory import DEFAULT_MEMORY
 from tuner.parallel.workers import Runner, Workers
-from tuner.records.job import Entry
-from tuner.search.choices import label
 from tuner.search.trial import Trial
 from tuner.tracking.process import tracker_for
-from tuner.tracking.tracker import Scoring, Tracker
+from tuner.tracking.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 

@@ -51,5 +51,3 @@ def record_trials(search: NumberedSearch, folder: Folder | None, tracker: Tracke
     search.restore({entry.batch: entry for entry in saved})
     tracker.add_batch(saved, scoring)
     search.on_trial = record
-
-

@@ -103,8 +103,12 @@ class Access:
 
     def by_session(self, session: str) -> User | None:
         query = "SELECT name, proof, tokens.hash FROM sessions LEFT JOIN tokens USING (name)"
-        found = self._run(f"{query} WHERE sessions.hash = ? AND until > ?", _hash(session), time.time())
+        found = self._run(
+            f"{query} WHERE sessions.hash = ? AND until > ?", _hash(session), time.time()
+        )
         for name, proof, hashed in found:
-            if (current := self._first if name == FIRST else hashed) and proof == _hash(session + current):
+            if (current := self._first if name == FIRST else hashed) and proof == _hash(
+                session + current
+            ):
                 return self._holder(current)
         return None

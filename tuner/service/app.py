@@ -20,25 +20,21 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from filelock import FileLock, Timeout
-from starlette.datastructures import Headers
-from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tuner._common.errors import InputError, outage_of, printable
 from tuner._common.files import clear_scratch
-from tuner._common.limits import LARGEST_JOB
 from tuner.service.access import Access
 from tuner.service.confinement import confine_gdal, shown_from
-from tuner.service.guard import Guard
-from tuner.service.searches import Searches
-from tuner.service.storage import Sweeper
 from tuner.service.dispatcher import Dispatcher
+from tuner.service.guard import Guard
 from tuner.service.queue import Full, Queue
 from tuner.service.routes.files import file_routes
 from tuner.service.routes.jobs import job_routes
 from tuner.service.routes.searches import search_routes
 from tuner.service.routes.session import PAGE, session_routes
+from tuner.service.searches import Searches
 from tuner.service.settings import TOKEN_VARIABLE, Settings
+from tuner.service.storage import Sweeper
 
 logger = logging.getLogger(__name__)
 

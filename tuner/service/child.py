@@ -9,11 +9,10 @@ import time
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any
 
 from filelock import FileLock
 
-from tuner._common.errors import InputError, Outage, outages, printable
+from tuner._common.errors import InputError, Outage, outages
 from tuner.job.data import read_data
 from tuner.job.execution import check_unchanged, execute, resume, with_earlier_cap
 from tuner.job.pipeline import prepare
@@ -35,7 +34,10 @@ LONGEST_REASON = 3000  # characters, which a pipe holds until the process has en
 class _Reporter(logging.Handler):
     def __init__(self, settings: Settings, order: Order) -> None:
         super().__init__()
-        self._homes, self._folder = (settings.root / order.home, settings.root), settings.folder(order.id)
+        self._homes, self._folder = (
+            (settings.root / order.home, settings.root),
+            settings.folder(order.id),
+        )
         self.progress, self._written = Progress(), 0.0
 
     def text(self, message: object) -> str:

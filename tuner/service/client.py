@@ -45,7 +45,9 @@ class Client:
     `token` is by default TUNER_TOKEN. `verify` names a certificate to trust, if it is self-signed.
     """
 
-    def __init__(self, url: str, token: str | None = None, *, verify: str | Path | None = None) -> None:
+    def __init__(
+        self, url: str, token: str | None = None, *, verify: str | Path | None = None
+    ) -> None:
         self.connection = Connection(url, token, verify)
         self._local: dict[str, str] = {}  # the path here of each file that was sent
 
@@ -82,7 +84,10 @@ class Client:
     def status(self, job_id: str) -> Status:
         """Its `state`, `steps`, `notes` and any `error`."""
         found = Status(**self._get(_route(job_id)))
-        found.notes, found.error = list(map(self._here, found.notes)), found.error and self._here(found.error)
+        found.notes, found.error = (
+            list(map(self._here, found.notes)),
+            found.error and self._here(found.error),
+        )
         return found
 
     def follow(self, job_id: str, timeout: float | None = None) -> Iterator[Status]:
@@ -146,11 +151,18 @@ class Client:
         They go in the folder `out`. The keywords are those of `POST /jobs/ID/predict`.
         """
         with tempfile.TemporaryDirectory() as folder:
-            named = {key: options[key] for key in ("mask", "dates", "aoi") if options.get(key, "none") != "none"}
+            named = {
+                key: options[key]
+                for key in ("mask", "dates", "aoi")
+                if options.get(key, "none") != "none"
+            }
             inputs = [] if data is None else expand(_as_file(data, folder, "table"))
             files = {"input": inputs} | {key: expand(value or ()) for key, value in named.items()}
             for key, paths in files.items():
-                sent = [upload(self.connection, p, key == "input" and not named_as_table(p)) for p in paths]
+                sent = [
+                    upload(self.connection, p, key == "input" and not named_as_table(p))
+                    for p in paths
+                ]
                 options[key] = next(iter(sent), None) if key == "aoi" else sent
         self.wait(job_id)
         task = self.connection.post_once(_route(job_id, "predict"), options)

@@ -105,7 +105,9 @@ def written_paths(content: Mapping[str, Any]) -> list[str | Path]:
     """Those of a job or a prediction, as they were submitted."""
     data = content.get("data")
     section = data if isinstance(data, Mapping) else {"train": data, "image": content.get("input")}
-    return [path for one in (content, section) for item in one.items() for path in named_files(*item)]
+    return [
+        path for one in (content, section) for item in one.items() for path in named_files(*item)
+    ]
 
 
 def shown_from(home: Path, message: object) -> str:

@@ -1,38 +1,25 @@
 """Calls to a service, which outlast its restart."""
 
-import hashlib
-import json
 import os
 import secrets
-import tempfile
-import zipfile
 from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
-from urllib.parse import quote
 
 import requests
 import tenacity
-import yaml
 
 from tuner._common.addresses import without_passwords
 from tuner._common.errors import PROXY_ALONE, InputError, Outage
-from tuner._common.files import existing, replacing, split_part
-from tuner.geo.products.kinds import is_stac
-from tuner.geo.products.metadata import metadata_files, product_name
-from tuner.job.config.reading import IMAGES
-from tuner.job.config.schema import Job, job_yaml
-from tuner.records.files import JOB, RESULT
-from tuner.result.folder import load
-from tuner.result.result import Result
-from tuner.service.settings import TOKEN_VARIABLE, UPLOADS
-from tuner.service.status import Status
+from tuner.service.settings import TOKEN_VARIABLE
 
 SECONDS_TO_ANSWER, SECONDS_OF_SILENCE, CHUNK = 60, 120, 2**20
 
 
 class Connection:
-    def __init__(self, url: str, token: str | None = None, verify: str | Path | None = None) -> None:
+    def __init__(
+        self, url: str, token: str | None = None, verify: str | Path | None = None
+    ) -> None:
         # The token is all that signs a request, so a password here has no use.
         self.url = without_passwords(url if "://" in url else f"http://{url}").rstrip("/")
         token = (os.environ.get(TOKEN_VARIABLE, "") if token is None else token).strip()
@@ -47,7 +34,9 @@ class Connection:
         self._session = requests.Session()
         self._session.auth, self._verify = sign, str(verify) if verify else None
         try:
-            self._session.get(f"{self.url}/health", timeout=10, verify=self._verify).raise_for_status()
+            self._session.get(
+                f"{self.url}/health", timeout=10, verify=self._verify
+            ).raise_for_status()
         except requests.exceptions.SSLError as error:
             raise InputError(
                 f"The certificate of {self.url} is not trusted. Name its issuer's file in "

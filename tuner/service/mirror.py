@@ -42,7 +42,9 @@ def _follow(folder: Path, uri: str) -> None:
             if now > min(news + IDLE, began + LONGEST):
                 return tracker.close("RUNNING")
             time.sleep(TICK)
-        scored = (entry for entry in sorted(entries, key=lambda e: e.batch) if entry.score is not None)
+        scored = (
+            entry for entry in sorted(entries, key=lambda e: e.batch) if entry.score is not None
+        )
         if best := max(scored, key=lambda entry: plan.sign * (entry.score or 0), default=None):
             log_best(tracker, plan, best)
     if not tracker.failed:

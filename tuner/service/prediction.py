@@ -65,5 +65,7 @@ def predict(
     from tuner.apply.mapping import predict_map  # which loads GDAL
 
     options = given(asked.model_dump(include={"use", "interval", "min_unit", "year", "force"}))
-    options |= {key: out / f"{key}.tif" for key in ("probabilities", "novelty") if getattr(asked, key)}
+    options |= {
+        key: out / f"{key}.tif" for key in ("probabilities", "novelty") if getattr(asked, key)
+    }
     predict_map(found, inputs, out / "map.tif", workers=threads, watch=watch, **options, **files)

@@ -75,7 +75,9 @@ def _of_scene(source: SceneSource) -> Preview:
 
     scene = Scene(source.image, source.mask, source.gaps, source.dates, aoi=source.aoi)
     grid, bands = scene.grid, [layer.name for layer in scene.layers]
-    facts = SceneFacts(width=grid.width, height=grid.height, extent=grid.extent, bands=bands, notes=scene.notes)
+    facts = SceneFacts(
+        width=grid.width, height=grid.height, extent=grid.extent, bands=bands, notes=scene.notes
+    )
     if not source.labels:
         return Preview(scene=facts)
     if not holds_vectors(file := label_files(source.labels)[0]):
@@ -101,14 +103,19 @@ def _answer(source: TableSource | SceneSource, home: Path, pipe: Connection) -> 
 
 def preview(data: Mapping[str, Any], settings: Settings, home: Path) -> Preview:
     """In a process of its own, where GDAL is confined as for a job and a crash costs nothing."""
-    source, context = admit({"data": data}, settings, home).source, multiprocessing.get_context("forkserver")
+    source, context = (
+        admit({"data": data}, settings, home).source,
+        multiprocessing.get_context("forkserver"),
+    )
     with _at_once:
         reader, writer = context.Pipe(duplex=False)
         with reader:
             with writer:
                 (process := context.Process(target=_answer, args=(source, home, writer))).start()
             try:
-                found = reader.recv() if reader.poll(SECONDS) else "The files take too long to read."
+                found = (
+                    reader.recv() if reader.poll(SECONDS) else "The files take too long to read."
+                )
             except EOFError:
                 found = "The files could not be read. Check that they are whole."
             finally:

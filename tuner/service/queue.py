@@ -72,7 +72,8 @@ class Queue:
 
     def _select(self, condition: str, *values: object) -> list[Summary]:
         rows = self._run(
-            f"SELECT id, name, state, submitted, owner, parent FROM latest WHERE {condition}", *values
+            f"SELECT id, name, state, submitted, owner, parent FROM latest WHERE {condition}",
+            *values,
         )
         return [Summary(**row) for row in rows]
 
@@ -103,17 +104,23 @@ class Queue:
             return self._select("id = ?", job_id)[0]
 
     def find(self, job_id: str, owner: str | None = None) -> Summary | None:
-        return next(iter(self._select("id = ? AND owner = coalesce(?, owner)", job_id, owner)), None)
+        return next(
+            iter(self._select("id = ? AND owner = coalesce(?, owner)", job_id, owner)), None
+        )
 
     def order(self, job_id: str) -> Order | None:
-        for home, parent, content in self._run("SELECT home, parent, content FROM jobs WHERE id = ?", job_id):
+        for home, parent, content in self._run(
+            "SELECT home, parent, content FROM jobs WHERE id = ?", job_id
+        ):
             return Order(job_id, home, parent, json.loads(content))
         return None
 
     def contents(self, states: Collection[State]) -> list[tuple[str, dict[str, Any]]]:
         """With their homes. No states are all."""
         rows = self._run("SELECT home, content, state FROM latest")
-        return [(home, json.loads(text)) for home, text, state in rows if state in (states or [state])]
+        return [
+            (home, json.loads(text)) for home, text, state in rows if state in (states or [state])
+        ]
 
     def newest(
         self,
@@ -163,7 +170,9 @@ class Queue:
         """Change its state, if that is one of `before`."""
         with self._lock:
             if moved := bool((job := self.find(job_id)) and job.state in before):
-                self._run("UPDATE jobs SET state = ?, changed = ? WHERE id = ?", after, _now(), job_id)
+                self._run(
+                    "UPDATE jobs SET state = ?, changed = ? WHERE id = ?", after, _now(), job_id
+                )
                 self._run("DELETE FROM unsaved WHERE id = ?", job_id)
             return moved
 

@@ -41,12 +41,16 @@ class SearchRequest(BaseModel):
     direction: Direction = "maximize"
     seed: int = 0
     name: str = Field("search", min_length=1, max_length=200)
-    lease: float = Field(600, gt=0, le=10**7, description="Seconds until an untold trial is handed out again")
+    lease: float = Field(
+        600, gt=0, le=10**7, description="Seconds until an untold trial is handed out again"
+    )
     tracking: bool = True
 
     def plan(self) -> Plan:
         strategy = self.strategy
-        if strategy == "random":  # which learns nothing from a batch, so no worker need wait for one
+        if (
+            strategy == "random"
+        ):  # which learns nothing from a batch, so no worker need wait for one
             strategy = {strategy: {"batch": max(1, min(self.budget or DEFAULT_BUDGET, MOST_DRAWS))}}
         return read_plan(self.space, strategy, self.budget, self.direction, self.seed)
 
@@ -117,7 +121,9 @@ class Hosted:
         seconds = time.monotonic() - self._handed.get(number, time.monotonic())
         trial = Trial(search.pending[number], score, seconds=seconds)
         if error or score is None:
-            trial = Trial(trial.params, seconds=seconds, state="failed", error=error or "It had no score.")
+            trial = Trial(
+                trial.params, seconds=seconds, state="failed", error=error or "It had no score."
+            )
         search.tell(number, trial)
         self._handed.pop(number, None)
         self._spare.pop(number, None)
@@ -177,7 +183,10 @@ class Searches:
             with self._lock:
                 hosted = self._open.pop(stored.id, None)
             hosted = hosted or Hosted(self._settings.searches / stored.id, stored.request)
-            before = len(hosted.search.finished), (self._settings.searches / stored.id / ENDED).exists()
+            before = (
+                len(hosted.search.finished),
+                (self._settings.searches / stored.id / ENDED).exists(),
+            )
             try:
                 yield hosted
             except InputError:

@@ -3,20 +3,15 @@
 import hashlib
 import json
 import os
-import secrets
 import tempfile
 import zipfile
-from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import quote
 
-import requests
-import tenacity
 import yaml
 
-from tuner._common.addresses import without_passwords
-from tuner._common.errors import PROXY_ALONE, InputError, Outage
+from tuner._common.errors import InputError
 from tuner._common.files import existing, replacing, split_part
 from tuner.geo.products.kinds import is_stac
 from tuner.geo.products.metadata import metadata_files, product_name
@@ -25,11 +20,8 @@ from tuner.job.config.schema import Job, job_yaml
 from tuner.records.files import JOB, RESULT
 from tuner.result.folder import load
 from tuner.result.result import Result
-from tuner.service.settings import TOKEN_VARIABLE, UPLOADS
-from tuner.service.status import Status
-
 from tuner.service.connection import Connection
-
+from tuner.service.settings import UPLOADS
 
 WORLD_FILES = (".tfw", ".pgw", ".jgw", ".j2w", ".wld")
 SIDECARS = (".hdr", ".aux.xml", ".aux", ".msk", ".vat.dbf", ".vat.cpg")

@@ -5,24 +5,23 @@ import re
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
 
 from mlflow import MlflowException
 from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput
 
 from tuner._common.addresses import without_passwords
-from tuner.records.files import CONTENT, MODELS, REPORT
+from tuner.records.files import CONTENT, MODELS
 from tuner.records.job import BASELINE, Entry, Finalist, JobRecord, Tracked
 from tuner.records.resume import ResumeInfo
 from tuner.search.parameters import Setting
 from tuner.stats.errors import Errors
-from tuner.tracking.location import TRAINING_VIEW, Destination
+from tuner.tracking.location import Destination
 from tuner.tracking.pyfunc import save_estimator, save_pyfunc
 from tuner.tracking.tracker import CROSS_VALIDATED, Scoring
 from tuner.tracking.views import HEADLINES, JOBS, View, description, trials_view

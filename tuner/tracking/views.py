@@ -27,10 +27,16 @@ class View(NamedTuple):
 
     @property
     def tag(self) -> tuple[str, str]:
-        kinds = {"metrics": self.metrics, "params": [*self.params][:MOST_COLUMNS], "tags": self.tags}
+        kinds = {
+            "metrics": self.metrics,
+            "params": [*self.params][:MOST_COLUMNS],
+            "tags": self.tags,
+        }
         columns = [f"{kind}.`{name}`" for kind, names in kinds.items() for name in names]
         state = {"searchFilter": self.query, "orderByKey": self.order, "orderByAsc": False}
-        return f"mlflow.sharedViewState.{self.key}", json.dumps(state | {"selectedColumns": columns})
+        return f"mlflow.sharedViewState.{self.key}", json.dumps(
+            state | {"selectedColumns": columns}
+        )
 
 
 JOBS = View(
@@ -88,5 +94,3 @@ def description(
         return f"{links}\n\n{result.verdict} {result.estimates}"
 
     return text(max(1, (LONGEST_TAG - len(text(0))) // LENGTH_OF_ID))[:LONGEST_TAG]
-
-

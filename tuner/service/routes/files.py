@@ -124,5 +124,3 @@ def file_routes(settings: Settings, queue: Queue) -> APIRouter:
         return preview(data, settings, root / user.home)
 
     return router
-
-

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Depends, HTTPException
 from fastapi.responses import FileResponse, HTMLResponse, Response
 
-from tuner._common.errors import InputError, unknown
+from tuner._common.errors import unknown
 from tuner._common.limits import check_nesting
 from tuner.records.files import CONTENT, MODELS, REPORT, RESULT, TRIALS
-from tuner.service.confinement import admit, shown_from
+from tuner.service.confinement import admit
 from tuner.service.guard import Caller
 from tuner.service.prediction import Prediction
 from tuner.service.queue import Queue
@@ -21,7 +21,9 @@ from tuner.service.settings import Settings
 from tuner.service.status import ACTIVE, Progress, State, Status, Summary
 
 EXAMPLE = {"data": {"example": "statlog_landsat"}, "strategies": ["grid", "ga"], "budget": 24}
-REPORT_POLICY = "sandbox allow-same-origin; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+REPORT_POLICY = (
+    "sandbox allow-same-origin; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+)
 
 
 def job_routes(settings: Settings, queue: Queue) -> APIRouter:
@@ -110,7 +112,9 @@ def job_routes(settings: Settings, queue: Queue) -> APIRouter:
         """The lines of trials.jsonl so far, as a list."""
         path = settings.result(job.id) / TRIALS
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        return Response(b"[%b]" % b",".join(lines[offset : offset + limit]), media_type="application/json")
+        return Response(
+            b"[%b]" % b",".join(lines[offset : offset + limit]), media_type="application/json"
+        )
 
     @router.get("/{job_id}/result")
     def get_result(job: Visible) -> Response:
@@ -120,7 +124,9 @@ def job_routes(settings: Settings, queue: Queue) -> APIRouter:
     @router.get("/{job_id}/report", response_class=HTMLResponse)
     def get_report(job: Visible) -> Response:
         """report.html."""
-        return FileResponse(finished(job) / REPORT, headers={"Content-Security-Policy": REPORT_POLICY})
+        return FileResponse(
+            finished(job) / REPORT, headers={"Content-Security-Policy": REPORT_POLICY}
+        )
 
     @router.get("/{job_id}/model", response_class=Zip, status_code=200)
     def get_model(job: Visible, use: str | None = None) -> Zip:

@@ -97,7 +97,9 @@ def search_routes(searches: Searches) -> APIRouter:
     def tell(stored: Visible, given: Score) -> Receipt:
         """A trial's score. It is on the disk when the answer comes."""
         with searches.held(stored) as hosted:
-            return Receipt(counted=hosted.tell(given.trial, given.score, given.error), done=hosted.done)
+            return Receipt(
+                counted=hosted.tell(given.trial, given.score, given.error), done=hosted.done
+            )
 
     @router.get("/{search_id}/trials")
     def list_trials(stored: Visible, limit: Limit = 10_000, offset: Offset = 0) -> list[Told]:

@@ -41,5 +41,3 @@ def zipped(folder: Path, names: Sequence[str], name: str) -> Zip:
         yield outbox.empty()
 
     return Zip(chunks(), headers={"Content-Disposition": f'attachment; filename="{name}.zip"'})
-
-
