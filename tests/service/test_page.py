@@ -19,7 +19,7 @@ QUICK = "--strategy grid --budget 4 --folds 2 --tracking false"
 ODD = "<img src=x onerror=alert(1)>"
 PHONE = {"width": 360, "height": 740}
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=25_000)
 
 
 @pytest.fixture
@@ -50,6 +50,12 @@ def press(tab, name, role="button"):
             return tab.keyboard.press("Enter")
         tab.keyboard.press("Tab")
     return pytest.fail(f"Tab does not reach {name}")
+
+
+def new_tab(tab):
+    with tab.expect_popup() as opened:
+        tab.evaluate("void open()")
+    return opened.value
 
 
 def fits(tab, name):
@@ -84,7 +90,7 @@ def test_a_table_from_its_upload_to_its_deletion_on_a_phone(tab):
     assert fits(tab, "new")
     start(tab)
     expect(tab.get_by_role("heading", level=1)).to_have_text(ODD)
-    expect(tab.locator(".verdict")).to_contain_text("The best setting is")
+    expect(tab.locator(".verdict")).to_contain_text("settings, led by rbf C=")
     (job,) = tab.user("GET", "/jobs").json()
     score = tab.user("GET", f"/jobs/{job['id']}/result").json()["models"]["grid"]["cv_score"]
     expect(tab.get_by_role("row", name="grid")).to_contain_text(f"{score:.4f}")
@@ -186,7 +192,7 @@ def test_the_sign_in_serves_neither_scripts_nor_other_sites_and_ends_with_its_to
     assert tab.user.token not in cookie["value"]
     job = tab.user.submit(data=tab.user.table(), tracking=False)
     tab.user.outcome(job)
-    other, target = tab.context.new_page(), f"{api.address}/jobs/{job}/resume"
+    other, target = new_tab(tab), f"{api.address}/jobs/{job}/resume"
     Path("form.html").write_text(f'<form method="post" action="{target}"><button>Go</button>')
     with serving() as neighbour:  # on another port, which counts as the same site
         other.goto(f"{neighbour}/form.html")

@@ -63,9 +63,8 @@ def _of_table(table: Table, whole: bool, **more: Any) -> Preview:
     few = [c for c in columns if 1 < c.distinct <= min(MOST_CLASSES, len(table.lines) / 2)]
     worded = [c for c in few if any(text[0].isalpha() for text in c.commonest)]
     usual = (c for key in LABELS for c in columns if c.name.casefold() == key)
-    label = next(usual, None) or next(reversed(worded or few or columns), None)
-    rows = len(table.lines)
-    return Preview(rows=rows, whole=whole, columns=columns, label=label and label.name, **more)
+    label = next((c.name for c in (*usual, *reversed(worded or few or columns))), None)
+    return Preview(rows=len(table.lines), whole=whole, columns=columns, label=label, **more)
 
 
 def _of_scene(source: SceneSource) -> Preview:

@@ -100,6 +100,7 @@ class Hosted:
 
     def ask(self) -> int | None:
         now, oldest = time.monotonic(), next(iter(self._handed), None)
+        number: int | None
         if oldest is not None and now - self._handed[oldest] > self._lease:
             del self._handed[number := oldest]
         elif self._spare:

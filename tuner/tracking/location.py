@@ -115,7 +115,8 @@ def is_server(uri: str) -> bool:
 
 
 def view_page(experiment_id: str, key: str) -> str:
-    return f"#/experiments/{experiment_id}/runs?{urlencode({'viewStateShareKey': key} | TRAINING_VIEW)}"
+    query = urlencode({"viewStateShareKey": key} | TRAINING_VIEW)
+    return f"#/experiments/{experiment_id}/runs?{query}"
 
 
 def ui_links(uri: str, experiment_id: str, run_id: str) -> tuple[str, str]:

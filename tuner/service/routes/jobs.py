@@ -90,7 +90,7 @@ def job_routes(settings: Settings, queue: Queue) -> APIRouter:
 
     @router.delete("/{job_id}", status_code=204)
     def delete_job(job: Visible) -> None:
-        """Stop it, and remove its result and predictions. Its uploads and its runs in MLflow stay."""
+        """Stop it, and remove its result and predictions. Its uploads and MLflow runs stay."""
         if job.state not in ACTIVE:  # first, as a full disk has no room to record it
             shutil.rmtree(settings.folder(job.id), ignore_errors=True)
         queue.delete(job.id)
@@ -138,7 +138,7 @@ def job_routes(settings: Settings, queue: Queue) -> APIRouter:
 
     @router.get("/{job_id}/folder", response_class=Zip, status_code=200)
     def get_folder(job: Visible) -> Zip:
-        """The whole result folder, for `tuner predict` and `tuner.load`; or a prediction's files."""
+        """The result folder, for `tuner predict` and `tuner.load`; or a prediction's files."""
         if names := outputs(job):
             return zipped(settings.outputs(job.id), names, "prediction")
         return zipped(finished(job), CONTENT, "result")
@@ -147,7 +147,7 @@ def job_routes(settings: Settings, queue: Queue) -> APIRouter:
     def predict(
         job: Visible, asked: Prediction, user: Caller, idempotency_key: Key = None
     ) -> Summary:
-        """Apply its model to a table or a scene. That is followed as a job is, and has `outputs`."""
+        """Apply its model to a table or a scene. That is followed like a job, and has `outputs`."""
         finished(job)
         inputs = asked.files(settings.root / user.home).get("input", ())
         name = inputs[0].name if inputs else "the job's scene"

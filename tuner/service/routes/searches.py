@@ -61,7 +61,7 @@ def search_routes(searches: Searches) -> APIRouter:
         user: Caller,
         idempotency_key: Key = None,
     ) -> SearchSummary:
-        """A request that is sent again with the same Idempotency-Key gives the first one's search."""
+        """A repeated request with the same Idempotency-Key gives the first one's search."""
         check_nesting(dict(request))
         return searches.add(request, user.name, idempotency_key or None)
 
