@@ -6,10 +6,12 @@ import { choice, fileField, optionsField, uploaded } from "./inputs.js";
 
 const SHOWN = 8; // columns of the first rows
 
+const amount = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
 function sceneFacts({ width, height, extent, bands, notes }) {
   const named = bands.slice(0, 20).join(", ") + (bands.length > 20 ? ", …" : "");
   return [
-    h("p", {}, `The scene has ${count(width)} × ${count(height)} pixels and ${count(bands.length)} bands: ${named}.`),
+    h("p", {}, `The scene has ${count(width)} × ${count(height)} pixels and ${amount(bands.length, "band")}: ${named}.`),
     h("p", { class: "aside" }, `It covers ${extent}. ${notes.join(" ")}`),
   ];
 }
@@ -17,17 +19,17 @@ function sceneFacts({ width, height, extent, bands, notes }) {
 function tableFacts({ rows, whole, columns, label, scene }) {
   const shown = columns.filter((column, place) => place < SHOWN || column.name === label);
   const first = (shown[0]?.first ?? []).map((_, row) => shown.map((column) => column.first[row]));
-  const amount = `${whole ? "" : "over "}${count(rows)}`;
+  const over = whole ? "" : "over ";
   const sentence = scene
-    ? `The labels have ${amount} shapes and ${count(columns.length)} fields.`
-    : `The table has ${amount} rows and ${count(columns.length)} columns.`;
+    ? `The labels have ${over}${amount(rows, "shape")} and ${amount(columns.length, "field")}.`
+    : `The table has ${over}${amount(rows, "row")} and ${amount(columns.length, "column")}.`;
   const rowsTable = table(shown.map((column) => column.name), first);
   return [h("p", {}, sentence), h("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": "The first rows" }, rowsTable)];
 }
 
 function values({ distinct, commonest }) {
   const listed = Object.entries(commonest).map(([value, times]) => `${value} (${count(times)})`);
-  return `${count(distinct)} different values: ${listed.join(", ")}${distinct > listed.length ? ", …" : ""}`;
+  return `${amount(distinct, "different value")}: ${listed.join(", ")}${distinct > listed.length ? ", …" : ""}`;
 }
 
 export async function newJobView(earlierId) {
@@ -109,7 +111,8 @@ export async function newJobView(earlierId) {
     const further = options.read();
     const data = named(Object.keys(files));
     if (!label.hidden) data.label = label.control.value;
-    const title = name.control.value.trim() || files[needed()[0]].paths[0].split("/").at(-1).replace(/(?<=.)\.\w+$/, "");
+    const { paths } = files[data.image?.length > 1 ? "labels" : needed()[0]]; // one band would not name a scene
+    const title = name.control.value.trim() || paths[0].split("/").at(-1).replace(/(?<=.)\.\w+$/, "");
     const job = { name: title, data, task: task.control.value || undefined, timeout: timeout.control.value.trim() || undefined };
     try {
       location.hash = `#/jobs/${(await call("POST", "jobs", { ...job, ...further })).id}`;
