@@ -115,9 +115,8 @@ def _open_tracker(tracker: Tracker, job: Job, design: str, info: ResumeInfo) -> 
     """How a job starts in MLflow, whether it is new, resumed or only logged late."""
     params = job.model_dump(include={"model", "budget", "metric", "folds", "seed", "repeats"})
     params |= {"strategies": ",".join(job.strategies), "assessment": design}
-    params["space"] = json.dumps(job.model_dump(mode="json")["space"], sort_keys=True)[
-        :LONGEST_PARAM
-    ]
+    space = json.dumps(job.model_dump(mode="json")["space"], sort_keys=True)
+    params["space"] = space[:LONGEST_PARAM]
     if job.data:
         params["max_samples"] = job.data.max_samples or "automatic"
     tracker.open(job.tracking_uri, job.experiment, job.name, params, info)
