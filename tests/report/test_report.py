@@ -56,17 +56,14 @@ def test_22_classes_with_odd_names_in_a_browser(page):
 
 @pytest.mark.parametrize(
     ("names", "heads"),
-    [((2, 5, 41), ["2", "5", "41"]), (("1 forest", "3 town", "4 water"), ["A", "B", "C"])],
+    [((2, 5, 71), ["2", "5", "71"]), (("1 forest", "3 town", "4 water"), ["A", "B", "C"])],
 )
 def test_no_heading_of_an_error_matrix_can_be_taken_for_another_class(names, heads):
-    test = save(frame((0, 30, 30), names, seed=1), "test.csv")
-    result = run(save(frame((30, 30, 30), names)), test=test, out="out")
-    first = result.models["default"].test
-    assert len(first.classes) == 2
-    result.models["grid"].test = tuner.assess(np.array(names, str), np.array(names, str))
+    result, labels = run(save(frame(names=names)), out="out"), np.array(names, str)
+    result.models["default"].test = tuner.assess(labels[1:], labels[1:])  # which lacks a class
     page = BeautifulSoup(tuner.write_report(result).read_text(), "html.parser")
     found = [[cell.text for cell in matrix.select("th.n")] for matrix in page.select(".matrix")]
-    assert found == [heads, heads[1:]]
+    assert sorted(found, key=len) == [heads[1:], heads]
 
 
 def test_the_tables_are_saved_with_every_digit_and_no_formula():

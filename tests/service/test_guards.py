@@ -33,7 +33,7 @@ def test_every_route_but_health_and_docs_refuses_a_missing_or_wrong_token(api, m
     assert requests.get(f"{api.address}/docs").ok
     assert requests.get(f"{api.address}/health").ok
     routes = [(method, path) for path in paths.keys() - {"/health"} for method in paths[path]]
-    assert len(routes) == 25
+    assert len(routes) == 26
     for method, path in *routes, ("get", "/nowhere"), ("get", "/health/%2e%2e/jobs"):
         for given_as in None, "Bearer", "Bearer wrong", f"Basic {TOKEN}", f"Bearer {TOKEN}é":
             url = api.address + re.sub("{.*?}", "x", path)
@@ -196,7 +196,7 @@ def test_schemathesis_finds_no_server_error():
         command += ["--max-examples", "25", "--seed", "0", "--generation-database", "none"]
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout
-        assert "Tested: 26" in done.stdout
+        assert "Tested: 27" in done.stdout
 
 
 WORDS = [*Job.model_fields, *SceneSource.model_fields, "train", "example", "statlog_landsat"]

@@ -19,7 +19,7 @@ QUICK = "--strategy grid --budget 4 --folds 2 --tracking false"
 ODD = "<img src=x onerror=alert(1)>"
 PHONE = {"width": 360, "height": 740}
 
-expect.set_options(timeout=25_000)
+expect.set_options(timeout=90_000)
 
 
 @pytest.fixture

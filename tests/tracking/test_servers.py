@@ -72,7 +72,7 @@ def test_the_printed_link_leads_to_curves_parallel_coordinates_and_the_report(pa
         with follow("All trials") as tab:
             tab.get_by_text("19 matching runs").wait_for()
             for column in "cv_score", "C", "gamma":
-                tab.get_by_role("columnheader", name=column, exact=True).wait_for()
+                tab.get_by_role("columnheader", name=column, exact=True).first.wait_for()
         with follow("Report") as tab:
             tab.frame_locator("iframe").first.get_by_role("heading", name="F1 by class").wait_for()
 
@@ -85,9 +85,9 @@ def test_from_another_host_the_printed_link_lists_all_jobs_to_compare(page):
     with server(*TUNER, "ui", "--allowed-hosts", "ui.test") as (address, _):
         page.goto(address.replace("127.0.0.1", "ui.test") + link)
         page.get_by_text("2 matching runs").wait_for()
-        page.get_by_role("columnheader", name="assessed/best").wait_for()
+        page.get_by_role("columnheader", name="assessed/best").first.wait_for()
         for name in "first", "second":
-            page.get_by_role("row", name=name).get_by_role("checkbox").check()
+            page.get_by_role("row").filter(has_text=name).get_by_label("row selection").check()
         page.get_by_role("button", name="Compare").click()
         page.get_by_text("Comparing 2 Runs").first.wait_for()
         foreign = {"Origin": "http://elsewhere.test"}
@@ -96,7 +96,7 @@ def test_from_another_host_the_printed_link_lists_all_jobs_to_compare(page):
             == 403
         )
     (job,) = runs_of(best, "job")
-    assert sorted(job.data.metrics)[0] == "assessed/best"
+    assert next(key for key in job.data.metrics if "best_cv" not in key) == "assessed/best"
     assert job.data.metrics["assessed/best"] == best.best.test.overall_accuracy
     assert (
         job.data.params["max_samples"] == "80"

@@ -185,7 +185,8 @@ class JobRuns:
             figures[f"{headline}/{name}"] = _figures(result, model)[headline]
         pairs = (c for c in result.comparisons if (c.a, c.b) == (BASELINE, result.best_name))
         scores = (result.scores[name].value for name in (result.best_name, BASELINE))
-        figures |= zip(HEADLINES, [*scores, *(pair.p_value for pair in pairs)], strict=False)
+        headlines = zip(HEADLINES, [*scores, *(pair.p_value for pair in pairs)], strict=False)
+        figures = dict(headlines) | figures  # a run's page lists them in the order of their logging
         for pair in result.comparisons:
             figures[f"{test}_p/{pair.a}_vs_{pair.b}"] = pair.p_value
             figures[f"{test}_p_holm/{pair.a}_vs_{pair.b}"] = pair.p_holm

@@ -11,7 +11,6 @@ from tuner.tracking.location import JOBS_VIEW, TRAINING_VIEW, view_page
 
 LONGEST_TAG, LENGTH_OF_ID = 5000, 39  # that an MLflow 2 server takes; of a run's id in a link
 MOST_TRIALS, MOST_COLUMNS = 80, 16
-# The page of a run lists its metrics by name, so these come first.
 HEADLINES = "assessed/best", "assessed/default", "assessed/p_value"
 
 
