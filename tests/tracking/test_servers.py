@@ -87,7 +87,8 @@ def test_from_another_host_the_printed_link_lists_all_jobs_to_compare(page):
         page.get_by_text("2 matching runs").wait_for()
         page.get_by_role("columnheader", name="assessed/best").first.wait_for()
         for name in "first", "second":
-            page.get_by_role("row").filter(has_text=name).get_by_label("row selection").check()
+            row = page.get_by_role("row").filter(has=page.get_by_text(name, exact=True))
+            row.get_by_label("row selection").check()
         page.get_by_role("button", name="Compare").click()
         page.get_by_text("Comparing 2 Runs").first.wait_for()
         foreign = {"Origin": "http://elsewhere.test"}
