@@ -5,6 +5,7 @@
 Fixtures are never stored again: they stand for what users have on their disks.
 """
 
+import json
 import lzma
 import shutil
 import sqlite3
@@ -24,6 +25,10 @@ from tests.helpers import blobs, frame, save
 from tests.job.test_categories import soils
 from tuner.job import splits
 from tuner.models.svm import cells
+from tuner.service.access import Access, User
+from tuner.service.queue import Queue
+from tuner.service.searches import Searches, SearchRequest
+from tuner.service.settings import Settings
 
 FAMILIES = ["svm", "lssvm", "rvm", "random_forest", "cart"]
 SEED = 1  # with which the scene's vote is smoothed
@@ -93,6 +98,21 @@ def _seasons():
         Path(name).unlink()
 
 
+def _root():
+    """A service's root with a user, a finished job and an open search. The test adds the result."""
+    Path("root").mkdir()
+    settings = Settings(Path("root").resolve(), 1, 1, 1, "", 1, 99, 9)
+    queue, searches = Queue(settings.root / "jobs.db", 9), Searches(settings)
+    token = Access(settings.root).add("analyst", admin=False)
+    job = queue.add("table", {"data": "uploads/a/train.csv"}, User("analyst", False), None)
+    queue.move(job.id, ["queued"], "finished")
+    request = SearchRequest(space={"x": {"low": 0, "high": 1}}, budget=9, tracking=False)
+    with searches.held(searches.add(request, "analyst", None)) as hosted:
+        params = hosted.params(number := hosted.ask())
+        hosted.tell(number, 0.5, None)
+    Path("expected/root.json").write_text(json.dumps({"token": token, "params": params}))
+
+
 def store(target):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("expected").mkdir()
@@ -101,6 +121,7 @@ def store(target):
         _quantity()
         _cells()
         _seasons()
+        _root()
         with closing(sqlite3.connect("mlruns/mlflow.db")) as database:
             dump = "\n".join(database.iterdump()).replace(str(Path.cwd()), ELSEWHERE)
         Path("mlflow.sql.xz").write_bytes(lzma.compress(dump.encode()))

@@ -16,6 +16,7 @@ from tests.formats.store import FAMILIES
 from tests.geo.test_years import classes, series
 from tests.helpers import cli, runs_of, skip_below
 from tests.scenes import read
+from tests.service.running import service
 from tuner.records import job as record
 from tuner.result import stored as model
 from tuner.tracking.location import resolve_uri
@@ -82,6 +83,20 @@ def test_a_model_of_a_season_maps_another_year():
 def test_a_scene_maps_the_same():
     assert cli("predict", "scene", "scene.tif", "--out", "map.tif").exit_code == 0
     assert np.array_equal(read("map.tif"), read("expected/map.tif"))
+
+
+def test_a_services_root_keeps_its_tokens_jobs_and_searches():
+    if not Path("root").exists():
+        pytest.skip("this format has no users or searches")
+    expected = json.loads(Path("expected/root.json").read_text())
+    with service(Path("root").resolve()) as api:
+        api.token = expected["token"]
+        (job,), (search,) = (api("GET", route).json() for route in ("/jobs", "/searches"))
+        shutil.copytree("table", f"root/jobs/{job['id']}/result")
+        assert job["owner"] == "analyst" and api("GET", f"/jobs/{job['id']}/result").ok
+        best = api("GET", f"/searches/{search['id']}").json()["best"]
+        assert (best["params"], best["score"]) == (expected["params"], 0.5)
+        assert api("POST", f"/searches/{search['id']}/ask").json()["trial"] == 1
 
 
 def test_an_mlflow_store_keeps_its_runs_and_takes_more():

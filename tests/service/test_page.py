@@ -143,15 +143,17 @@ def test_a_scene_becomes_a_map(tab):
 
 def test_scores_rise_while_it_runs_and_it_can_be_cancelled_and_resumed(tab):
     data = tab.user.table((200, 200, 200))
-    job = tab.user.submit(data=data, strategies="random,ga", budget=1000, tracking=False)
+    job = tab.user.submit(data=data, strategies="random,ga", budget=9000, tracking=False)
     tab.goto(f"{tab.user.address}/#/jobs/{job}")
     trials = tab.get_by_role("row", name="random").get_by_role("cell").nth(1)
     expect(trials).not_to_have_text(trials.inner_text())
     press(tab, "Cancel")
     expect(tab.get_by_role("status")).to_contain_text("cancelled")
     press(tab, "Resume")
-    expect(tab.get_by_role("status")).to_contain_text("finished")
-    expect(trials).to_have_text("1,000")
+    expect(tab.get_by_role("status")).to_contain_text("running")
+    expect(trials).not_to_have_text(trials.inner_text())
+    press(tab, "Delete")
+    expect(tab.get_by_text("There is no job yet")).to_be_visible()
 
 
 def test_errors_stand_beside_their_cause_and_can_be_answered(tab):

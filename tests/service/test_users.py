@@ -108,10 +108,15 @@ def test_cancelling_a_finished_job_that_was_resumed_keeps_its_result(api):
     busy = api.submit(
         data=api.table((300, 300, 300)), strategies="random", budget=5000, tracking=False
     )
+    wait_until(lambda: api.status(busy)["state"] == "running")
     assert api("POST", f"/jobs/{job}/resume").json()["state"] == "queued"
     assert api("GET", f"/jobs/{job}/report").ok
     assert api("POST", f"/jobs/{job}/cancel").json()["state"] == "finished"
     assert api("GET", f"/jobs/{job}/result").ok and api("DELETE", f"/jobs/{busy}").ok
+    task = api("POST", f"/jobs/{job}/predict", json={"input": api.table()["train"]}).json()["id"]
+    api.outcome(task)
+    for step in "resume", "cancel":
+        assert api("POST", f"/jobs/{task}/{step}").json()["outputs"] == ["predicted.csv"]
 
 
 def test_a_root_of_format_1_keeps_its_jobs_until_they_are_old():

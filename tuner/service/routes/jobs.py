@@ -104,7 +104,8 @@ def job_routes(settings: Settings, queue: Queue) -> APIRouter:
     @router.post("/{job_id}/resume")
     def resume_job(job: Visible, user: Caller) -> Status:
         """Queue it again, to go on from its trials or to log what MLflow lacks of it."""
-        queue.requeue(job.id)
+        if not outputs(job):  # a finished prediction has nothing more to do
+            queue.requeue(job.id)
         return follow_job(job.id, user)
 
     @router.get("/{job_id}/trials")
