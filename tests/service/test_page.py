@@ -142,8 +142,8 @@ def test_a_scene_becomes_a_map(tab):
 
 
 def test_scores_rise_while_it_runs_and_it_can_be_cancelled_and_resumed(tab):
-    data = tab.user.table((200, 200, 200))
-    job = tab.user.submit(data=data, strategies="random,ga", budget=9000, tracking=False)
+    data = tab.user.table((700, 700, 700))
+    job = tab.user.submit(data=data, strategies="random,ga", budget=2500, tracking=False)
     tab.goto(f"{tab.user.address}/#/jobs/{job}")
     trials = tab.get_by_role("row", name="random").get_by_role("cell").nth(1)
     expect(trials).not_to_have_text(trials.inner_text())
