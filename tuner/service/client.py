@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from pydantic import TypeAdapter
 from tuner._common.errors import InputError, Outage
 from tuner._common.files import Paths, check_outputs, expand, replacing_all
 from tuner.data.table import named_as_table
+from tuner.geo.scene.source import NONE
 from tuner.job.config.reading import read_job
 from tuner.job.config.schema import Job
 from tuner.records.job import Entry
@@ -84,10 +86,8 @@ class Client:
     def status(self, job_id: str) -> Status:
         """Its `state`, `steps`, `notes` and any `error`."""
         found = Status(**self._get(_route(job_id)))
-        found.notes, found.error = (
-            list(map(self._here, found.notes)),
-            found.error and self._here(found.error),
-        )
+        found.notes = list(map(self._here, found.notes))
+        found.error = found.error and self._here(found.error)
         return found
 
     def follow(self, job_id: str, timeout: float | None = None) -> Iterator[Status]:
@@ -105,8 +105,7 @@ class Client:
 
     def wait(self, job_id: str, timeout: float | None = None) -> Status:
         """Until it has finished. Raises its error, or after `timeout` seconds a TimeoutError."""
-        *_, last = self.follow(job_id, timeout)
-        return last
+        return deque(self.follow(job_id, timeout), maxlen=1).pop()
 
     def trials(self, job_id: str) -> Iterator[Entry]:
         """Each trial from the first, as it comes, until the job has ended."""
@@ -154,7 +153,7 @@ class Client:
             named = {
                 key: options[key]
                 for key in ("mask", "dates", "aoi")
-                if options.get(key, "none") != "none"
+                if options.get(key, NONE) != NONE
             }
             inputs = [] if data is None else expand(_as_file(data, folder, "table"))
             files = {"input": inputs} | {key: expand(value or ()) for key, value in named.items()}

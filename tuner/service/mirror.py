@@ -40,7 +40,8 @@ def _follow(folder: Path, uri: str) -> None:
             if ended:
                 break
             if now > min(news + IDLE, began + LONGEST):
-                return tracker.close("RUNNING")
+                tracker.close("RUNNING")
+                return
             time.sleep(TICK)
         scored = (
             entry for entry in sorted(entries, key=lambda e: e.batch) if entry.score is not None
@@ -49,7 +50,6 @@ def _follow(folder: Path, uri: str) -> None:
             log_best(tracker, plan, best)
     if not tracker.failed:
         (folder / LOGGED).touch()
-    return None
 
 
 def mirror(folder: Path, uri: str) -> None:
