@@ -35,3 +35,17 @@ def test_labels_are_those_of_the_sum_over_the_support_vectors(kernel):
     probe[::50] *= 100
     assert (vote(machine._polynomial, 3, probe) == UNSURE).mean() < 0.1
     assert np.array_equal(machine.predict(probe), vote(machine._double, 3, probe))
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-3, 1, 1e4, 1e9])
+@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+def test_trimmed_weights_change_no_label_in_any_unit_or_at_any_distance(kernel, unit):
+    name, gamma, *rest = kernel
+    x, y = blobs((300,) * 3, spread=2)
+    problem = Problem(x * unit, y, np.ones(len(y)))
+    scaled = Kernel.named(name, gamma / 50 / unit**2, *rest)
+    machine = problem.fit_path(scaled, path_of([0.01, 1, 100])[0]).machine
+    assert unit != 1 or machine._polynomial.coefficients.dtype == np.float32
+    probe = blobs((3000,) * 3, spread=2, seed=1)[0] * unit
+    probe[:900] *= np.geomspace(1, 1e45, 900)[:, None]
+    assert np.array_equal(machine.predict(probe), vote(machine._double, 3, probe))

@@ -7,7 +7,8 @@ With u = x − centre, a support vector y has the kernel value exp(−damping |u
     rbf      w = 2 gamma (y − centre)   c_n = exp(−gamma |y − centre|²) / n!, and damping = gamma
 
 The first is exact. The others are cut after a few terms, which is enough where gamma is small, and
-Lagrange's remainder bounds what is lost for any x.
+Lagrange's remainder bounds what is lost for any x. A model's weights are then trimmed for speed:
+rounded to float32, and without any highest degree that nearly cancels among its support vectors.
 """
 
 import math
@@ -26,6 +27,8 @@ from tuner.models.svm.simd import lanes_of, load, store
 HIGHEST_DEGREE, MOST_TERMS = 6, 1000
 LOSS = 1e-5  # of the linear term, for a typical sample. More would leave too many labels in doubt
 ROUNDING = 1e-13
+TRIMMED = 2e-4  # of the linear term. It may be above LOSS, since its bound is much closer
+SINGLE_RANGE, FAR = 2.0**40, 2.0**60  # their product is still a float32
 
 
 class Terms(NamedTuple):
@@ -49,6 +52,10 @@ def fill_terms(terms: Terms, depth: int, panel: Array, growth: Array) -> None:
             square += panel[f * lanes + lane] ** 2
         panel[depth * lanes + lane] = math.exp(-terms.damping * square) if terms.damping else 1.0
         growth[lane] = math.sqrt(square) ** terms.order
+        if panel.itemsize == 4 and not growth[lane] < FAR:  # its terms might overflow
+            growth[lane] = math.inf
+            for f in range(depth):
+                panel[f * lanes + lane] = 0
     for t in range(len(terms.factors)):
         earlier, feature = terms.factors[t, 0] * lanes, terms.factors[t, 1] * lanes
         product = load(panel, earlier, panel) * load(panel, feature, panel)
@@ -68,7 +75,8 @@ class Expansion:
         self._squares = np.square(vectors - self.centre).sum(axis=1)
         self._w = kernel.gamma * (2 * (vectors - self.centre) if kernel.kind == RBF else vectors)
         self._lengths = np.linalg.norm(self._w, axis=1)
-        typical = self._lengths.mean() * math.sqrt(self._squares.mean())
+        self._radius = math.sqrt(self._squares.mean()) or 1.0
+        typical = self._lengths.mean() * self._radius
         enough = (n for n in range(1, HIGHEST_DEGREE + 1) if self._tail(n) * typical**n < LOSS)
         self.degree = kernel.degree if kernel.kind == POLY else next(enough, HIGHEST_DEGREE + 1)
         self.size = math.comb(len(self.centre) + self.degree, self.degree)
@@ -120,3 +128,26 @@ class Expansion:
         rounding = ROUNDING * sum(sizes)
         tail = self._tail(self.degree) * self._lengths ** (self.degree + 1)
         return np.column_stack([rounding, rounding + tail])
+
+    def trimmed(
+        self, terms: Terms, weights: Floats, intercepts: Floats, errors: Floats
+    ) -> tuple[type, Terms, Floats, Floats]:
+        """The precision, terms, weights and errors of (model, pair), once they are trimmed.
+
+        The terms of degree n add up to at most |weights| |u|ⁿ, and for any radius r,
+        |u|ⁿ ≤ rⁿ (1 + |u|^order / r^order). So what is lost joins the errors' a and b.
+        """
+        depth, far = len(self.centre), self._radius**terms.order
+        ends = [depth + math.comb(depth + n, n) for n in range(self.degree + 1)]
+        parts = np.split(weights, ends[:-1], axis=-1)
+        sizes = [np.linalg.norm(part, axis=-1) * self._radius**n for n, part in enumerate(parts)]
+        kept = self.degree
+        while kept > 1 and np.mean(sum(sizes[kept:]) < TRIMMED * sizes[1]) > 0.5:
+            kept -= 1
+        rounding = 2.0**-23 * ends[kept] * (sum(sizes) + np.abs(intercepts))
+        lost = errors + (rounding + sum(sizes[kept + 1 :]))[..., None] * [1, 1 / far]
+        largest = max(far, 1 / far, np.abs(weights).max(), lost.max())
+        if not (largest < SINGLE_RANGE and lost.min() > 1 / FAR):
+            return np.float64, terms, weights, errors
+        fewer = terms._replace(factors=terms.factors[: ends[kept] - depth - 1])
+        return np.float32, fewer, weights[..., : ends[kept]], lost

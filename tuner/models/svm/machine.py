@@ -111,17 +111,18 @@ class Machine:
 
     @cached_property
     def _polynomial(self) -> Tables | None:
-        """None unless it takes under half the products of a sum over the support vectors."""
+        """None unless it takes fewer products than a sum over the support vectors."""
         if self.kernel.kind not in (POLY, RBF, SIGMOID) or not len(self.vectors):
             return None
         expansion, (count, depth) = Expansion(self.kernel, self.vectors), self.vectors.shape
         direct = count * depth + self.coefficients.size
-        if not expansion.is_short or 2 * expansion.size * (self.intercepts.size + 2) > direct:
+        if not expansion.is_short or expansion.size * (self.intercepts.size + 2) > direct:
             return None
         terms, weights = expansion.weights()
         slack = self._by_pair(np.abs(self.coefficients), expansion.errors())
         weights = self._by_pair(self.coefficients, weights)
-        return self._tables(np.float64, weights, expansion.centre, 0.0, slack, terms)
+        dtype, terms, weights, slack = expansion.trimmed(terms, weights, self.intercepts, slack)
+        return self._tables(dtype, weights, expansion.centre, 0.0, slack, terms)
 
     def predict(self, x: Floats) -> Ints:
         """(model, sample): the class codes for finite samples."""

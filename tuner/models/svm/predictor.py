@@ -106,6 +106,7 @@ def _vote(tables: Tables, buffers: Buffers, model: int, decisions: Floats, row: 
         store(votes, t, splat(0, votes))
     pair, growth = 0, load(buffers.growth, 0, sums)
     for a in range(k):
+        wins, losses = load(votes, a * lanes, votes), load(votes, (k + a) * lanes, votes)
         for b in range(a + 1, k):
             if tables.kernel.kind == LINEAR:
                 ours, theirs = load(sums, (model * pairs + pair) * lanes, sums), splat(0, sums)
@@ -121,11 +122,12 @@ def _vote(tables: Tables, buffers: Buffers, model: int, decisions: Floats, row: 
             slack = fma(growth, item(tables.slack, at + 1), splat(item(tables.slack, at), sums))
             margin = fma(ours - theirs + abs(intercept), tables.error, slack)
             first, second = where_above(value, margin, 1, 0), where_above(value, 0 - margin, 0, 1)
-            store(votes, a * lanes, load(votes, a * lanes, votes) + first)
+            wins, losses = wins + first, losses + second
             store(votes, b * lanes, load(votes, b * lanes, votes) + second)
-            store(votes, (k + a) * lanes, load(votes, (k + a) * lanes, votes) + second)
             store(votes, (k + b) * lanes, load(votes, (k + b) * lanes, votes) + first)
             pair += 1
+        store(votes, a * lanes, wins)
+        store(votes, (k + a) * lanes, losses)
     # A fraction that falls with the class breaks ties.
     winner, lead = splat(0, votes), splat(-1, votes)
     for a in range(k):
