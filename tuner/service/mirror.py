@@ -12,14 +12,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
+from pydantic import TypeAdapter, ValidationError
 
 from tuner._common.errors import InputError
 from tuner.objective.folder import SEARCH
 from tuner.objective.tracked import log_best, open_tracker, scoring_of
 from tuner.records.files import LOCK, TRIALS
+from tuner.records.job import Entry
 from tuner.records.resume import ResumeInfo
-from tuner.result.journal import read_entries
 from tuner.service.child import stop_with_the_service
+from tuner.service.lines import Lines
 from tuner.service.searches import ENDED, LOGGED, Stored
 from tuner.tracking.tracker import Tracker
 
@@ -31,12 +33,15 @@ def _follow(folder: Path, uri: str) -> None:
     plan, key = request.plan(), json.loads((inner / SEARCH).read_bytes())["key"]
     with Tracker() as tracker:
         open_tracker(tracker, plan, request.name, uri, None, ResumeInfo(key=key, used=True))
-        count, began = 0, (news := time.monotonic())
+        journal, parse = Lines(inner / TRIALS), TypeAdapter(Entry).validate_json
+        entries: list[Entry] = []
+        began = news = time.monotonic()
         while True:
-            ended, entries = (folder / ENDED).exists(), read_entries(inner / TRIALS)
-            tracker.add_batch(entries[count:], scoring_of(plan))
+            ended = (folder / ENDED).exists()
+            entries += (new := list(map(parse, journal.read(len(entries)))))
+            tracker.add_batch(new, scoring_of(plan))
             now = time.monotonic()
-            count, news = len(entries), now if entries[count:] else news
+            news = now if new else news
             if ended:
                 break
             if now > min(news + IDLE, began + LONGEST):
@@ -57,7 +62,7 @@ def mirror(folder: Path, uri: str) -> None:
     os.nice(10)
     threading.Thread(target=stop_with_the_service, daemon=True).start()
     # The search may be deleted at any time, and an earlier service's process may not have ended.
-    with suppress(OSError, InputError):
+    with suppress(OSError, InputError, ValidationError):
         if folder.is_dir():
             with FileLock(folder / LOCK):
                 _follow(folder, uri)

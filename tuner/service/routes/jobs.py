@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from tuner._common.limits import check_nesting
 from tuner.records.files import CONTENT, MODELS, REPORT, RESULT, TRIALS
 from tuner.service.confinement import admit
 from tuner.service.guard import Caller
+from tuner.service.lines import Lines
 from tuner.service.prediction import Prediction
 from tuner.service.queue import Queue
 from tuner.service.routes.shared import Key, Limit, Offset
@@ -21,6 +23,7 @@ from tuner.service.settings import Settings
 from tuner.service.status import ACTIVE, Progress, State, Status, Summary
 
 EXAMPLE = {"data": {"example": "statlog_landsat"}, "strategies": ["grid", "ga"], "budget": 24}
+MOST_FOLLOWED = 100  # jobs whose journals need not be read again from their start
 REPORT_POLICY = (
     "sandbox allow-same-origin; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 )
@@ -28,6 +31,7 @@ REPORT_POLICY = (
 
 def job_routes(settings: Settings, queue: Queue) -> APIRouter:
     router = APIRouter(prefix="/jobs", tags=["jobs"])
+    journal = lru_cache(MOST_FOLLOWED)(Lines)
 
     def visible(job_id: str, user: Caller) -> Summary:
         """Another's job is as if there were none."""
@@ -111,11 +115,8 @@ def job_routes(settings: Settings, queue: Queue) -> APIRouter:
     @router.get("/{job_id}/trials")
     def list_trials(job: Visible, limit: Limit = 1000, offset: Offset = 0) -> Response:
         """The lines of trials.jsonl so far, as a list."""
-        path = settings.result(job.id) / TRIALS
-        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        return Response(
-            b"[%b]" % b",".join(lines[offset : offset + limit]), media_type="application/json"
-        )
+        lines = journal(settings.result(job.id) / TRIALS).read(offset, limit)
+        return Response(b"[%b]" % b",".join(lines), media_type="application/json")
 
     @router.get("/{job_id}/result")
     def get_result(job: Visible) -> Response:
