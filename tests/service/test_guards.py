@@ -94,6 +94,8 @@ def test_no_path_leads_outside_the_root(api, outside):
         ):
             answer = api("POST", "/jobs", json={"data": data})
             assert (answer.status_code, "leads outside" in answer.text) == (422, True), data
+        for data in api.table(), api.table()["train"]:
+            assert "leads outside" in api("POST", "/jobs", json={"data": data, "test": path}).text
     for image, words in {
         "*/scene.tif": "leads outside",
         "described.tif": "leads outside",
@@ -220,3 +222,15 @@ def test_any_value_of_any_key_is_admitted_or_refused_in_words(tmp_path, key, val
         assert admit(content, Settings(tmp_path, 1, 1, 10**6, "", 1, 10**6, 1), tmp_path).data
     except InputError as error:
         assert str(error)
+
+
+@pytest.mark.parametrize("data", ["a.csv", {"train": "a.csv", "label": "other"}])
+def test_a_key_beside_the_data_has_its_paths_from_the_users_folder(tmp_path, data):
+    (home := tmp_path / "home").mkdir()
+    for file in home / "a.csv", home / "b.csv", tmp_path / "b.csv", tmp_path / "c.csv":
+        file.touch()
+    limits = Settings(tmp_path, 1, 1, 10**6, "", 1, 10**6, 1)
+    source = admit({"data": data, "test": "b.csv", "label": "kind"}, limits, home).data
+    assert (source.train, source.test, source.label) == (home / "a.csv", home / "b.csv", "kind")
+    with pytest.raises(InputError, match=r"has no file c\.csv"):
+        admit({"data": data, "test": "c.csv"}, limits, home)

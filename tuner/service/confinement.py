@@ -134,15 +134,6 @@ def admitted_files(written: str | Sequence[str], home: Path, is_image: bool) -> 
     return files
 
 
-def _with_data_keys(content: Mapping[str, Any]) -> dict[str, Any]:
-    """A key of `data` may stand beside it, as the command's options do."""
-    moved = {key: content[key] for key in content.keys() & DATA_KEYS.keys()}
-    if not (moved and isinstance(content["data"], Mapping)):
-        return dict(content)
-    rest = {key: value for key, value in content.items() if key not in moved}
-    return rest | {"data": {**content["data"], **moved}}
-
-
 def admit(content: Mapping[str, Any], settings: Settings, root: Path) -> Job:
     """The job, with its paths from its owner's `root`, unless it asks for more than it may."""
     data = content.get("data")
@@ -154,9 +145,10 @@ def admit(content: Mapping[str, Any], settings: Settings, root: Path) -> Job:
     section = data if isinstance(data, Mapping) else {}
     for written in written_paths(content):
         _check_written(str(written), root)
-    options = {"kernel": content["kernel"]} if "kernel" in content else {}
+    # A key of `data` may stand beside it, as the command's options do.
+    options = {key: content[key] for key in (*DATA_KEYS, "kernel") if key in content}
     rest = {key: value for key, value in content.items() if key not in options}
-    job = read_job(_with_data_keys(rest), root, **options)
+    job = read_job(rest, root, **options)
     for name in filter(is_import_path, job.families):
         raise InputError(f"model: the service imports no {name}. Choose from {listed(FAMILIES)}.")
     # A CRS may be given as a file or a link, too.

@@ -91,14 +91,15 @@ def _from_files(paths: list[str | Path]) -> dict[str, Any]:
 def read_job(source: Paths | Mapping[str, Any], folder: Path = Path(), /, **options: Any) -> Job:
     """`source` is a job file, its content with paths from `folder`, or training tables.
 
-    `options` are keys of the job or of its `data`, or `kernel`. Those that are None are ignored.
+    `options` are keys of the job or of its `data`, or `kernel`, with paths from `folder` too.
+    Those that are None are ignored.
     """
     check_nesting([source, options])
     if isinstance(source, Mapping):
         content = _anchored(source, folder)
     else:
         content = _from_files([source] if isinstance(source, str | Path) else list(source))
-    options = _anchored(options, Path())
+    options = _anchored(options, folder)
     kernels = options.pop("kernel", None)
     data = {key: options.pop(key) for key in DATA_KEYS if key in options}
     if data and isinstance(content.setdefault("data", {}), dict):
