@@ -206,3 +206,12 @@ def test_a_database_that_dies_is_described_in_its_drivers_words():
     error.add_detail("raised by autoflush; consider using a session.no_autoflush block")
     said = describe_failure(error, "postgresql://127.0.0.1/runs")
     assert "the server closed the connection" in said and "autoflush" not in said
+
+
+def test_a_long_parameter_is_cut_to_what_any_store_takes(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRUNCATE_LONG_VALUES", "false")
+    choices = ["a" * 7000, "b"]
+    store = f"sqlite:///{Path.cwd()}/mlflow.db"
+    tuner.optimize(lambda _: 1, {"text": choices}, strategy="grid", tracking_uri=store)
+    trials = MlflowClient(store).search_runs(["1"], "tags.tuner.kind = 'trial'")
+    assert {trial.data.params["text"] for trial in trials} == {"a" * 5000, "b"}

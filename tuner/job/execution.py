@@ -51,7 +51,6 @@ from tuner.tracking.location import remembered_uri, resolve_uri, without_autolog
 from tuner.tracking.process import tracker_for
 from tuner.tracking.tracker import Tracker
 
-LONGEST_PARAM = 5000  # characters, which MLflow takes
 AS_BEFORE = "data.as_before"  # among the terms of a job
 EARLIER_CAP = 20_000
 
@@ -115,8 +114,7 @@ def _open_tracker(tracker: Tracker, job: Job, design: str, info: ResumeInfo) -> 
     """How a job starts in MLflow, whether it is new, resumed or only logged late."""
     params = job.model_dump(include={"model", "budget", "metric", "folds", "seed", "repeats"})
     params |= {"strategies": ",".join(job.strategies), "assessment": design}
-    space = json.dumps(job.model_dump(mode="json")["space"], sort_keys=True)
-    params["space"] = space[:LONGEST_PARAM]
+    params["space"] = json.dumps(job.model_dump(mode="json")["space"], sort_keys=True)
     if job.data:
         params["max_samples"] = job.data.max_samples or "automatic"
     tracker.open(job.tracking_uri, job.experiment, job.name, params, info)

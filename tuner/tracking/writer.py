@@ -31,7 +31,7 @@ KIND = {"mlflow.experimentKind": "custom_model_development"}  # so that it opens
 Points = list[tuple[str, float | None, int]]  # key, value, step
 MOST_EXPERIMENTS = 100  # in one search for runs
 NO_LINKS = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
-LONGEST_KEY = 250
+LONGEST_KEY, LONGEST_VALUE = 250, 5000  # characters of a parameter, which MLflow takes
 
 
 def _key(name: str) -> str:
@@ -165,7 +165,7 @@ class RunWriter:
         self.client.log_batch(
             run_id,
             metrics,
-            [Param(_key(key), str(value)) for key, value in (params or {}).items()],
+            [Param(_key(key), str(value)[:LONGEST_VALUE]) for key, value in (params or {}).items()],
             [RunTag(f"tuner.{key}", value) for key, value in tags.items()],
             synchronous=True,
         )
