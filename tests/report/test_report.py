@@ -129,6 +129,7 @@ def test_a_scene_shows_its_map():
     tuner.predict_map(train(bands(side=90, noise=900)), None, "map.tif")
     assert np.array_equal(shown()[::10, ::10], read("map.tif", 1))
     before = Path("out/report.html").read_bytes()
+    assert b"<code>tuner sample</code>" in before and b"`" not in before
     assert tuner.write_report("out", "again.html").read_bytes() == before
 
 

@@ -135,6 +135,7 @@ def test_a_scene_becomes_a_map(tab):
     assert fits(tab, "scene")
     start(tab, f"{QUICK} --shrink 1px")
     expect(tab.get_by_role("button", name="Apply")).to_be_visible()
+    expect(tab.locator("p.aside code")).to_have_text(["tuner sample", "tuner compare"])
     press(tab, "Apply")
     assert np.array_equal(read(download(tab, "map.tif"), 1), truth() + 1)
     tab.wait_for_function("document.querySelector('article img').naturalWidth > 0")

@@ -44,10 +44,7 @@ def _matrix(sheet: Sheet) -> Table | Text:
     axes, *classes = sheet.headings
     short = sheets.short_names(heading.title for heading in classes)
     numbers = [replace(heading, title=short[str(heading.title)]) for heading in classes]
-    rows = [
-        [" ".join(dict.fromkeys([short[str(label)], str(label)])), *row]
-        for label, *row in sheet.rows
-    ]
+    rows = [[sheets.row_label(label, short), *row] for label, *row in sheet.rows]
     return table(Sheet(sheet.title, [axes, *numbers], rows))
 
 

@@ -23,6 +23,7 @@ templates = Environment(
     lstrip_blocks=True,
 )
 templates.filters["base64"] = lambda content: b64encode(content).decode()
+templates.filters["row_label"] = sheets.row_label
 
 
 def _summary(result: JobRecord) -> dict[str, Any]:

@@ -271,6 +271,11 @@ def short_names(classes: Iterable[str]) -> dict[str, str]:
     return dict(zip(names, letters if has_digits else map(str, count(1)), strict=False))
 
 
+def row_label(label: object, short: Mapping[str, str]) -> str:
+    """A class at the start of a matrix's row, after the name that its column has."""
+    return " ".join(dict.fromkeys([short[str(label)], str(label)]))
+
+
 def errors(name: str, test: Assessment) -> Sheet:
     return matrix(
         f"Error matrix: {name}", "predicted \\ reference", test.classes, test.error_matrix

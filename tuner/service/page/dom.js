@@ -18,6 +18,9 @@ export function fill(node, ...children) {
   node.replaceChildren(...children.flat(Infinity).filter((one) => one || one === 0));
 }
 
+// What a terminal shows between backticks is a command.
+export const prose = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", {}, part) : part));
+
 // A part that is drawn again only when its data change, so that focus and selections stay.
 export function live(draw, attributes = {}) {
   const node = h("div", attributes);

@@ -1,7 +1,7 @@
 // One job: its progress, its result, and what is done with its model.
 
 import { call, repeat } from "./api.js";
-import { action, at, badge, errorLine, field, h, live, when } from "./dom.js";
+import { action, at, badge, errorLine, field, h, live, prose, when } from "./dom.js";
 import { fileField, optionsField, uploaded } from "./inputs.js";
 import { Scores, scoresPart } from "./scores.js";
 
@@ -21,7 +21,7 @@ function notesPart(notes) {
 function resultPart(id, { verdict, estimates }) {
   return [
     h("p", { class: "verdict" }, verdict),
-    h("p", { class: "aside" }, estimates),
+    h("p", { class: "aside" }, prose(estimates)),
     h(
       "p",
       { class: "buttons" },
