@@ -144,10 +144,24 @@ def map_change(
     label_case: LabelCase | None = None,
     watch: Watch = unwatched,
 ) -> Findings:
-    """Write the raster of transitions, its tables and a report into the folder `out`.
+    """Map and tabulate the change between two maps, on the earlier one's grid.
 
-    All is on the earlier map's grid. `labels` are a probability sample with each point's class at
-    both dates, which gives adjusted areas. The from-to table is the result's `agreements[0].areas`.
+    Args:
+        earlier: The map of classes at the earlier date.
+        later: The map of the same ground at the later date.
+        out: The folder for the raster of transitions, its tables and a report.
+        labels: Sampled points with their true classes in the fields `earlier` and `later`. They
+            correct the areas for the maps' errors.
+        legend: A table that renames the classes of both maps, so that they match.
+        probability_sample: Declares that the points are a random or systematic sample of the
+            transitions. Points from `sample_map` do not need this.
+        crs: The labels' coordinate system, if their file lacks it or has a wrong one.
+        label_case: Whether labels such as Forest and forest `"merge"`, or you `"keep"` them apart.
+        watch: A function that is called with a step's title, the work done and the whole work, to
+            show progress.
+
+    Returns:
+        A record like that of `compare_maps`, with the from-to table in `agreements[0].areas`.
     """
     paths, files, table = [Path(earlier), Path(later)], expand(labels or ()), expand(legend or ())
     inputs, raster = [*paths, *files, *table], Path(out, f"{TRANSITIONS}.tif")

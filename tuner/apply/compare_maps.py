@@ -139,11 +139,34 @@ def compare_maps(
     decimal: Decimal | None = None,
     watch: Watch = unwatched,
 ) -> Findings:
-    """Assess maps against `labels` and test each pair, all on the first map's grid.
+    """Assess maps against reference labels, and test each pair of maps for a difference.
 
-    `legend` is a table that harmonises their classes, and `agreement` a raster to write.
-    `probability_sample` declares the labels to be one, which gives areas. `out` is a folder for
-    the report.
+    Everything is read on the first map's grid.
+
+    Args:
+        maps: One or more rasters of classes.
+        labels: The reference, as points, polygons or a raster. Without it, the maps are only
+            compared with each other.
+        label: The field that holds the reference's classes.
+        group: A field whose value says which of the reference's features belong together.
+        legend: A table that renames the classes of the maps and the labels, so that they match.
+        agreement: A raster to write, of how many maps give each pixel its commonest class.
+        out: A folder to write the report and its tables into.
+        probability_sample: Declares that the points are a random or systematic sample of the first
+            map, so that areas can be estimated. Points from `sample_map` do not need this.
+        crs: The labels' coordinate system, if their file lacks it or has a wrong one.
+        ignore: The labels to leave out.
+        method: The form of McNemar's test: `"exact"`, `"chi2"` or `"corrected"`.
+        interval: The method for the overall accuracy's interval: `"wilson"` or `"normal"`.
+        label_case: Whether labels such as Forest and forest `"merge"`, or you `"keep"` them apart.
+        decimal: The decimal mark of a table of points, if 1,234 could mean either.
+        watch: A function that is called with a step's title, the work done and the whole work, to
+            show progress.
+
+    Returns:
+        A record with each map's accuracy in `models`, the tests in `comparisons`, the cross-tables
+        in `agreements` and the mapped areas in `maps`. With a probability sample, `adjusted` has
+        each map's area-adjusted accuracy and areas.
     """
     paths, files, table = expand(maps), expand(labels or ()), expand(legend or ())
     if len(paths) + bool(labels or out) < 2:

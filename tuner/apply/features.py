@@ -80,7 +80,19 @@ def extract(
     workers: int | None = None,
     watch: Watch = unwatched,
 ) -> pd.DataFrame:
-    """A job's training pixels: `x`, `y`, `group`, `class`, any `year`, and a model's columns."""
+    """Read the features of a job's labelled pixels.
+
+    The other keywords are keys of a job.
+
+    Args:
+        job: A job file or its content, as for `run`, or a result folder.
+        example: A shipped scene to use: `"indian_pines"`.
+        watch: A function that is called with a step's title, the work done and the whole work, to
+            show progress.
+
+    Returns:
+        A data frame with each pixel's `x`, `y`, `group`, `class`, any `year`, and its features.
+    """
     found, source = _read(job, given(locals(), "job", "watch"))
     train = survey(source, found.seed, found.workers, watch).train
     samples = train.samples
@@ -123,8 +135,16 @@ def write_features(
 ) -> list[str]:
     """Write a scene's features as a raster, and return their names.
 
-    `job` and the keywords are as for `run`, but need no labels. A result folder gives exactly the
-    features of its models, for its own scene or for `image`.
+    The other keywords are keys of a job. No labels are needed.
+
+    Args:
+        job: A job file or its content, as for `run`. A result folder gives exactly the features of
+            its models, for its own scene or for `image`.
+        out: The GeoTIFF to write.
+        example: A shipped scene to use: `"indian_pines"`.
+        year: The one season to take from a series that covers several.
+        watch: A function that is called with a step's title, the work done and the whole work, to
+            show progress.
     """
     options = given(locals(), "job", "out", "year", "workers", "watch")
     with bounded_cache(), Workers(workers) as pool:

@@ -203,14 +203,29 @@ def predict_map(
     scheduler: str | None = None,
     watch: Watch = unwatched,
 ) -> Mapped:
-    """Write the map of a scene, by default the job's own, and for classes a PNG beside it.
+    """Write the map of a scene as a GeoTIFF, and for classes a PNG preview beside it.
 
-    `aoi` is a file of polygons to map, by default the job's; "none" maps the whole scene. A series
-    of several seasons gives a map of each, as in map_2021.tif, unless `year` picks one.
-    `probabilities` and `novelty` name further rasters to write. `min_unit` is the smallest patch
-    to keep, in pixels or as in "0.5ha". `force` maps a scene that does not seem to fit the model.
-    `interval` is a coverage, such as 0.9, and adds the bands "low" and "high" to a regression's
-    map. Returns the pixels of each class, or for a regression those that are "predicted".
+    The other keywords are keys of a job, for the scene that is mapped.
+
+    Args:
+        result: A `Result`, or its folder.
+        image: The scene's files, or None for the job's own scene.
+        out: The GeoTIFF to write.
+        use: The name of the model to use. By default it is the best.
+        aoi: A file of polygons to map, by default the job's. `"none"` maps the whole scene.
+        year: The one season to map. Otherwise each gets a map of its own, as in `map_2021.tif`.
+        probabilities: A further raster to write, with each class's calibrated probability.
+        novelty: A further raster to write, of how unlike the training samples each pixel is.
+        interval: For a regression, a share such as 0.9. The map gains the bands `low` and `high`,
+            which hold that share of the true values.
+        min_unit: The smallest patch to keep, in pixels or as in `"0.5ha"`.
+        force: Whether to map a scene whose values are unlike those that the model was trained on.
+        watch: A function that is called with a step's title, the work done and the whole work, to
+            show progress.
+
+    Returns:
+        The number of pixels in each class, or for a regression under `"predicted"`. Its attribute
+        `maps` lists the maps that were written.
     """
     result = result if isinstance(result, Result) else load(result)
     model = result.model(use)

@@ -44,7 +44,13 @@ def _finished(path: Path, result: Result) -> Picture:
 def write_report(
     result: Result | str | Path, out: str | Path | None = None, *, map: str | Path | None = None
 ) -> Path:
-    """Draw a result's page again, by default in its folder. `map` is a raster to show in it."""
+    """Write a result's report again, and return the page's path.
+
+    Args:
+        result: A `Result`, or its folder.
+        out: The page to write. By default it is `report.html` in the result's folder.
+        map: A map from `predict_map` to show in the report.
+    """
     result = result if isinstance(result, Result) else load(result)
     path = Path(out) if out else (result.folder or Path()) / REPORT
     if path.suffix.lower() not in (".html", ".htm"):

@@ -1,9 +1,9 @@
-"""The commands for maps, tables, reports, comparisons and features."""
+"""The commands that write predictions, reports and features."""
 
 import sys
 from pathlib import Path
 from shlex import quote
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -13,7 +13,6 @@ from tuner._common.keywords import given
 from tuner.cli import options
 from tuner.cli.options import Files, Text
 from tuner.cli.progress import watching
-from tuner.records.files import REPORT
 
 FOR_TABLES = {"use", "probabilities", "interval", "force", "workers"}
 
@@ -21,29 +20,53 @@ FOR_TABLES = {"use", "probabilities", "interval", "force", "workers"}
 def predict(
     result: Annotated[Path, Argument(help="The result folder of a job.")],
     out: Annotated[
-        Path, Option(help="A .tif for a scene; .csv, .tsv, .xlsx or .parquet for a table.")
+        Path,
+        Option(
+            metavar="FILE",
+            help="The file to write: .tif for a scene, and .csv, .tsv, .xlsx or .parquet for a "
+            "table.",
+        ),
     ],
     inputs: Annotated[
         Files,
         Argument(
-            metavar="[INPUT]...", help="A table, or a scene's files.  [default: the job's scene]"
+            metavar="[INPUT]...",
+            help="A table, or the files of a scene.  [default: the job's scene]",
         ),
     ] = None,
     use: Annotated[
-        Text, Option(metavar="NAME", help="A model, such as ga.  [default: the best]")
+        Text,
+        Option(
+            metavar="NAME",
+            help="Use another of the job's models, such as ga or default.  [default: the best]",
+        ),
     ] = None,
     probabilities: Annotated[
-        Path | None, Option(help="Also write each class's calibrated probability.")
+        Path | None,
+        Option(metavar="FILE", help="Also write each class's calibrated probability to this file."),
     ] = None,
     novelty: Annotated[
-        Path | None, Option(help="Also write how unlike the training samples each pixel is.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Also write a raster of how unlike the training samples each pixel is.",
+        ),
     ] = None,
     interval: Annotated[
         float | None,
-        Option(metavar="COVERAGE", help="For a regression, also write an interval, such as 0.9."),
+        Option(
+            metavar="COVERAGE",
+            help="For a regression, also write an interval that holds this share of the true "
+            "values, such as 0.9.",
+        ),
     ] = None,
     min_unit: Annotated[
-        Text, Option(metavar="AREA", help="The smallest patch to keep: 9px, 0.5ha.")
+        Text,
+        Option(
+            metavar="AREA",
+            help="Merge patches under this size, such as 9px or 0.5ha, into their largest "
+            "neighbour.",
+        ),
     ] = None,
     mask: options.Mask = None,
     mask_values: options.MaskValues = None,
@@ -51,11 +74,20 @@ def predict(
     nodata: options.Nodata = None,
     dates: options.Dates = None,
     aoi: Annotated[
-        Path | None, Option(help="Polygons to map, or none.  [default: the job's]")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Map only what these polygons enclose, or with none the whole scene.  "
+            "[default: the job's area]",
+        ),
     ] = None,
     year: options.Year = None,
     force: Annotated[
-        bool, Option("--force", help="Map a scene that does not seem to fit the model.")
+        bool,
+        Option(
+            "--force",
+            help="Map the scene even if its values are unlike those that the model was trained on.",
+        ),
     ] = False,
     decimal: options.Decimal = None,
     workers: options.Workers = None,
@@ -97,160 +129,38 @@ def predict(
 
 def report(
     result: Annotated[Path, Argument(help="The result folder of a job.")],
-    map: Annotated[Path | None, Option(help="A map from `tuner predict`, to show in it.")] = None,
-    out: Annotated[Path | None, Option(help="[default: report.html in the folder]")] = None,
+    map: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A map from `tuner predict` to show in the report."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="The page to write.  [default: report.html in the result folder]"
+        ),
+    ] = None,
 ) -> None:
-    """Draw a result's report again, as with a finished map."""
+    """Write a result's report again, for example to show a finished map in it."""
     from tuner.apply.reports import write_report
 
     print(f"Report: {write_report(result, out, map=map)}", file=sys.stderr)
 
 
-def compare(
-    inputs: Annotated[
-        list[Path],
-        Argument(metavar="TABLE | MAP...", help="A table with a column for each model, or maps."),
-    ],
-    reference: Annotated[
-        str, Option(metavar="COLUMN", help="A table's true labels.")
-    ] = "reference",
-    labels: options.Labels = None,
-    label: options.Label = None,
-    group: options.Group = None,
-    legend: Annotated[Files, Option(help="A table that harmonises the classes.")] = None,
-    agreement: Annotated[Path | None, Option(help="Write where the maps agree.")] = None,
-    out: Annotated[Path | None, Option(help="A folder for the maps' report.")] = None,
-    probability_sample: Annotated[
-        bool,
-        Option("--probability-sample", help="The points are one, of the first map: give areas."),
-    ] = False,
-    crs: options.Crs = None,
-    ignore: options.Ignore = None,
-    method: Annotated[
-        Literal["exact", "chi2", "corrected"], Option(help="The form of McNemar's test.")
-    ] = "exact",
-    interval: Annotated[
-        Literal["wilson", "normal"], Option(help="The interval for overall accuracy.")
-    ] = "wilson",
-    label_case: options.LabelCase = None,
-    decimal: options.Decimal = None,
-    json: options.Json = False,
-) -> None:
-    """Assess maps, or columns of labels, against a reference, and test each pair of them."""
-    keywords = given(locals(), "inputs", "reference", "labels", "json")
-
-    from rich.console import Console
-
-    from tuner.report.console import print_comparison
-
-    inputs = expand(inputs)
-    if options.is_table(inputs[0]):
-        from tuner.apply.compare_table import compare_table
-
-        if len(inputs) > 1 or labels or label or legend or agreement or out or probability_sample:
-            raise InputError("Give one table and its --reference, without the options for maps.")
-        found = compare_table(inputs[0], reference, group, method, interval, label_case)
-    else:
-        from tuner._common.validation import split_commas
-        from tuner.apply.compare_maps import compare_maps
-
-        keywords["label"] = label or "class"
-        keywords |= {"legend": options.one_or_all(legend), "ignore": split_commas(ignore)}
-        with watching() as watch:
-            found = compare_maps(inputs, options.one_or_all(labels), watch=watch, **keywords)
-    if json:
-        options.print_json(found.model_dump_json(indent=1) + "\n")
-    else:
-        print_comparison(Console(), found)
-    if out:
-        print(f"Report: {out / REPORT}", file=sys.stderr)
-
-
-def change(
-    earlier: Annotated[Path, Argument(help="A map of classes.")],
-    later: Annotated[Path, Argument(help="A later map of the same ground.")],
-    out: Annotated[Path, Option(help="A folder for the transitions, their table and a report.")],
-    labels: Annotated[
-        Files, Option(help="A probability sample, with the fields earlier and later.")
-    ] = None,
-    legend: Annotated[Files, Option(help="A table that harmonises the classes.")] = None,
-    probability_sample: Annotated[
-        bool, Option("--probability-sample", help="The points are one, of the transitions.")
-    ] = False,
-    crs: options.Crs = None,
-    label_case: options.LabelCase = None,
-    json: options.Json = False,
-) -> None:
-    """Map and tabulate the change between two maps."""
-    keywords = given(locals(), "earlier", "later", "out", "json")
-
-    from rich.console import Console
-
-    from tuner.apply.change import map_change
-    from tuner.report.console import print_change
-
-    with watching() as watch:
-        found = map_change(earlier, later, out, watch=watch, **keywords)
-    if json:
-        options.print_json(found.model_dump_json(indent=1) + "\n")
-    else:
-        print_change(Console(), found)
-    print(f"Report: {out / REPORT}", file=sys.stderr)
-
-
-def sample(
-    source: Annotated[
-        Path, Argument(metavar="MAP", help="A raster of classes; for uncertain, of probabilities.")
-    ],
-    out: Annotated[Path, Option(help="The points: .gpkg, .geojson, .shp or a table.")],
-    design: Annotated[
-        Literal["equal", "proportional", "systematic", "uncertain"], Option()
-    ] = "proportional",
-    size: Annotated[
-        int | None, Option(help="Points in all.  [default: Cochran's; 50 if uncertain]")
-    ] = None,
-    margin: Annotated[float, Option(help="For Cochran's size: half the interval's width.")] = 0.05,
-    confidence: Annotated[float, Option(help="For Cochran's size.")] = 0.95,
-    expected: Annotated[float, Option(help="For Cochran's size: the likely accuracy.")] = 0.5,
-    spacing: Annotated[
-        Text, Option(help="Systematic, for a size: 300m, 10px, or forest=600,water=90.")
-    ] = None,
-    seed: Annotated[int, Option(min=0)] = 0,
-) -> None:
-    """Draw points to label: a stratified sample of a map, or where it is most in doubt."""
-    from rich.console import Console
-
-    from tuner.geo.maps.sampling import STRATUM, UNCERTAIN, Spacing, sample_map
-    from tuner.report.console import table
-    from tuner.report.sheets import Heading, Sheet
-    from tuner.stats.areas import cochran_size
-
-    steps: Spacing | None = spacing
-    if spacing and "=" in spacing:
-        pairs = [part.rpartition("=") for part in spacing.split(",")]
-        if not all(name for name, _, _ in pairs):
-            raise InputError(f"--spacing {spacing!r}: write it as forest=600,water=90.")
-        steps = {name.strip(): length for name, _, length in pairs}
-    if size is None and spacing is None and design != UNCERTAIN:
-        size = cochran_size(margin, confidence, expected)
-    points = sample_map(source, design, size, spacing=steps, seed=seed, out=out)
-    kind, blanks = (
-        "likeliest" if design == UNCERTAIN else STRATUM,
-        points.columns[(points == "").all()],
-    )
-    rows = list(points[kind].value_counts().items())
-    headings = [Heading(kind), Heading("points", "d")]
-    Console().print(table(Sheet(f"A sample of the {design} design", headings, rows)))
-    print(
-        f"Wrote {len(points):,} points to {out}. Fill in their `{'` and `'.join(blanks)}`.",
-        file=sys.stderr,
-    )
-
-
 def features(
-    out: Annotated[Path, Option(help="A .tif of the scene, or a table of the labelled pixels.")],
+    out: Annotated[
+        Path,
+        Option(
+            metavar="FILE",
+            help="A .tif for the whole scene's features, or a table for those of the labelled "
+            "pixels.",
+        ),
+    ],
     sources: Annotated[
-        Files, Argument(metavar="[JOB]", help="A job file, or a result folder.")
+        Files,
+        Argument(
+            metavar="[JOB]",
+            help="A job file or a result folder, whose scene and features are used.",
+        ),
     ] = None,
     image: options.Image = None,
     features: options.Features = None,

@@ -18,9 +18,10 @@ import typer
 from typer.core import TyperGroup
 
 from tuner._common.errors import InputError, Outage, outages, printable
-from tuner.cli.apply import change, compare, features, predict, report, sample
+from tuner.cli.apply import features, predict, report
+from tuner.cli.assess import change, compare, sample
 from tuner.cli.globs import FilesCommand
-from tuner.cli.job import resume, run, strategies
+from tuner.cli.job import example, resume, run, strategies
 from tuner.cli.servers import serve, token, ui
 
 M_ARENA_MAX = -8  # glibc's number for that option of mallopt
@@ -120,7 +121,7 @@ class _Commands(TyperGroup):
 
 app = typer.Typer(
     cls=_Commands,
-    help="Tune an SVM's kernel, C and gamma, and test whether that beat the default.",
+    help="Tune a model for a scene or a table, test whether tuning helped, and make the map.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -128,7 +129,7 @@ app = typer.Typer(
 )
 for command in (
     *(run, resume, predict, report, compare, change, sample),
-    *(features, strategies, ui, serve, token),
+    *(features, example, strategies, ui, serve, token),
 ):
     app.command(cls=FilesCommand)(command)
 

@@ -16,51 +16,133 @@ Text = str | None
 Files = list[Path] | None
 
 Json = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
-Workers = Annotated[int | None, Option(min=1, help="Threads.  [default: all cores]")]
-Memory = Annotated[Text, Option(metavar="SIZE", help="For kernel values.  [default: 2GB]")]
-Scheduler = Annotated[Text, Option(metavar="ADDRESS", help="A Dask cluster to work on.")]
-Server = Annotated[
-    Text, Option(metavar="URL", help="A `tuner serve` to work on, with TUNER_TOKEN set.")
+Workers = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="The number of threads to work on.  [default: all cores]"),
 ]
-Tracking = Annotated[bool | None, Option(help="Log to MLflow.  [default: tracking]")]
+Memory = Annotated[
+    Text,
+    Option(
+        metavar="SIZE",
+        help="The memory in which to keep kernel values. Less is slower, and gives the "
+        "same result.  [default: 2GB]",
+    ),
+]
+Scheduler = Annotated[
+    Text, Option(metavar="ADDRESS", help="Work on the Dask cluster that has this scheduler.")
+]
+Server = Annotated[
+    Text,
+    Option(
+        metavar="URL",
+        help="Work on the service (`tuner serve`) at this address. Put your token in TUNER_TOKEN.",
+    ),
+]
+Tracking = Annotated[
+    bool | None, Option(help="Whether to log the job to MLflow.  [default: tracking]")
+]
 Group = Annotated[
-    Text, Option(metavar="COLUMN", help="Rows that belong together, such as a polygon's.")
+    Text,
+    Option(
+        metavar="COLUMN",
+        help="Keep samples with the same value in this column together, as the pixels of "
+        "one polygon should be.",
+    ),
 ]
 Decimal = Annotated[
-    Literal[".", ","] | None, Option(help="The decimal mark, if the table leaves it open.")
+    Literal[".", ","] | None,
+    Option(help="The table's decimal mark. It is needed only if 1,234 could mean either."),
 ]
 LabelCase = Annotated[
-    Literal["merge", "keep"] | None, Option(help="What to do with 'Forest' beside 'forest'.")
+    Literal["merge", "keep"] | None,
+    Option(
+        help="Whether labels such as 'Forest' and 'forest' merge into one class, or are kept apart."
+    ),
 ]
 TrackingUri = Annotated[
     Text,
-    Option(metavar="URI", help="The MLflow store.  [default: MLFLOW_TRACKING_URI, or mlruns/]"),
+    Option(
+        metavar="URI",
+        help="MLflow's store, as an address or a folder.  [default: MLFLOW_TRACKING_URI, "
+        "or mlruns/]",
+    ),
 ]
 Label = Annotated[
-    Text, Option(metavar="COLUMN", help="The labels' column or field.  [default: class]")
+    Text,
+    Option(metavar="COLUMN", help="The column or field that holds the labels.  [default: class]"),
 ]
 Features = Annotated[
     Text,
     Option(
         metavar="A,B",
-        help='Columns of a table; or for a scene, such as "bands, ndvi: {red: B4, nir: B8}".',
+        help="What the model sees: columns of a table, or for a scene a list such as "
+        '"bands, ndvi: {red: B4, nir: B8}".',
     ),
 ]
 
-Image = Annotated[Files, Option(help="A scene: products, STAC items, or files of bands.")]
-Aoi = Annotated[Path | None, Option(help="Polygons around the area of interest.")]
-Year = Annotated[int | None, Option(help="The one season to take of a series of several.")]
-Season = Annotated[
-    Text, Option(metavar="MM-DD", help="A season's first day, or none.  [default: the labels']")
+Image = Annotated[
+    Files,
+    Option(metavar="FILE...", help="The scene: raster files, downloaded products or STAC items."),
 ]
-Labels = Annotated[Files, Option(help="Polygons, points or a raster of labels.")]
-Crs = Annotated[Text, Option(help="The labels' CRS, if their file lacks it or is wrong.")]
-Ignore = Annotated[Text, Option(metavar="A,B", help="Labels to leave out.")]
-Mask = Annotated[Files, Option(help="Clouds, 0 where clear: a file, FILE#BAND, or one a date.")]
-MaskValues = Annotated[Text, Option(metavar="3,8,9", help="The mask's values for cloud.")]
-MaskBits = Annotated[Text, Option(metavar="1,3,4", help="The mask's bits for cloud.")]
-Nodata = Annotated[float | None, Option(help="For files that declare none.")]
-Dates = Annotated[Files, Option(help="A text file with a series' dates, one on each line.")]
+Aoi = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Use only the area of interest that these polygons enclose."),
+]
+Year = Annotated[
+    int | None, Option(metavar="YEAR", help="Use only this season of a series that covers several.")
+]
+Season = Annotated[
+    Text,
+    Option(
+        metavar="MM-DD",
+        help="The day on which each season of a series begins, or none to use all dates.  "
+        "[default: from the labels' dates]",
+    ),
+]
+Labels = Annotated[
+    Files,
+    Option(
+        metavar="FILE...", help="The known classes on the ground, as polygons, points or a raster."
+    ),
+]
+Crs = Annotated[
+    Text,
+    Option(
+        metavar="CRS",
+        help="The labels' coordinate system, such as EPSG:4326, if their file lacks it or "
+        "has a wrong one.",
+    ),
+]
+Ignore = Annotated[
+    Text, Option(metavar="A,B", help="Leave out the samples that have these labels.")
+]
+Mask = Annotated[
+    Files,
+    Option(
+        metavar="FILE...",
+        help="A raster that hides clouds wherever it is not 0. Give a file, FILE#BAND, or "
+        "one file for each date.",
+    ),
+]
+MaskValues = Annotated[
+    Text, Option(metavar="3,8,9", help="Hide only the pixels where the mask has these values.")
+]
+MaskBits = Annotated[
+    Text,
+    Option(metavar="1,3,4", help="Hide only the pixels where the mask has one of these bits set."),
+]
+Nodata = Annotated[
+    float | None,
+    Option(
+        metavar="VALUE", help="The value that marks a missing pixel, in files that declare none."
+    ),
+]
+Dates = Annotated[
+    Files,
+    Option(
+        metavar="FILE...", help="A text file with the dates of a time series, one on each line."
+    ),
+]
 
 
 def is_job(path: Path) -> bool:

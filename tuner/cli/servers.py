@@ -13,39 +13,85 @@ from tuner.tracking.ui import serve_ui
 
 
 def ui(
-    port: Annotated[int, Option(min=1, max=65535)] = UI_PORT,
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int, Option(min=1, max=65535, metavar="PORT", help="The port to listen on.")
+    ] = UI_PORT,
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     allowed_hosts: Annotated[
-        str | None, Option(metavar="A,B", help="Host names by which others may reach it.")
+        str | None,
+        Option(metavar="A,B", help="The host names by which other machines may reach the UI."),
     ] = None,
     tracking_uri: options.TrackingUri = None,
 ) -> None:
-    """Serve the MLflow UI on the store that jobs log to."""
+    """Serve MLflow's UI, to browse the jobs that were logged."""
     serve_ui(resolve_uri(tracking_uri), host, port, allowed_hosts)
 
 
 def serve(
-    root: Annotated[Path, Option(help="The folder for data and results, which jobs cannot leave.")],
-    port: Annotated[int, Option(min=1, max=65535)] = 8000,
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    jobs: Annotated[int, Option(min=1, help="Jobs at a time, which share the cores.")] = 1,
-    memory: Annotated[str, Option(metavar="SIZE", help="For each job's kernel values.")] = "2GB",
+    root: Annotated[
+        Path,
+        Option(
+            metavar="FOLDER",
+            help="The folder for uploads and results. Jobs can read nothing outside it.",
+        ),
+    ],
+    port: Annotated[
+        int, Option(min=1, max=65535, metavar="PORT", help="The port to listen on.")
+    ] = 8000,
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    jobs: Annotated[
+        int,
+        Option(
+            min=1, metavar="N", help="The number of jobs that run at a time. They share the cores."
+        ),
+    ] = 1,
+    memory: Annotated[
+        str, Option(metavar="SIZE", help="The memory in which each job keeps kernel values.")
+    ] = "2GB",
     tracking_uri: Annotated[
-        str | None, Option(metavar="URI", help="[default: MLFLOW_TRACKING_URI, or ROOT/mlruns/]")
+        str | None,
+        Option(
+            metavar="URI",
+            help="MLflow's store, as an address or a folder.  [default: MLFLOW_TRACKING_URI, "
+            "or ROOT/mlruns/]",
+        ),
     ] = None,
-    max_upload: Annotated[str, Option(metavar="SIZE", help="Of one file.")] = "4GB",
-    max_trials: Annotated[int, Option(min=1, help="Of one job.")] = 20_000,
-    max_queue: Annotated[int, Option(min=1, help="Jobs that may wait.")] = 1000,
+    max_upload: Annotated[
+        str, Option(metavar="SIZE", help="The largest file that may be uploaded.")
+    ] = "4GB",
+    max_trials: Annotated[
+        int, Option(min=1, metavar="N", help="The most trials that one job may ask for.")
+    ] = 20_000,
+    max_queue: Annotated[
+        int, Option(min=1, metavar="N", help="The most jobs that may wait for their turn.")
+    ] = 1000,
     keep: Annotated[
-        str | None, Option(metavar="TIME", help="Then ended jobs and unused uploads go: 30d.")
+        str | None,
+        Option(
+            metavar="TIME",
+            help="Remove ended jobs and unused uploads after this time, such as 30d.  "
+            "[default: keep them]",
+        ),
     ] = None,
     keep_size: Annotated[
-        str | None, Option(metavar="SIZE", help="Beyond it, the oldest of those go: 100GB.")
+        str | None,
+        Option(
+            metavar="SIZE",
+            help="Remove the oldest ended jobs and unused uploads while the total is over this "
+            "size, such as 100GB.",
+        ),
     ] = None,
-    tls_cert: Annotated[Path | None, Option(help="A certificate, for HTTPS.")] = None,
-    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
+    tls_cert: Annotated[
+        Path | None, Option(metavar="FILE", help="Serve HTTPS with this certificate.")
+    ] = None,
+    tls_key: Annotated[
+        Path | None, Option(metavar="FILE", help="The private key of --tls-cert.")
+    ] = None,
 ) -> None:
-    """Take jobs from a browser, Python or HTTP. The first token is TUNER_TOKEN, or ROOT/token."""
+    """Run a service that takes jobs from a browser, from Python or over HTTP.
+
+    Its first token is TUNER_TOKEN, or else one that it writes to ROOT/token.
+    """
     from tuner.parallel.memory import parse_size
     from tuner.parallel.workers import thread_count
     from tuner.service import app
@@ -77,12 +123,19 @@ def _age(text: str) -> float:
 
 
 def token(
-    action: Annotated[Literal["add", "list", "revoke"], Argument()],
-    root: Annotated[Path, Option(help="The service's folder.")],
-    name: Annotated[str, Argument(help="Whose token it is.")] = "",
-    admin: Annotated[bool, Option("--admin", help="It sees everyone's jobs and files.")] = False,
+    action: Annotated[
+        Literal["add", "list", "revoke"],
+        Argument(help="Whether to add a token, list the tokens' names, or revoke a token."),
+    ],
+    root: Annotated[
+        Path, Option(metavar="FOLDER", help="The service's folder, as given to `tuner serve`.")
+    ],
+    name: Annotated[str, Argument(help="The name of the person whose token it is.")] = "",
+    admin: Annotated[
+        bool, Option("--admin", help="Let the new token see everyone's jobs and files.")
+    ] = False,
 ) -> None:
-    """Make, list or revoke a service's named tokens. That counts at once, while it runs."""
+    """Add, list or revoke a service's tokens. A running service follows at once."""
     from tuner.service.access import Access
 
     if action == "add":

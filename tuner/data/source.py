@@ -50,12 +50,32 @@ class Source(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    test: Files | None = None
-    label: str = "class"
-    blocks: Length | None = None
-    broad: Files | None = None
-    label_case: LabelCase | None = None
-    decimal: Decimal | None = None
+    test: Files | None = Field(
+        default=None,
+        description="The table, or for a scene the labels, on which the models are assessed. "
+        "Without it, they are assessed on samples that are held out.",
+    )
+    label: str = Field(default="class", description="The column or field that holds the labels.")
+    blocks: Length | None = Field(
+        default=None,
+        description="Splits the samples by square blocks of this size, such as `500m` or `2km`. A "
+        "scene also takes `30px`, and a table needs coordinates.",
+    )
+    broad: Files | None = Field(
+        default=None,
+        description="A table that turns fine classes into broad ones. Models are tuned on the "
+        "fine classes and assessed on the broad.",
+    )
+    label_case: LabelCase | None = Field(
+        default=None,
+        description="Either `merge` or `keep`: whether labels such as `Forest` and `forest` are "
+        "one class. Without it, such labels stop the job.",
+    )
+    decimal: Decimal | None = Field(
+        default=None,
+        description="A table's decimal mark, `.` or `,`. It is needed only if 1,234 could mean "
+        "either.",
+    )
 
     @property
     def files(self) -> list[Path]:
@@ -70,18 +90,36 @@ class Source(BaseModel):
 
 
 class TableSource(Source):
-    train: Files
-    group: str | Literal[False] | None = None  # None looks for one; False says there is none
-    features: Annotated[list[str] | None, BeforeValidator(split_commas)] = Field(None, min_length=1)
-    max_samples: MaxSamples = None
+    train: Files = Field(description="The table of labelled samples, or a list of tables to join.")
+    group: str | Literal[False] | None = Field(
+        default=None,
+        description="The column that says which rows belong together, such as a polygon's id. No "
+        "split divides a group. By default tuner looks for ids and for neighbouring "
+        "pixels, and `false` turns that off.",
+    )
+    features: Annotated[list[str] | None, BeforeValidator(split_commas)] = Field(
+        None,
+        min_length=1,
+        description="The columns that the model sees. By default these are all but ids, "
+        "coordinates, free text and columns that give the label away.",
+    )
+    max_samples: MaxSamples = Field(
+        default=None,
+        description="Trains on a random sample of at most this many rows. By default all rows are "
+        "used.",
+    )
+
+
+def example_folder(name: str) -> Path:
+    names = sorted(folder.name for folder in EXAMPLES.iterdir())
+    if name not in names:
+        raise unknown("example", name, names)
+    return EXAMPLES / name
 
 
 def example_data(name: str) -> dict[str, str]:
     """The `data` section for a data set that ships with tuner. Its files are named for its keys."""
-    names = sorted(folder.name for folder in EXAMPLES.iterdir())
-    if name not in names:
-        raise unknown("example", name, names)
-    files = sorted((EXAMPLES / name).iterdir())
+    files = sorted(example_folder(name).iterdir())
     return {file.stem: str(file) for file in files if file.suffix in (".csv", ".tif")}
 
 

@@ -99,9 +99,14 @@ def run(
     tracking_uri: str | Path | None = None,
     experiment: str | None = None,
 ) -> Result:
-    """Run a job file, the same content as a mapping, or the default job on tables.
+    """Run a job on files, and return its `Result`.
 
-    The keywords override the job. They are the keys of its `data`, its other keys, and `kernel`.
+    The other keywords are keys of a job or of its `data`, and override those that `job` has.
+
+    Args:
+        job: A job file, the same content as a mapping, or tables of labelled samples.
+        example: Shipped data to run on: `"statlog_landsat"` or `"indian_pines"`.
+        kernel: The only kernels to search, such as `"rbf"` or `["rbf", "linear"]`.
     """
     keys = given(locals(), "job")
     began = time.perf_counter()
@@ -142,10 +147,20 @@ def tune(
     tracking_uri: str | Path | None = None,
     experiment: str | None = None,
 ) -> Result:
-    """Tune on an array or a data frame, whose columns are features unless they hold free text.
+    """Run a job on samples in memory, and return its `Result`.
 
-    `test` is (X, y) or (X, y, groups). Without it, samples are held out or cross-validation is
-    nested. No split divides one of the `groups`, or the copies of a row. The keywords are a job's.
+    The other keywords are keys of a job. Here `model` may also be a scikit-learn estimator, and
+    `metric` a function of the true and the predicted labels.
+
+    Args:
+        X: An array or a data frame with a row for each sample. Every column is a feature, unless it
+            is empty or holds free text.
+        y: Each sample's class, or its quantity.
+        test: The samples on which the models are assessed, as `(X, y)` or `(X, y, groups)`. Without
+            it, some samples are held out, or cross-validation is nested.
+        groups: An id for each sample, such as its polygon's. No split divides a group, or the
+            copies of a row.
+        kernel: The only kernels to search, such as `"rbf"` or `["rbf", "linear"]`.
     """
     keys = given(locals(), "X", "y", "test", "groups", "max_samples")
     began = time.perf_counter()
@@ -173,7 +188,16 @@ def read_labelled(
     label_case: LabelCase | None = None,
     decimal: Decimal | None = None,
 ) -> tuple[pd.DataFrame, Array, Array | None]:
-    """A table's features, labels and groups, as a job with these keys of `data` reads them."""
+    """Read a table as a job would, to use its samples in your own code.
+
+    The keywords are keys of a job's `data`.
+
+    Args:
+        path: The table, or several to join.
+
+    Returns:
+        The features as a data frame, the labels, and the groups or None.
+    """
     keys = given(locals(), "path")
     samples = read_samples(validated(TableSource, keys | {"train": expand(path)}), 0, None)[0]
     for note in samples.notes:

@@ -87,9 +87,19 @@ def cross_validate(
     workers: int | None = None,
     memory: int | str = DEFAULT_MEMORY,
 ) -> list[Trial]:
-    """A trial for each setting of the grid: `params`, `score` and `fold_scores`, as in a job.
+    """Cross-validate every setting of a grid, without a job's baseline, report or tracking.
 
-    `grid` is a job's `space` with lists; what it leaves out is the baseline's.
+    The other keywords are keys of a job.
+
+    Args:
+        X: An array or a data frame with a row for each sample.
+        y: Each sample's label.
+        grid: A list of values for each parameter. One that it leaves out keeps its untuned value.
+        groups: An id for each sample. No fold divides a group.
+        scale: Whether the features are standardised inside each fold.
+
+    Returns:
+        A trial for each setting, with its `params`, `score` and `fold_scores`.
     """
     keys = given(locals(), "X", "y", "grid", "groups", "scale")
     samples = from_arrays(X, y, groups, continuous=is_for_quantities(known_metric(metric)))
@@ -140,7 +150,19 @@ def fit_grid(
     workers: int | None = None,
     memory: int | str = DEFAULT_MEMORY,
 ) -> Fits:
-    """Fit every setting of the grid on all the samples. The rest is as for `cross_validate`."""
+    """Fit every setting of a grid on all the samples.
+
+    The other keywords are keys of a job.
+
+    Args:
+        X: An array or a data frame with a row for each sample.
+        y: Each sample's class.
+        grid: A list of values for each parameter. One that it leaves out keeps its untuned value.
+        scale: Whether the features are standardised.
+
+    Returns:
+        An object with the `settings`, whose `predict(X)` gives a column of labels for each.
+    """
     keys = given(locals(), "X", "y", "grid", "scale")
     job, data, learner, settings = _planned(samples := from_arrays(X, y), grid, scale, keys)
     preprocessing, trainer, _ = Training(learner, samples.x, data.y).prepared(settings[0])

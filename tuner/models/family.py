@@ -25,34 +25,40 @@ SUREST = 0.01  # added to each probability before the log of two is taken
 
 
 class Predictor:
-    """A trained model."""
+    """A trained model, as a family returns it. Define `predict` and `arrays`."""
 
     def arrays(self) -> Mapping[str, Array]:
-        """All that `Family.restore` needs, as plain numeric arrays."""
+        """Return all that `Family.restore` needs, as numeric arrays by name."""
         raise NotImplementedError
 
     def predict(self, x: Floats) -> Array:
-        """Each sample's class code, or its quantity."""
+        """Return the class code, or the quantity, for each row of `x`."""
         raise NotImplementedError
 
     @property
     def vectors(self) -> int | None:
-        """The training samples that it predicts with, if it is a kernel model."""
+        """The number of training samples that a kernel model keeps, or else None."""
         return None
 
 
 class Classifier(Predictor):
-    """It defines `arrays` and `probabilities`, or `predict` and `decide`."""
+    """A trained model of classes.
+
+    Define `arrays`, and either `probabilities` or both `predict` and `decide`.
+    """
 
     def probabilities(self, x: Floats) -> Floats:
-        """(sample, class)"""
+        """Return a row for each row of `x`, with the probability of each class."""
         raise NotImplementedError
 
     def predict(self, x: Floats) -> Ints:
         return np.asarray(self.probabilities(x).argmax(axis=1))
 
     def decide(self, x: Floats) -> Floats:
-        """(sample, pair of classes): the higher, the more a sample is like the pair's first."""
+        """Return a row for each row of `x`, with a value for each pair of classes.
+
+        The higher the value, the more the sample is like the first class of the pair.
+        """
         logs = np.log(self.probabilities(x) + SUREST)
         first, second = np.triu_indices(logs.shape[1], 1)
         return logs[:, first] - logs[:, second]
@@ -92,43 +98,55 @@ class LeavesOut(Protocol):
 
 
 class Family(Tunable):
-    """A kind of model. It defines `space`, `baseline`, `restore`, and `fit` or `trainer`."""
+    """A kind of model that jobs can tune.
+
+    Define `space`, `baseline`, `restore`, and either `fit` or `trainer`. In these methods, `x` has
+    a row of finite, preprocessed features for each sample, and `y` has the classes as 0 to k − 1,
+    or the quantities. They may be called on several threads, and must not change those arrays.
+    """
 
     title: str = "model from a plug-in"  # for a methods section
     by_distance: ClassVar[bool] = False  # whether features' weights can change what it learns
     leaves_out: ClassVar[bool] = False  # whether its trainers do
 
     def fit(self, setting: Setting, x: Floats, y: Array, seed: int) -> Predictor:
+        """Train a `Predictor` with `setting` on `x` and `y`. Use no randomness but `seed`."""
         raise NotImplementedError
 
     def restore(
         self, setting: Setting, arrays: Mapping[str, Array], features: int, classes: int
     ) -> Predictor:
-        """Rebuild a saved model. Raises ValueError if the arrays do not fit together."""
+        """Rebuild a model from its `setting` and saved `arrays`, or raise ValueError.
+
+        `features` and `classes` are the numbers of each that it was trained on.
+        """
         raise NotImplementedError
 
     def regression(self) -> "Family | None":
-        """The family that takes this one's place where the labels are a quantity."""
+        """Return the family that takes this one's place for a quantity, if there is one."""
         return None
 
     def calibrate(self, held: HeldOut) -> Calibration | None:
-        """How decisions become probabilities. None takes the classifier's own as they are."""
+        """Learn probabilities from `held`, the decisions on held-out samples.
+
+        Return None to keep the classifier's own probabilities as they are.
+        """
         return held.sharpened(held.sigmoids())
 
     def trainer(self, x: Floats, y: Array, seed: int) -> Trainer:
-        """Takes the place of `fit`, if settings can share work."""
+        """Prepare `x`, `y` and `seed` once, in place of `fit`, if settings can share work."""
         return _OneByOne(self, x, y, seed)
 
     def path(self, setting: Setting) -> Hashable:
-        """Settings with the same path are trained together."""
+        """Return a key for `setting`. Settings with the same key are trained together."""
         return tuple(setting.items())
 
     def complexity(self, setting: Setting) -> tuple[float, ...]:
-        """Of two settings with one score, the less complex wins."""
+        """Rank `setting` for ties: of two with one score, the smaller tuple wins."""
         return ()
 
     def memory(self, y: Array) -> int:
-        """The bytes that one thread cannot train without, beyond the samples' own."""
+        """Return the bytes that one thread needs to train on the labels `y`, samples aside."""
         return 0
 
     def load(self) -> None:

@@ -105,20 +105,35 @@ def optimize(
     tracking_uri: str | Path | None = None,
     experiment: str | None = None,
 ) -> Optimized:
-    """Search `space` for the parameters with which `objective(params)` scores best.
+    """Search for the parameters with which a function scores best.
 
-    - `space` maps each parameter to a list or a range. A list of such mappings is their union.
-    - `strategy` is a name, or a mapping of one name to its options.
-    - `budget` is the number of distinct settings: by default 48, or all of a grid of lists.
-    - `out` is a folder that keeps the trials. The same call goes on from them, and a larger budget
-      extends the search.
-    - `workers` threads call the objective, or those of the Dask `scheduler`. By default only the
-      caller's thread does.
-    - After `timeout` no trial starts.
+    A trial fails if the function raises an exception or gives no finite number, and the search goes
+    on. If all trials fail, an `InputError` gives the first cause.
 
-    An objective that yields its score so far, after each fold or epoch, is dropped when it is
-    behind. One that raises, or gives no finite number, fails its trial. If all trials fail, an
-    InputError gives the first cause.
+    Args:
+        objective: A function that takes a dictionary of parameters and returns a score. If it
+            yields its score so far, after each fold or epoch, it is stopped when it is behind.
+        space: A list of choices or a `Range` for each parameter. A list of such mappings searches
+            all of them.
+        strategy: The way to search: a name, or one name with its options, as in `{"ga":
+            {"population": 20}}`.
+        budget: The number of different settings to try. By default it is 48, or all the settings of
+            a grid over lists.
+        direction: Whether to `"maximize"` or `"minimize"` the score.
+        seed: Fixes the search, so that the same scores lead to the same trials.
+        timeout: The time after which no trial starts, in seconds or as in `"10m"`.
+        name: The name of the MLflow run. By default it is the function's.
+        out: A folder that keeps the trials. The same call goes on from them, and a larger budget
+            extends the search.
+        workers: The number of threads that call the function. By default only yours does.
+        scheduler: The address of a Dask scheduler, whose workers then call the function.
+        tracking: Whether to log to MLflow, as it does by default.
+        tracking_uri: MLflow's store, as for a job.
+        experiment: The MLflow experiment to log to.
+
+    Returns:
+        A record with the `best` trial, all the `trials`, and MLflow's `run_id`. A trial has its
+        `params`, `score`, `seconds`, `state` and `error`.
     """
     keys = given(locals(), "objective", "space", "strategy", "budget", "direction", "seed")
     if not callable(objective):

@@ -18,11 +18,21 @@ Written = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 class Search:
-    """Hands out settings with `ask`, and takes their scores with `tell`, from any thread.
+    """A search whose trials you run yourself: `ask` for a setting, then `tell` its score.
 
-    The arguments are those of `optimize`. Several settings may be out at once, and be told in any
-    order, which changes nothing that is asked later. With `racing`, `goes_on` drops trials that are
-    behind.
+    Several settings may be out at once. They may be told in any order and from any thread, which
+    changes nothing that is asked later.
+
+    Args:
+        space: A list of choices or a `Range` for each parameter. A list of such mappings searches
+            all of them.
+        strategy: The way to search: a name, or one name with its options, as in `{"ga":
+            {"population": 20}}`.
+        budget: The number of different settings to try. By default it is 48, or all the settings of
+            a grid over lists.
+        direction: Whether to `"maximize"` or `"minimize"` the score.
+        seed: Fixes the search, so that the same scores lead to the same trials.
+        racing: Whether `goes_on` may be used to drop trials that are behind.
     """
 
     def __init__(
@@ -41,7 +51,10 @@ class Search:
         self._lock = threading.Lock()
 
     def ask(self) -> dict[str, Any] | None:
-        """A new setting, or None: either the search is `done`, or it waits for those `pending`."""
+        """Return a new setting to try.
+
+        None means that the search is `done`, or that it waits for the scores of those `pending`.
+        """
         with self._lock:
             if (number := self._search.ask()) is None:
                 return None
@@ -50,14 +63,20 @@ class Search:
             return self._parameters.params(setting)
 
     def goes_on(self, params: Mapping[str, Any], score: SupportsFloat) -> bool:
-        """Report a score so far. If this is false, stop that trial, and `tell` it as any other."""
+        """Report the `score` so far of the setting `params`, and return whether it should go on.
+
+        If it should not, stop that trial and `tell` it as any other.
+        """
         if not self._search.racing:
             raise InputError("This search does not race. Make it with racing=True.")
         with self._lock:
             return self._asked[self._key(params)][2].goes_on(as_number(score))
 
     def tell(self, params: Mapping[str, Any], score: SupportsFloat | BaseException | None) -> None:
-        """Report a setting's score. None, NaN, an infinity or an exception is a failed trial."""
+        """Report the `score` of the setting `params`, which must be as `ask` gave it.
+
+        None, NaN, an infinity or an exception makes a failed trial.
+        """
         with self._lock:
             key = self._key(params)
             number, start, lane = self._asked[key]
@@ -76,7 +95,7 @@ class Search:
 
     @property
     def done(self) -> bool:
-        """Whether all is told, and the budget, the space or the strategy is used up."""
+        """Whether every score is told, and there is no further setting to ask for."""
         with self._lock:
             return self._search.done
 
@@ -88,13 +107,13 @@ class Search:
 
     @property
     def trials(self) -> list[Trial]:
-        """Those that were told, in the order asked."""
+        """The trials whose scores were told, in the order asked."""
         with self._lock:
             return list(map(self._parameters.trial, self._search.trials))
 
     @property
     def best(self) -> Trial | None:
-        """None until a trial has a score."""
+        """The trial with the best score so far, or None until one has a score."""
         with self._lock:
             best = self._search.best
             return best and self._parameters.trial(best)

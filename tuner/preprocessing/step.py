@@ -13,12 +13,14 @@ from tuner.search.parameters import Setting, Tunable
 
 
 class Transform:
+    """A fitted step, which is saved with the model. Define `__call__` and `arrays`."""
+
     def __call__(self, x: Floats) -> Floats:
-        """New values for finite samples, with a column for each of theirs. `x` stays as it is."""
+        """Return new values for the samples `x`, in as many columns. Do not change `x`."""
         raise NotImplementedError
 
     def arrays(self) -> Mapping[str, Array]:
-        """All that `Step.restore` needs, as plain numeric arrays."""
+        """Return all that `Step.restore` needs, as numeric arrays by name."""
         raise NotImplementedError
 
     def needs(self, wanted: Mask) -> Mask:
@@ -27,19 +29,29 @@ class Transform:
 
 
 class Step(Tunable):
-    """If it defines `space` and `baseline`, its parameters are searched with the model's."""
+    """A preprocessing step, which is fitted inside each fold. Define `fit` and `restore`.
+
+    If it also defines `space` and `baseline`, its parameters are searched with the model's.
+    """
 
     title: ClassVar[str] = "transformed by a plug-in"  # follows "Features were"
 
     def fit(self, setting: Setting, x: Floats, y: Array) -> Transform:
+        """Return a `Transform` for `setting`, fitted on the samples `x` and their labels `y`."""
         raise NotImplementedError
 
     def path(self, setting: Setting) -> Hashable:
-        """Settings with the same path share one fit. Paths also order a search's batches."""
+        """Return a key for `setting`. Settings with the same key share one fit.
+
+        The keys also order the batches of a search.
+        """
         return tuple(map(setting.get, self.parameters))
 
     def restore(self, setting: Setting, arrays: Mapping[str, Array], features: int) -> Transform:
-        """Rebuild a saved transform. Raises ValueError if the arrays do not fit together."""
+        """Rebuild a transform from its `setting` and saved `arrays`, or raise ValueError.
+
+        `features` is the number of columns that it takes.
+        """
         raise NotImplementedError
 
 

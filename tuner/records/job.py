@@ -202,9 +202,11 @@ class JobRecord(BaseModel):
 
     @property
     def continuous(self) -> bool:
+        """Whether the job predicts a quantity, and not classes."""
         return self.task == REGRESSION
 
     def to_json(self) -> str:
+        """Return the content of result.json."""
         return self.model_dump_json(by_alias=True, indent=1) + "\n"
 
     def __repr__(self) -> str:

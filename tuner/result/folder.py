@@ -175,7 +175,11 @@ def _picture(path: Path, models: Iterable[Model]) -> Picture | None:
 
 @outages()
 def load(path: str | Path) -> Result:
-    """Open a result folder."""
+    """Open the `Result` that a job saved.
+
+    Args:
+        path: The job's result folder.
+    """
     given = Path(path)
     folder = given / RERUN if (given / RERUN / RESULT).is_file() else given
     if is_unfinished(folder) and not (folder / RESULT).is_file():

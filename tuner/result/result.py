@@ -12,10 +12,32 @@ from tuner.result.model import Model
 
 
 class Result(JobRecord):
+    """What a job found, with its trained models. `run`, `tune` and `load` return one.
+
+    It has an attribute for each field of `result.json`. These are the main ones.
+
+    Attributes:
+        verdict: A few sentences on whether the best model beat the untuned one.
+        models: The finalists by name: `"default"`, each strategy's best, and any `"vote"`. Each has
+            its `params`, its `cv_score`, and in `test` its accuracy or its errors.
+        scores: Each finalist's `value` of the job's metric, on the assessed samples.
+        comparisons: The test of each pair of finalists `a` and `b`, with its `p_value`.
+        trials: Every setting that was tried, with its `strategy`, `params`, `score` and `state`.
+        predictions: A data frame of each assessed sample's true and predicted labels.
+        features: The names of the columns that the models take.
+        classes: The names of the classes.
+        notes: What the job left out, changed or warned of.
+        methods: A paragraph on the method, for a paper.
+        folder: The result folder, or None if the job had none.
+    """
+
     fitted: SkipValidation[Mapping[str, Model]] = Field(exclude=True)
 
     def model(self, use: str | None = None) -> Model:
-        """The best model, or the one that `use` names, or the best of the family that it names."""
+        """Return a trained model, by default the best.
+
+        `use` names another finalist, such as `"ga"`, or a family to take its best model.
+        """
         if use == f"{self.models[BASELINE].family}.{BASELINE}":
             use = BASELINE
         if use is None or use in self.fitted:
@@ -25,15 +47,24 @@ class Result(JobRecord):
         return self.fitted[self.leaders[use]]
 
     def predict(self, X: Any, use: str | None = None) -> Array:
-        """Labels or quantities for an array or a data frame."""
+        """Predict a label or a quantity for each row of the array or data frame `X`.
+
+        A data frame's columns are matched by name. `use` chooses the model, as in `model`.
+        """
         return self.model(use).predict(X)
 
     def predict_proba(self, X: Any, use: str | None = None) -> Array:
-        """(row, class): calibrated probabilities, in the order of `classes`."""
+        """Give each row of `X` a calibrated probability for each of `classes`, in their order.
+
+        `use` chooses the model, as in `model`.
+        """
         return self.model(use).probabilities(X)
 
     def predict_interval(self, X: Any, coverage: float = 0.9, use: str | None = None) -> Array:
-        """(row, low and high): a conformal interval, which holds that share of the quantities."""
+        """Give each row of `X` a low and a high bound on its quantity, by conformal prediction.
+
+        The bounds hold the share `coverage` of the true values. `use` chooses the model.
+        """
         return self.model(use).interval(X, coverage)
 
     def _repr_html_(self) -> str:

@@ -162,9 +162,14 @@ def _best_of(folder: Folder) -> Model:
 
 
 def load_model(path: str | Path) -> Model:
-    """Open a model's folder, such as a result's models/grid, or a zip of one from the service.
+    """Open one saved model, without the rest of its result.
 
-    Of a whole result, it opens the best model.
+    Args:
+        path: A model's folder, such as `result/models/grid`, or a zip of one from the service. A
+            whole result folder gives its best model.
+
+    Returns:
+        A model with the methods `predict(X)`, `probabilities(X)` and `interval(X, coverage)`.
     """
     folder = Path(path)
     try:  # an error that has a cause concerns this model alone

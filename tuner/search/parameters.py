@@ -33,9 +33,13 @@ def typed_number(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Range:
-    """All numbers from `low` to `high`, spread evenly on a linear or logarithmic scale.
+    """All the numbers between two ends, as the values of a parameter in a space.
 
-    In a space, `integer=True` leaves only the whole numbers.
+    Args:
+        low: The smallest value.
+        high: The largest value.
+        log: Whether the values are spread evenly on a logarithmic scale, and not a linear one.
+        integer: Whether only whole numbers are taken.
     """
 
     low: float
@@ -59,6 +63,7 @@ class Range:
         return min(max(float(f"{value:.{DIGITS}g}"), self.low), self.high)
 
     def share(self, value: float) -> float:
+        """How far through the range `value` lies, from 0 to 1."""
         scale = math.log if self.log else float
         return (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
 
@@ -148,20 +153,23 @@ class Tunable:
     """What model families and preprocessing steps share: parameters for a search to choose."""
 
     def space(self, features: int) -> Mapping[str, Sequence[Any] | Range]:
-        """Each parameter's default values, for samples of so many features."""
+        """Return each parameter's default list or `Range`, given the number of `features`."""
         return {}
 
     def baseline(self, features: int) -> Setting:
-        """What a user gets without tuning."""
+        """Return the untuned setting that tuning must beat, given the number of `features`."""
         return {}
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        """Those that a job's space may name."""
+        """The names of the parameters that a job's space may give."""
         return tuple(self.space(1))
 
     def check(self, name: str, value: Any, features: int) -> Any:
-        """A value as it is used, or an InputError. By default it must be like the usual ones."""
+        """Return a user's `value` for the parameter `name` as it is used, or raise `InputError`.
+
+        By default it must be of the same kind as those that `space` has for so many `features`.
+        """
         untuned, usual = self.baseline(features).get(name), self.space(features)[name]
         ends = (usual.low, usual.high) if isinstance(usual, Range) else usual
         known: list[Any] = [plain(one) for one in (untuned, *ends)]
@@ -175,7 +183,7 @@ class Tunable:
         return finite(name, value) if kinds <= {int, float} else value
 
     def branches(self, given: Branch, features: int) -> list[Branch]:
-        """The user's values, checked, and completed with the default ones."""
+        """Check the user's `given` values, and complete them from `space(features)`."""
         values = {**self.space(features), **given}
         checks = {name: partial(self.check, name, features=features) for name in values}
         return [{name: checked(values[name], checks[name]) for name in values}]

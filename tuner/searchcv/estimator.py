@@ -60,21 +60,37 @@ def _has(method: str) -> Callable[["TunerSearchCV"], bool]:
 
 
 class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
-    """GridSearchCV, with any registered strategy and, for an SVC or SVR, the engine's speed.
+    """Takes the place of scikit-learn's `GridSearchCV` and `RandomizedSearchCV`.
 
-    Beyond GridSearchCV's parameters:
+    It can search with any strategy, and fits an SVC or an SVR with tuner's own solver. After `fit`
+    it has `GridSearchCV`'s attributes, and `n_plain_fits_` counts the fits that were left to the
+    estimator itself.
 
-    - `param_grid` may hold scipy distributions as well as lists.
-    - `strategy` is a name, or a mapping of one name to its options. By default, lists are
-      searched as by GridSearchCV, and distributions as by RandomizedSearchCV.
-    - `budget` is the number of distinct settings: by default 48, or all of a grid of lists.
-    - `param_distributions` and `n_iter` are RandomizedSearchCV's, and draw as it does.
-    - `timeout`, in seconds or as "10m", ends the search with the candidates that are finished.
-    - `tracking` logs to MLflow; by default, if the program has set a store or has an active run.
-    - `memory` bounds the kernel values that are kept.
-    - `n_jobs=None` means all cores on the engine, and one process for plain fits.
-
-    After `fit`, `n_plain_fits_` tells how many fits the engine left to the estimator itself.
+    Args:
+        estimator: Any scikit-learn estimator or pipeline.
+        param_grid: A list of values, or a scipy distribution, for each parameter.
+        strategy: The way to search: a name, or one name with its options. By default, lists are
+            searched as by `GridSearchCV`, and distributions as by `RandomizedSearchCV`.
+        budget: The number of different settings to try. By default it is 48, or all the settings of
+            a grid over lists.
+        cv: The number of folds, or a scikit-learn splitter.
+        scoring: What to tune for, as in `GridSearchCV`. By default it is the estimator's `score`.
+        n_jobs: The number of workers. None means all cores for tuner's solver, and one process for
+            any other fit.
+        refit: Whether to fit the best setting on all the samples, as in `GridSearchCV`.
+        random_state: The seed of the draws or of the strategy.
+        tracking: Whether to log to MLflow. By default it does if your program has set a store or
+            has an active run.
+        param_distributions: In place of `param_grid`, values to draw from as `RandomizedSearchCV`
+            does.
+        n_iter: In place of `budget`, the number of settings to draw as `RandomizedSearchCV` does.
+        timeout: Ends the search with the settings that are finished, after so many seconds or a
+            time such as `"10m"`.
+        memory: The memory for kernel values, in bytes or as in `"500MB"`.
+        verbose: How much is printed, as in `GridSearchCV`.
+        pre_dispatch: How many fits are queued at once, as in `GridSearchCV`.
+        error_score: The score of a fit that fails, or `"raise"` to raise its error.
+        return_train_score: Whether `cv_results_` also has the scores on the training folds.
     """
 
     param_distributions: Any = None  # an older pickle lacks these
@@ -131,7 +147,7 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
 
     @available_if(lambda _: hasattr(GridSearchCV, "set_callbacks"))  # type: ignore[untyped-decorator]
     def set_callbacks(self, *callbacks: Any) -> Self:
-        """Callbacks watch every fit, so with them scikit-learn does the search."""
+        """Have the `callbacks` watch every fit. scikit-learn then does the search itself."""
         super().set_callbacks(*callbacks)
         self._watched = bool(callbacks)
         return self
@@ -143,7 +159,10 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
         return twin
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        """Search, and refit the best setting. `params` go to the estimator, but for `groups`."""
+        """Search on the samples `X` and labels `y`, and refit the best setting.
+
+        The `params` go to the estimator's `fit`, except for `groups`, which goes to the splitter.
+        """
         timeout = validated(_Options, self.get_params(deep=False)).timeout
         if (self.param_grid is None) == (self.param_distributions is None):
             raise InputError("Give either param_grid or param_distributions.")
@@ -303,6 +322,7 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
 
     @best_estimator_.setter
     def best_estimator_(self, estimator: Any) -> None:
+        """The refitted estimator. scikit-learn's SVC or SVR is fitted when this is first read."""
         self._best = Refit(estimator)
 
     def _refitted(self) -> Refit:
@@ -319,27 +339,34 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Any:
+        """The best model's class labels."""
         return self._refitted().model.classes_
 
     @property
     def n_features_in_(self) -> Any:
+        """The number of features that `fit` was given."""
         return self._refitted().model.n_features_in_
 
     @available_if(_has("predict"))  # type: ignore[untyped-decorator]
     def predict(self, X: Any) -> Any:
+        """Return the best model's predictions for the samples `X`."""
         return GridSearchCV.predict(self._on_engine(), X)
 
     @available_if(_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
+        """Return the best model's decision values for the samples `X`."""
         return GridSearchCV.decision_function(self._on_engine(), X)
 
     @available_if(_has("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
+        """Return the best model's probabilities for the samples `X`."""
         return GridSearchCV.predict_proba(self._on_engine(), X)
 
     @available_if(_has("predict_log_proba"))  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Any:
+        """Return the logarithms of `predict_proba` for the samples `X`."""
         return GridSearchCV.predict_log_proba(self._on_engine(), X)
 
     def score(self, X: Any, y: Any = None, **params: Any) -> Any:
+        """Score the best model on `X` and `y` by `scoring`, which gets any `params`."""
         return GridSearchCV.score(self._on_engine(), X, y, **params)

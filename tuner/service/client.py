@@ -42,9 +42,14 @@ def _as_file(value: Any, folder: str, name: str) -> Any:
 
 
 class Client:
-    """The jobs of a `tuner serve`, each known by its id. Calls outlast the service's restart.
+    """Runs jobs on a service that `tuner serve` has started.
 
-    `token` is by default TUNER_TOKEN. `verify` names a certificate to trust, if it is self-signed.
+    `submit` returns the id that the other methods take. A call waits for a service that restarts.
+
+    Args:
+        url: The service's address, such as `"http://127.0.0.1:8000"`.
+        token: Your token. By default it is the environment's `TUNER_TOKEN`.
+        verify: A certificate to trust, if the service's is self-signed.
     """
 
     def __init__(
@@ -54,9 +59,10 @@ class Client:
         self._local: dict[str, str] = {}  # the path here of each file that was sent
 
     def submit(self, job: Paths | Mapping[str, Any] | pd.DataFrame | Job, **options: Any) -> str:
-        """Upload a job's files and queue it. The arguments are those of `tuner.run`.
+        """Upload a job's files, queue it, and return its id.
 
-        A data frame may stand for the training table, and for `test`.
+        `job` and the `options` are as for `tuner.run`. A data frame may stand for the training
+        table, and for `test`.
         """
         with tempfile.TemporaryDirectory() as folder:
             if not isinstance(job, Job):
@@ -69,7 +75,7 @@ class Client:
         return self.connection.post_once("/jobs", content)
 
     def jobs(self, state: State | None = None) -> list[Summary]:
-        """All that the token may see, newest first."""
+        """List the jobs that your token may see, newest first, or only those in one `state`."""
         found: list[Summary] = []
         while page := self._get("/jobs", state=state, offset=len(found)):
             found += map(Summary.model_validate, page)
@@ -84,14 +90,17 @@ class Client:
         return text
 
     def status(self, job_id: str) -> Status:
-        """Its `state`, `steps`, `notes` and any `error`."""
+        """Return the `state`, `steps`, `notes` and any `error` of the job `job_id`."""
         found = Status(**self._get(_route(job_id)))
         found.notes = list(map(self._here, found.notes))
         found.error = found.error and self._here(found.error)
         return found
 
     def follow(self, job_id: str, timeout: float | None = None) -> Iterator[Status]:
-        """Its status again and again, until it has finished. Raises its error if it does not."""
+        """Yield the status of the job `job_id` again and again, until it has finished.
+
+        It raises the job's error if that fails, and a TimeoutError after `timeout` seconds.
+        """
         began = time.monotonic()
         while (status := self.status(job_id)).state in ACTIVE:
             yield status
@@ -104,11 +113,14 @@ class Client:
             raise InputError(message) if status.wrong_input else Outage(message)
 
     def wait(self, job_id: str, timeout: float | None = None) -> Status:
-        """Until it has finished. Raises its error, or after `timeout` seconds a TimeoutError."""
+        """Wait until the job `job_id` has finished, and return its status.
+
+        It raises the job's error if that fails, and a TimeoutError after `timeout` seconds.
+        """
         return deque(self.follow(job_id, timeout), maxlen=1).pop()
 
     def trials(self, job_id: str) -> Iterator[Entry]:
-        """Each trial from the first, as it comes, until the job has ended."""
+        """Yield each trial of the job `job_id`, from the first, until the job has ended."""
         count, read = 0, TypeAdapter(list[Entry]).validate_python
         while True:
             ended = self.status(job_id).state not in ACTIVE
@@ -120,20 +132,20 @@ class Client:
             time.sleep(POLL)
 
     def cancel(self, job_id: str) -> Status:
-        """Stop it, and keep its trials."""
+        """Stop the job `job_id`, and keep its trials."""
         return Status(**self.connection.call("POST", _route(job_id, "cancel")).json())
 
     def resume(self, job_id: str) -> Status:
-        """Have it go on from its trials."""
+        """Queue the stopped job `job_id` again, to go on from its trials."""
         return Status(**self.connection.call("POST", _route(job_id, "resume")).json())
 
     def delete(self, job_id: str) -> None:
-        """Stop it, and remove its result and predictions from the service."""
+        """Stop the job `job_id`, and remove its result and predictions from the service."""
         self.status(job_id)  # a 404 below may answer a repeat, so a wrong id must show here
         self.connection.call("DELETE", _route(job_id), allowed=404)
 
     def result(self, job_id: str, out: str | Path | None = None) -> Result:
-        """Wait for it, and fetch what a local run gives. `out` is a folder to keep it in."""
+        """Wait for the job `job_id`, and fetch its `Result`. `out` is a folder to keep it in."""
         self.wait(job_id)
         if out is not None:
             return fetch(self.connection, _route(job_id, "folder"), Path(out), self._local)
@@ -145,9 +157,10 @@ class Client:
     def predict(
         self, job_id: str, data: Paths | pd.DataFrame | None, out: str | Path, **options: Any
     ) -> list[Path]:
-        """Apply its model there to a table or a scene, by default its own. Returns the files.
+        """Apply the model of the job `job_id` on the service, and return the files' paths.
 
-        They go in the folder `out`. The keywords are those of `POST /jobs/ID/predict`.
+        `data` is a table, a data frame, a scene, or None for the job's own scene. The files go into
+        the folder `out`. The `options` are those of `POST /jobs/ID/predict`.
         """
         with tempfile.TemporaryDirectory() as folder:
             named = {

@@ -27,9 +27,15 @@ def clouds(seed: int, classes: int = CLASSES) -> tuple[Floats, Ints]:
 
 
 class FamilyContract:
+    """The pytest tests that every model family must pass, of learning, seeding and saving.
+
+    Subclass it in a test file, and set `name` to the family's registered name.
+    """
+
     name: ClassVar[str]
 
     def tuned(self, classes: int = CLASSES, **keys: Any) -> "tuner.Result":
+        """Run a small job on so many `classes` of points, with any further `keys` of a job."""
         keys |= {"model": self.name, "strategies": "random", "budget": 4, "tracking": False}
         return tuner.tune(*clouds(0, classes), test=clouds(1, classes), folds=3, **keys)
 

@@ -80,10 +80,19 @@ def _print_trials() -> None:
 
 
 class StrategyContract:
+    """The pytest tests that every strategy must pass, of bounds, budget, seeding and progress.
+
+    Subclass it in a test file, and set `name` to the strategy's registered name. `options` may hold
+    options to build it with.
+    """
+
     name: ClassVar[str]
     options: ClassVar[Mapping[str, Any]] = {}
 
     def trials(self, **arguments: Any) -> list[Trial]:
+        """Search a toy problem, with `arguments` such as `budget` and `seed`, and return the
+        trials.
+        """
         return trials(self.name, options=self.options, **arguments)
 
     def test_spends_the_budget_on_distinct_settings_inside_the_space(self) -> None:

@@ -50,9 +50,16 @@ class Gaps(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
 
-    nodata: float | None = None  # for files that declare none
-    mask_values: Annotated[list[int], Listed] = []
-    mask_bits: Annotated[list[Annotated[int, Field(ge=0, lt=32)]], Listed] = []
+    nodata: float | None = Field(
+        default=None,
+        description="The value that marks a missing pixel, in files that declare none.",
+    )
+    mask_values: Annotated[list[int], Listed] = Field(
+        default=[], description="Hides only the pixels where the mask has one of these values."
+    )
+    mask_bits: Annotated[list[Annotated[int, Field(ge=0, lt=32)]], Listed] = Field(
+        default=[], description="Hides only the pixels where the mask has one of these bits set."
+    )
 
     resampling: Resampling = "nearest"  # of coarser bands
 
@@ -62,26 +69,89 @@ class Gaps(BaseModel):
 
 
 class SceneSource(Gaps, Source):
-    image: list[Path] = Field(min_length=1)
-    mask: list[Path] = []
-    resampling: Resampling = "bilinear"
-    aoi: Path | None = None
-    season: str | None = None  # its first day, or "none". By default as the labels show
-    dates: Annotated[list[str] | Files | None, BeforeValidator(_files_or_dates)] = None
-    features: Annotated[list[Any], BeforeValidator(written_steps)] = Field([BANDS], min_length=1)
+    image: list[Path] = Field(
+        min_length=1, description="The scene: raster files, downloaded products or STAC items."
+    )
+    mask: list[Path] = Field(
+        default=[],
+        description="A raster that hides clouds wherever it is not 0, or one for each date. By "
+        "default a product's own quality band is used.",
+    )
+    resampling: Resampling = Field(
+        default="bilinear",
+        description="How coarser bands are brought to the scene's grid: `bilinear` or `nearest`.",
+    )
+    aoi: Path | None = Field(
+        default=None,
+        description="A file of polygons around the area of interest. The rest of the scene is not "
+        "read.",
+    )
+    season: str | None = Field(
+        default=None,
+        description="The day on which each season of a series begins, such as `09-01`, or `none` "
+        "to give every label all the dates. By default it follows from the labels' "
+        "dates.",
+    )
+    dates: Annotated[list[str] | Files | None, BeforeValidator(_files_or_dates)] = Field(
+        default=None,
+        description="The dates of a time series, as a list or as a text file with one on each "
+        "line. By default they are read from the names of the files or the bands.",
+    )
+    features: Annotated[list[Any], BeforeValidator(written_steps)] = Field(
+        [BANDS],
+        min_length=1,
+        description="What the model sees: a list of bands, indices, formulas, texture and "
+        "statistics over time. By default it sees the bands.",
+    )
 
-    labels: Files | None = None  # not needed to write features
-    crs: str | None = None
-    legend: Files | None = None
-    ignore: Annotated[list[str], Listed] | None = None
-    shrink: Length | None = None
-    group: str | None = None
-    split: Literal["polygon", "pixel"] = "polygon"
-    max_samples: int | None = Field(None, ge=10)  # None: as many as memory should hold
+    labels: Files | None = Field(
+        default=None,
+        description="The known classes or quantities on the ground, as polygons, points or a "
+        "raster. Only `tuner features` can do without them.",
+    )
+    crs: str | None = Field(
+        default=None,
+        description="The labels' coordinate system, such as `EPSG:4326`, if their file lacks it "
+        "or has a wrong one.",
+    )
+    legend: Files | None = Field(
+        default=None,
+        description="A table that gives the labels' codes their names and colours. Codes with the "
+        "same name merge.",
+    )
+    ignore: Annotated[list[str], Listed] | None = Field(
+        default=None, description="The labels to leave out, such as a raster's background."
+    )
+    shrink: Length | None = Field(
+        default=None,
+        description="Moves the polygons' edges inward by so much, such as `10m` or `1px`, to "
+        "avoid mixed pixels.",
+    )
+    group: str | None = Field(
+        default=None,
+        description="A field of the labels. Polygons or points that share its value stay on one "
+        "side of every split. `year` leaves out each year in turn.",
+    )
+    split: Literal["polygon", "pixel"] = Field(
+        default="polygon",
+        description="Either `polygon`, which holds out polygons whole, or `pixel`, which holds "
+        "out single pixels and overstates the accuracy.",
+    )
+    max_samples: int | None = Field(
+        None,
+        ge=10,
+        description="Trains on a random sample of at most this many labelled pixels. The default "
+        "is 500,000, or fewer if there are over 30 features.",
+    )
 
-    test_label: str | None = None
-    test_image: list[Path] = []
-    test_mask: list[Path] = []
+    test_label: str | None = Field(
+        default=None,
+        description="The field that holds the labels of `test`. By default it is `label`.",
+    )
+    test_image: list[Path] = Field(
+        default=[], description="The scene in which the labels of `test` lie, if it is not `image`."
+    )
+    test_mask: list[Path] = Field(default=[], description="The cloud mask of `test_image`.")
     _as_before: bool = False
 
     @field_validator("features")

@@ -93,36 +93,148 @@ def strategy_options(written: Any) -> dict[str, Any]:
 class Job(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    name: str = Field("job", min_length=1, max_length=200)
-    data: TableSource | SceneSource | None = None  # None if the samples come from arrays
-    task: str | None = None  # None leaves it to the metric, the estimator and the labels
-    model: str = "svm"  # or several, with commas
-    model_options: dict[str, dict[str, Any]] = {}  # by import path, for the estimator's class
-    from_python: dict[str, str] = {}  # digests of the estimators and the metric in `objects`
-    space: list[dict[str, Any]] = Field([{}], min_length=1)
-    preprocessing: Annotated[list[str], BeforeValidator(split_commas)] = [STANDARDISE]
-    plain: bool = False  # whether a job without a space goes without the preset
-    exact: bool = False  # whether a large job goes without its short cuts
-    vote: Whole = Field(0, ge=0, le=25)
-    context: Annotated[list[Literal["means", "smoothing"]], BeforeValidator(split_commas)] = []
-    feature_groups: Annotated[dict[str, list[str]], BeforeValidator(_feature_groups)] = {}
-    strategies: dict[str, dict[str, Any]] = Field(
-        "grid,ga,pso,optuna", min_length=1, validate_default=True
+    name: str = Field(
+        "job",
+        min_length=1,
+        max_length=200,
+        description="Names the MLflow run and the result folder. By default it is the name of the "
+        "job's file.",
     )
-    budget: Whole | None = Field(None, ge=1, le=LARGEST_BUDGET)
-    metric: str | None = None
-    folds: int | Literal["loo"] = USUAL_FOLDS
-    seed: Whole = Field(0, ge=0, lt=2**32)
-    repeats: Whole = Field(1, ge=1, le=100)
-    timeout: Annotated[float | None, BeforeValidator(seconds)] = Field(None, gt=0, le=10**8)
+    data: TableSource | SceneSource | None = Field(
+        default=None,
+        description="The labelled samples: the keys of a table or of a scene, which are listed "
+        "below. `example: statlog_landsat` or `example: indian_pines` fills them in "
+        "with data that ships with tuner.",
+    )
+    task: str | None = Field(
+        default=None,
+        description="Either `classification` or `regression`. By default it follows from the "
+        "metric, the estimator or the labels.",
+    )
+    model: str = Field(
+        default="svm",
+        description="The kind of model to tune, or a list of several: `svm`, `lssvm`, `rvm`, "
+        "`random_forest`, `boosting`, `cart`, a plug-in's name, or the import path of "
+        "an estimator's class.",
+    )
+    model_options: dict[str, dict[str, Any]] = Field(
+        default={},
+        description="The arguments for an estimator's class, under its import path. tuner fills "
+        "this in from `model: {PATH: {OPTION: VALUE}}`.",
+    )
+    from_python: dict[str, str] = Field(
+        default={},
+        description="Digests of the estimators and the metric that a Python call gave as objects. "
+        "tuner writes this, to know the job again. Do not set it.",
+    )
+    space: list[dict[str, Any]] = Field(
+        [{}],
+        min_length=1,
+        description="The values to search for each parameter, as a list or as a range such as "
+        "`{low: 1, high: 100}`. Without it, an SVM gets the default job, which also "
+        "searches feature weights and spatial context, and ends with a vote.",
+    )
+    preprocessing: Annotated[list[str], BeforeValidator(split_commas)] = Field(
+        default=[STANDARDISE],
+        description="The steps that are fitted to the features inside each fold, in order. By "
+        "default they are `standardise`, with `weights` too in the default job, and "
+        "none for an estimator of your own.",
+    )
+    plain: bool = Field(
+        default=False,
+        description="If true, a job without a `space` searches only the kernel, C and gamma.",
+    )
+    exact: bool = Field(
+        default=False,
+        description="If true, a large job scores every setting on all its samples and fits no "
+        "local models, which is slower.",
+    )
+    vote: Whole = Field(
+        0,
+        ge=0,
+        le=25,
+        description="The most settings that vote in the final model, up to 25. It is 7 in the "
+        "default job, and otherwise 0, for no vote.",
+    )
+    context: Annotated[list[Literal["means", "smoothing"]], BeforeValidator(split_commas)] = Field(
+        default=[],
+        description="How a scene's model may use neighbouring pixels: `means` of their bands, and "
+        "`smoothing` of the map. The default job has both, and `[]` turns them off.",
+    )
+    feature_groups: Annotated[dict[str, list[str]], BeforeValidator(_feature_groups)] = Field(
+        default={},
+        description="Groups of features that the search may switch on and off, as in `{texture: "
+        "[glcm], thermal: [B10]}`.",
+    )
+    strategies: dict[str, dict[str, Any]] = Field(
+        "grid,ga,pso,optuna",
+        min_length=1,
+        validate_default=True,
+        description="The ways to search: a list of names, or a mapping from each name to its "
+        "options, which are listed below.",
+    )
+    budget: Whole | None = Field(
+        None,
+        ge=1,
+        le=LARGEST_BUDGET,
+        description="The number of different settings that each strategy tries. It is 36 in the "
+        "default job, and otherwise 48, or all the settings of a grid over lists.",
+    )
+    metric: str | None = Field(
+        default=None,
+        description="What to tune for, such as `f1_macro`, `roc_auc`, `mae` or any of "
+        "scikit-learn's scorers. The default is `accuracy`, or `rmse` for a quantity.",
+    )
+    folds: int | Literal["loo"] = Field(
+        default=USUAL_FOLDS,
+        description="The number of folds in cross-validation, from 2 to 100. With `lssvm`, `loo` "
+        "leaves out one sample at a time.",
+    )
+    seed: Whole = Field(
+        0, ge=0, lt=2**32, description="The seed that fixes the folds and every search."
+    )
+    repeats: Whole = Field(
+        1,
+        ge=1,
+        le=100,
+        description="Runs each strategy with this many seeds, to compare the strategies.",
+    )
+    timeout: Annotated[float | None, BeforeValidator(seconds)] = Field(
+        None,
+        gt=0,
+        le=10**8,
+        description="The time within which the whole job should finish, such as `90s`, `10m` or "
+        "`2h`.",
+    )
 
-    out: Path | None = None
-    workers: Whole | None = Field(None, ge=1, le=1024)
-    memory: Annotated[int, BeforeValidator(lambda size: parse_size(size))] = DEFAULT_MEMORY
-    scheduler: str | None = None
-    tracking: bool = True
-    tracking_uri: str | None = None
-    experiment: str | None = None
+    out: Path | None = Field(
+        default=None,
+        description="The folder for the result. By default the command makes a new one in "
+        "`results/`, and a Python call makes none.",
+    )
+    workers: Whole | None = Field(
+        None,
+        ge=1,
+        le=1024,
+        description="The number of threads to work on. By default all cores are used.",
+    )
+    memory: Annotated[int, BeforeValidator(lambda size: parse_size(size))] = Field(
+        default=DEFAULT_MEMORY,
+        description="The memory in which to keep kernel values. Less is slower, and gives the "
+        "same result. The default is `2GB`.",
+    )
+    scheduler: str | None = Field(
+        default=None, description="The address of a Dask scheduler, to work on its cluster."
+    )
+    tracking: bool = Field(default=True, description="Whether to log the job to MLflow.")
+    tracking_uri: str | None = Field(
+        default=None,
+        description="MLflow's store, as an address or a folder. By default it is the one that "
+        "`MLFLOW_TRACKING_URI` or your program has set, or else `mlruns/`.",
+    )
+    experiment: str | None = Field(
+        default=None, description="The MLflow experiment to log to. The default is `tuner`."
+    )
 
     _objects: dict[str, Any] = PrivateAttr(default_factory=dict)
 

@@ -75,6 +75,10 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         return next((n for n in RULES if n in given and not RULES[n][1](given[n])), None)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on the samples `X` and their labels `y`, and return the model.
+
+        A `sample_weight` counts as that many copies of the sample, also for `gamma="scale"`.
+        """
         self._fit(X, y, sample_weight)
         return self
 
@@ -202,7 +206,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
 
     @property
     def coef_(self) -> Any:
-        """The weights of the features, for the linear kernel: a row for each pair of classes."""
+        """The weights of the features, for the linear kernel, in a row for each pair of classes."""
         if self.kernel != "linear":
             raise AttributeError("coef_ is only available with the linear kernel.")
         check_is_fitted(self, "_machine")

@@ -30,13 +30,30 @@ def _has_probabilities(model: "SVC") -> bool:
 
 
 class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
-    """C-support vector classification, with the parameters and answers of scikit-learn's SVC.
+    """A support vector classifier, with the parameters and answers of scikit-learn's `SVC`.
 
-    It also has the kernels "exponential" and "laplacian", of Euclidean and of L1 distances.
-    `memory` bounds the kernel values that a fit keeps, in bytes or as text such as "500MB".
-    `n_jobs` is the number of threads, by default all cores. Neither changes the result.
-    A sample weight counts as that many copies of the sample, for gamma="scale" too.
-    `shrinking`, `cache_size` and `verbose` steer libsvm, and have no effect here.
+    Args:
+        C: The penalty on training errors. The larger it is, the closer the model follows the
+            samples.
+        kernel: `"rbf"`, `"linear"`, `"poly"`, `"sigmoid"`, `"precomputed"` or a function, as in
+            scikit-learn; or `"exponential"` or `"laplacian"`, of Euclidean and of L1 distances.
+        gamma: How quickly a sample's influence falls with distance: a number, `"scale"` or
+            `"auto"`.
+        degree: The degree of the polynomial kernel.
+        coef0: The constant term of the polynomial and sigmoid kernels.
+        class_weight: A factor on C for each class, or `"balanced"` to favour the small classes.
+        tol: The tolerance at which the solver stops.
+        max_iter: The most steps that the solver may take. With -1, it runs until it converges.
+        decision_function_shape: Whether decisions have a column for each class (`"ovr"`) or for
+            each pair of classes (`"ovo"`).
+        break_ties: Whether a tied vote goes to the highest decision, and not to the first class.
+        probability: Whether to calibrate the model for `predict_proba`.
+        random_state: The seed of the calibration's folds. None is the same as 0.
+        memory: The memory for kernel values, in bytes or as in `"500MB"`. It changes no result.
+        n_jobs: The number of threads, by default all cores. It changes no result.
+        shrinking: Accepted as in scikit-learn, and has no effect.
+        cache_size: Accepted as in scikit-learn, and has no effect.
+        verbose: Accepted as in scikit-learn, and has no effect.
     """
 
     _calibrations: Calibrations | None = None
@@ -69,6 +86,10 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         super().__setstate__(vars(SVC()) | state)  # an older pickle has fewer parameters
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on the samples `X` and their classes `y`, and return the model.
+
+        A `sample_weight` counts as that many copies of the sample, also for `gamma="scale"`.
+        """
         self._fit(X, y, sample_weight)
         if self._calibrations:
             self._calibrations.finish()
@@ -121,7 +142,7 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         return self._mapped(lambda block: self.classes_.take(self._machine.predict(block)[0]), X)
 
     def predict(self, X: Any) -> Array:
-        """The class with most one-vs-one votes. A tie goes to the first, unless `break_ties`."""
+        """Return for each row of `X` the class with the most one-vs-one votes."""
         if not self.break_ties:
             return self._labels(X)
         check_is_fitted(self, "classes_")
@@ -139,26 +160,31 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
 
     @property
     def probA_(self) -> Floats:
-        """With `probB_`, each pair's sigmoid 1 / (1 + exp(A f + B)), as libsvm has it."""
+        """The slope A of each pair's sigmoid 1 / (1 + exp(A f + B)), as libsvm has it."""
         return np.asarray(-self._calibration().sigmoids[0])
 
     @property
     def probB_(self) -> Floats:
+        """The offset B of each pair's sigmoid."""
         return np.asarray(-self._calibration().sigmoids[1])
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        """(sample, class). As in scikit-learn, the likeliest class may differ from `predict`'s."""
+        """Return each class's probability for each row of `X`. It needs `probability=True`.
+
+        As in scikit-learn, the likeliest class may differ from that of `predict`.
+        """
         calibration, values, k = self._calibration(), self._decide(X), len(self.classes_)
         parts = np.array_split(values, 1 + len(values) * k**2 // COUPLING_CELLS)
         return np.concatenate([calibration.coupled(part, k) for part in parts])
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Floats:
+        """Return the logarithms of `predict_proba` for the samples `X`."""
         return np.asarray(np.log(self.predict_proba(X)))
 
     def decision_function(self, X: Any) -> Floats:
-        """Decision values, shaped and signed as scikit-learn's."""
+        """Return the decision values for the samples `X`, shaped and signed as scikit-learn's."""
         values = self._decide(X)
         k = len(self.classes_)
         if k == 2:

@@ -17,9 +17,25 @@ LARGEST_TARGET = 1e12  # beyond it, the squares of residuals come near float32's
 
 
 class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
-    """ε-support vector regression, with the parameters and answers of scikit-learn's SVR.
+    """Support vector regression, with the parameters and answers of scikit-learn's `SVR`.
 
-    Its further kernels, `memory`, `n_jobs` and sample weights are as in `tuner.SVC`.
+    Args:
+        C: The penalty on training errors. The larger it is, the closer the model follows the
+            samples.
+        kernel: `"rbf"`, `"linear"`, `"poly"`, `"sigmoid"`, `"precomputed"` or a function, as in
+            scikit-learn; or `"exponential"` or `"laplacian"`, of Euclidean and of L1 distances.
+        gamma: How quickly a sample's influence falls with distance: a number, `"scale"` or
+            `"auto"`.
+        degree: The degree of the polynomial kernel.
+        coef0: The constant term of the polynomial and sigmoid kernels.
+        epsilon: The size of error that costs nothing in training.
+        tol: The tolerance at which the solver stops.
+        max_iter: The most steps that the solver may take. With -1, it runs until it converges.
+        memory: The memory for kernel values, in bytes or as in `"500MB"`. It changes no result.
+        n_jobs: The number of threads, by default all cores. It changes no result.
+        shrinking: Accepted as in scikit-learn, and has no effect.
+        cache_size: Accepted as in scikit-learn, and has no effect.
+        verbose: Accepted as in scikit-learn, and has no effect.
     """
 
     def __init__(
@@ -58,4 +74,5 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
         self.n_support_, self.n_iter_ = np.array([len(vectors)]), int(steps[0])
 
     def predict(self, X: Any) -> Floats:
+        """Return the predicted quantity for each row of `X`."""
         return self._decide(X)[:, 0]

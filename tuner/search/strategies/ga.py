@@ -35,16 +35,24 @@ class Genetic:
         *,
         budget: int,
         seed: int,
-        population: Annotated[int, Field(ge=2, le=10_000, description="Individuals")] = 12,
+        population: Annotated[
+            int, Field(ge=2, le=10_000, description="The settings in each generation.")
+        ] = 12,
         crossover: Annotated[
-            float, Field(ge=0, le=1, description="Chance that a pair mates")
+            float, Field(ge=0, le=1, description="The chance that two parents mix.")
         ] = 0.9,
         mutation: Annotated[
-            float, Field(ge=0, le=1, description="Chance that a gene mutates")
+            float, Field(ge=0, le=1, description="The chance that a parameter mutates.")
         ] = 0.3,
-        tournament: Annotated[int, Field(ge=1, le=10_000, description="Rivals for a parent")] = 3,
-        elite: Annotated[int, Field(ge=0, description="The best, who survive unchanged")] = 2,
-        eta: Annotated[float, Field(gt=0, description="How near children stay to parents")] = 5.0,
+        tournament: Annotated[
+            int, Field(ge=1, le=10_000, description="How many settings compete to be a parent.")
+        ] = 3,
+        elite: Annotated[
+            int, Field(ge=0, description="How many of the best survive unchanged.")
+        ] = 2,
+        eta: Annotated[
+            float, Field(gt=0, description="The higher, the nearer children stay to their parents.")
+        ] = 5.0,
     ) -> None:
         self._space = space
         self._crossover, self._mutation, self._eta = crossover, mutation, eta

@@ -75,9 +75,15 @@ class Optuna:
         *,
         budget: int,
         seed: int,
-        sampler: Annotated[Sampler, Field(description="tpe, gp (needs torch) or cmaes")] = "tpe",
-        startup: Annotated[int, Field(ge=1, description="Random trials before the model")] = 12,
-        batch: Annotated[int, Field(ge=1, le=1000, description="Trials evaluated together")] = 4,
+        sampler: Annotated[
+            Sampler, Field(description="Optuna's sampler: tpe, gp (needs torch) or cmaes.")
+        ] = "tpe",
+        startup: Annotated[
+            int, Field(ge=1, description="The random trials before the sampler learns.")
+        ] = 12,
+        batch: Annotated[
+            int, Field(ge=1, le=1000, description="The settings that are tried together.")
+        ] = 4,
     ) -> None:
         self._space, self._batch = space, batch
         # Every axis is always suggested: a conditional one would drop out of the joint model.

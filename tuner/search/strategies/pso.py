@@ -38,11 +38,21 @@ class Swarm:
         *,
         budget: int,
         seed: int,
-        particles: Annotated[int, Field(ge=2, le=10_000, description="Size of the swarm")] = 8,
-        w: Annotated[float, Field(ge=0, le=1, description="Inertia")] = 0.6,
-        c1: Annotated[float, Field(ge=0, le=4, description="Pull to a particle's own best")] = 1.5,
-        c2: Annotated[float, Field(ge=0, le=4, description="Pull to the swarm's best")] = 1.5,
-        speed: Annotated[float, Field(gt=0, le=1, description="Longest move, in ranges")] = 0.5,
+        particles: Annotated[
+            int, Field(ge=2, le=10_000, description="The settings in the swarm.")
+        ] = 8,
+        w: Annotated[
+            float, Field(ge=0, le=1, description="The share of its speed that a particle keeps.")
+        ] = 0.6,
+        c1: Annotated[
+            float, Field(ge=0, le=4, description="The pull towards a particle's own best setting.")
+        ] = 1.5,
+        c2: Annotated[
+            float, Field(ge=0, le=4, description="The pull towards the swarm's best setting.")
+        ] = 1.5,
+        speed: Annotated[
+            float, Field(gt=0, le=1, description="The longest move, as a share of a range.")
+        ] = 0.5,
     ) -> None:
         self._space, self._clamp = space, (-speed, speed)
         with _without_its_logging():

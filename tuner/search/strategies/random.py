@@ -18,7 +18,9 @@ class Random:
         *,
         budget: int,
         seed: int,
-        batch: Annotated[int, Field(ge=1, le=10_000, description="Draws evaluated together")] = 16,
+        batch: Annotated[
+            int, Field(ge=1, le=10_000, description="The settings that are tried together.")
+        ] = 16,
     ) -> None:
         self._space, self._batch = space, batch
         self._rng = np.random.default_rng(seed)

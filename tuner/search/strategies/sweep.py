@@ -103,7 +103,7 @@ class Sweep:
         budget: int,
         seed: int,
         start: Annotated[
-            float, Field(ge=0, le=1, description="The first gamma, as a share of its range")
+            float, Field(ge=0, le=1, description="The first gamma, as a share of its range.")
         ] = 0.6,
     ) -> None:
         planes = [plane for branch in space.branches for plane in islice(_planes(branch), budget)]
