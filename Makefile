@@ -17,7 +17,7 @@ ACROSS_VERSIONS := $(QUICK) tests/tracking/test_stores.py tests/tracking/test_pr
 	tests/search/test_contract.py tests/cli/test_commands.py tests/geo/test_assessing.py \
 	tests/job/test_categories.py tests/job/test_estimators.py tests/job/test_metrics.py
 
-.PHONY: setup demo check test test-oldest test-newest lint bench ui
+.PHONY: setup demo check test test-oldest test-newest lint docs bench ui
 
 setup: .venv/installed .venv/compiled
 
@@ -38,6 +38,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+# Every page is read again each time, or a second run would miss the warnings of the first.
+docs: .venv/installed
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
 
 bench: setup
 	$(UV) sync --locked --compile-bytecode --group bench
