@@ -19,15 +19,18 @@ from tuner.geo.io.vectors import write_vectors
 from tuner.job.config.reading import read_job
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCED = re.compile(r"^```.*?\n(.*?)^```", re.S | re.M)
 # These need a server, or are one. Their own tests run them, and here they are only parsed.
 SERVED = re.compile(r"^tuner (ui|serve)|--server|--scheduler")
 
 
 def commands(page):
-    """With every part that is optional."""
-    code = "".join(re.findall(r"^```\n(.*?)^```", page.read_text(), re.S | re.M))
-    lines = re.findall(r"^tuner .*", code, re.M)
-    return [re.sub(r"\[options\]|[][]", "", line).replace("RESULT", "result") for line in lines]
+    code = "".join(FENCED.findall(page.read_text()))
+    return re.findall(r"^tuner .*", code, re.M)
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text())
 
 
 def lay_out_the_files(page):
@@ -57,10 +60,9 @@ def lay_out_the_files(page):
         Path("job.yaml").write_text(blocks(page.name, "yaml")[0])
     else:
         Path("job.yaml").write_text(blocks("jobs.md", "yaml")[0].replace("budget: 48", ""))
-    if page.name == "tables.md":
-        run("train.csv", test="test.csv", strategies="ga", out="result")
-    elif page.name not in ("imagery.md", "products.md"):
-        run({"data": {"image": "B*.tif", "labels": "polygons.gpkg"}}, strategies="ga", out="result")
+    lines = "\n".join(commands(page))
+    if " result" in lines and "--out result" not in lines:
+        run({"data": {"image": "B*.tif", "labels": "polygons.gpkg"}}, out="result")
 
 
 def fill_in_the_points():
@@ -82,7 +84,8 @@ def test_the_commands_run(page):
             continue
         if "points.gpkg" in words and name == "compare":
             fill_in_the_points()
-        done = cli(name, *words, *([*QUICK_OPTIONS, "--no-tracking"] if name == "run" else []))
+        # The page's own options come last, so they win.
+        done = cli(name, *([*QUICK_OPTIONS, "--no-tracking"] if name == "run" else []), *words)
         assert done.exit_code == 0, (line, done.stderr)
 
 
@@ -103,6 +106,15 @@ def test_the_job_file_of_an_estimator_is_valid():
     assert read_job("job.yaml").families == ["sklearn.ensemble.ExtraTreesClassifier"]
 
 
+def test_the_default_jobs_parts_go_with_a_space():
+    data = "data: {image: scene.tif, labels: polygons.gpkg}\n"
+    scenes.raster("scene.tif", scenes.bands())
+    Path("polygons.gpkg").touch()
+    Path("job.yaml").write_text(data + blocks("accuracy.md", "yaml")[0])
+    job = read_job("job.yaml")
+    assert (job.vote, job.context, job.preprocessing[-1]) == (7, ["means", "smoothing"], "weights")
+
+
 def test_the_examples_of_families_and_feature_groups_are_valid():
     Path("job.yaml").write_text("".join(blocks("models.md", "yaml")))
     job = read_job("job.yaml")
@@ -118,12 +130,15 @@ def test_the_legends_are_valid(page, code):
 
 
 @pytest.mark.parametrize(
-    "page", [*PAGES, ROOT / "experiments/README.md"], ids=lambda page: page.name
+    "page",
+    [*ROOT.glob("*.md"), *ROOT.glob("experiments/*.md"), *sorted(ROOT.glob("docs/**/*.md"))],
+    ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+            titles = re.findall(r"^#+ (.*)", prose(target), re.M)
+            anchors = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert anchor in anchors, f"{file}#{anchor}"
