@@ -9,7 +9,18 @@ from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
 
-from tests.helpers import QUICK_OPTIONS, ROOT
+from tests.helpers import QUICK_OPTIONS, ROOT, cli
+
+
+def test_an_example_is_copied_with_its_credit_and_replaces_nothing():
+    assert cli("example", "statlog_landsat").exit_code == 0
+    files = sorted(Path("statlog_landsat").iterdir())
+    assert [file.name for file in files] == ["SOURCE.md", "test.csv", "train.csv"]
+    files[2].write_text("mine")
+    again = cli("example", "statlog_landsat")
+    assert again.exit_code == 2 and "exists already" in again.stderr
+    assert files[2].read_text() == "mine"
+    assert "indian_pines" in cli("example", "pines").stderr and not Path("pines").exists()
 
 
 def test_the_wheel_runs_the_shipped_example():
