@@ -1,4 +1,4 @@
-# The 48-point RBF grid of the open-pit mining study that experiments/README.md cites.
+# The 48-point RBF grid of the open-pit mining study that docs/studies.md cites.
 # For your own table, replace `data` with {train: train.csv, test: test.csv, label: class}.
 name: rbf-grid
 data: {example: statlog_landsat}
