@@ -1,32 +1,34 @@
 """Does an LS-SVM on NDVI series beat existing maps, where they agree and where they do not?"""
 
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat, PositiveInt
 from scipy.ndimage import convolve
-from scipy.stats import fisher_exact
 from sklearn.preprocessing import StandardScaler
 
 import tuner
+from experiments.claims import agreement as claims
+from experiments.claims.agreement import OURS
 from experiments.products import clustered_map
 from experiments.scenes import UNLABELLED, Array, Data, Scene
-from experiments.simulation import series_scene
-from experiments.study import ALPHA, Design, Row, Study, all_positive, crossed, main, panels
+from experiments.simulation import lakes, series_scene
+from experiments.study import Design, Row, Study, crossed, main, panels
 
 # The paper's classes, with their validation samples.
 CLASSES = {"cropland": 109, "deciduous": 65, "evergreen": 41, "mixed": 62}
 CLASSES |= {"shrub": 32, "grassland": 28, "urban": 25}
 CLIMATE = ["temperature", "diurnal_range", "precipitation"]
-OURS, SETS_AT_ONCE = "LS-SVM", 50
+SETS_AT_ONCE, SIMULATED_SIDE = 50, 240
 POOLS = ["all", "agreement", "disagreement", "no ancillary"]
 
 
 class Agreement(Design):
     """An LS-SVM, chosen among random support sets, against two existing maps."""
 
-    FULL: ClassVar[dict[str, Any]] = {"sets": 5000}
+    FULL: ClassVar[dict[str, Any]] = {"sets": 5000, "draws": 10}
     data: Data | None = None  # None simulates a scene
     ndvi: str | int = 1  # the series among the scene's layers
     smoothing: PositiveFloat = 10
@@ -34,10 +36,14 @@ class Agreement(Design):
     ancillary: list[Any] = CLIMATE  # features, as in a job
     maps: dict[str, Data] | None = Field(None, min_length=2, max_length=2)  # `labels`, `legend`
     homogeneity: str | None = None  # a field of the labels: high, medium or low
+    confidence: str | Data | None = None  # a field, or `labels` and `legend`: sure … unsure
+    water: Path | None = None  # a raster that is above zero on water, which is not classified
     points: int = Field(1159, ge=20)  # half of them train
+    further: int = Field(3000, ge=0)  # points that validate beside the other half
+    draws: PositiveInt = 16  # of the points, each with searches of its own
     support: int = Field(80, ge=4)
     balanced: bool = False  # whether a support set has as many of each class
-    sets: PositiveInt = 1000
+    sets: PositiveInt = 50
 
 
 def _neighbours(codes: Array, shape: tuple[int, int]) -> Array:
@@ -61,29 +67,51 @@ def majority_filter(codes: Array, shape: tuple[int, int]) -> Array:
     return np.where(counts.max(axis=0) >= 5, counts.argmax(axis=0), codes)
 
 
-def _points(study: Study, scene: Scene, data: Data, design: Agreement) -> Any:
-    """By pixel: the reference, the two maps' classes and more. With the maps' names."""
+def _levels(scene: Scene, data: Data, source: str | Data) -> pd.Series:
+    keys = data | {"label": source, "legend": None} if isinstance(source, str) else source
+    return scene.labelled(keys)["class"].str.lower()
+
+
+def _reference(scene: Scene, data: Data, design: Agreement, water: Array) -> pd.DataFrame:
+    """By pixel. As in the paper, water is left out, and so is a label that is unsure."""
     labelled = scene.labelled(data)["class"]
-    classes, drawn = sorted(set(labelled)), min(design.points, len(labelled))
-    points = labelled.sample(drawn, random_state=design.seed).to_frame("reference")
-    points["trains"] = np.arange(len(points)) % 2 == 0
+    table = labelled.to_frame("reference").rename_axis("pixel")
     if design.homogeneity:
-        levels = scene.labelled(data | {"label": design.homogeneity, "legend": None})["class"]
-        points["homogeneity"] = levels.str.lower().reindex(points.index, fill_value="unknown")
+        table["homogeneity"] = _levels(scene, data, design.homogeneity)
     else:
-        truth = scene.codes(labelled, classes)
-        points["homogeneity"] = homogeneity(truth, scene.shape)[points.index]
-    known = points.loc[points["trains"], "reference"]
+        truth = scene.codes(labelled, sorted(set(labelled)))
+        table["homogeneity"] = homogeneity(truth, scene.shape)[table.index]
+    table["confidence"] = _levels(scene, data, design.confidence) if design.confidence else None
+    table = table.fillna("unknown")
+    return table[~water[table.index] & (table["confidence"] != "unsure")]
+
+
+def _maps(
+    study: Study, scene: Scene, reference: pd.Series, classes: list[str], design: Agreement
+) -> dict[str, Array]:
+    known = reference.sample(min(design.points, len(reference)) // 2, random_state=design.seed)
     sources = design.maps or {
         f"{name} map": clustered_map(study.out / f"{name}.tif", scene, block, known, design.seed)
         for name, block in {"fine": 1, "coarse": 4}.items()
     }
     first, second = (scene.read_map(source, classes) for source in sources.values())
     # The paper reads its finer map, the first, by the majority of 3 × 3 pixels.
-    maps = np.stack([majority_filter(first, scene.shape), second])[:, points.index]
-    points[list(sources)] = np.array(classes)[maps.T]
-    points["agree"] = maps[0] == maps[1]
-    return points[(maps != UNLABELLED).all(axis=0)], list(sources)
+    return dict(zip(sources, (majority_filter(first, scene.shape), second), strict=True))
+
+
+def draw_points(reference: pd.DataFrame, design: Agreement, draw: int) -> pd.DataFrame:
+    shuffled = reference.sample(frac=1, random_state=np.random.default_rng([design.seed, draw]))
+    points = shuffled.head(design.points + design.further)
+    training = (min(design.points, len(points)) + 1) // 2
+    if training <= design.support:
+        raise tuner.InputError(f"Only {training} points train. Lower support, or label more.")
+    return points.assign(draw=draw, trains=np.arange(len(points)) < training).reset_index()
+
+
+class Pool(NamedTuple):
+    x: Array  # of the training points, standardised
+    y: Array
+    candidates: Array  # the rows from which support sets are drawn
 
 
 def support_set(y: Array, candidates: Array, design: Agreement, number: int) -> Array:
@@ -98,10 +126,10 @@ def _fit(x: Array, y: Array, setting: Row) -> Any:
 
 
 def support_sets(
-    pool: str, first: int, y: Array, pools: dict[str, tuple[Array, Array]], design: Agreement
+    draw: int, pool: str, first: int, pools: dict[tuple[int, str], Pool], design: Agreement
 ) -> list[Row]:
     """Tune each set by leave-one-out, and test it on the training samples outside it."""
-    x, candidates = pools[pool]
+    x, y, candidates = pools[draw, pool]
     grid = {"C": 2.0 ** np.arange(-1, 12, 2), "gamma": 2.0 ** np.arange(-6, 5, 2) / x.shape[1]}
     found = []
     for number in range(first, min(first + SETS_AT_ONCE, design.sets)):
@@ -115,29 +143,41 @@ def support_sets(
     return found
 
 
-def _classify(study: Study, scene: Scene, points: Any, series: int, design: Agreement) -> Any:
-    """Add each pool's best model's labels to `points`, and return all the support sets."""
-    trains = points["trains"].to_numpy()
-    x = StandardScaler().fit(scene.x[points.index[trains]]).transform(scene.x[points.index])
-    classes, y = np.unique(points["reference"][trains], return_inverse=True)
-    if len(y) <= design.support:
-        raise tuner.InputError(f"Only {len(y)} points train. Lower support, or label more.")
-    agree, widths = points["agree"].to_numpy()[trains], [x.shape[1]] * 3 + [series]
+def _pools(x: Array, training: pd.DataFrame, series: int, support: int) -> dict[str, Pool]:
+    y, agree = training["reference"].to_numpy(str), training["agree"].to_numpy()
     chosen = np.ones_like(agree), agree, ~agree, np.full_like(agree, series < x.shape[1])
-    pools = {
-        name: (x[trains, :width], np.flatnonzero(members))
-        for name, width, members in zip(POOLS, widths, chosen, strict=True)
-        if members.sum() > design.support and len(set(y[members])) > 1
+    return {
+        name: Pool(x[:, :width], y, np.flatnonzero(members))
+        for name, width, members in zip(POOLS, [None] * 3 + [series], chosen, strict=True)
+        if members.sum() > support and len(set(y[members])) > 1
     }
-    cells = crossed(pool=pools, first=range(0, design.sets, SETS_AT_ONCE))
-    sets = study.map(support_sets, cells, y=y, pools=pools, design=design).drop(columns="first")
-    for _, best in sets.loc[sets.groupby("pool")["testing"].idxmax()].iterrows():
-        values, candidates = pools[best["pool"]]
-        rows = support_set(y, candidates, design, best["set"])
-        model = _fit(values[rows], classes[y[rows]], {"C": best["C"], "gamma": best["gamma"]})
-        name = OURS if best["pool"] == "all" else f"{OURS}, {best['pool']}"
-        points[name] = model.predict(x[:, : values.shape[1]])[:, 0]
-    return sets
+
+
+def _classify(study: Study, scene: Scene, points: Any, series: int, design: Agreement) -> pd.Series:
+    """Add each pool's best model's labels to `points`. Returns the first draw's map, by pixel."""
+    scalers, pools = {}, {}
+    for draw, training in points[points["trains"]].groupby("draw"):
+        scalers[draw] = StandardScaler().fit(values := scene.x[training["pixel"]])
+        found = _pools(scalers[draw].transform(values), training, series, design.support)
+        pools |= {(draw, name): pool for name, pool in found.items()}
+    cells = crossed(draw=scalers, pool=POOLS, first=range(0, design.sets, SETS_AT_ONCE))
+    cells = [cell for cell in cells if (cell["draw"], cell["pool"]) in pools]
+    sets = study.map(support_sets, cells, pools=pools, design=design).drop(columns="first")
+    study.table("support_sets", sets)
+    winners = sets.loc[sets.groupby(["draw", "pool"])["testing"].idxmax()].set_index(
+        ["draw", "pool"]
+    )
+
+    def labels(draw: int, pool: str, pixels: Array) -> Any:
+        (x, y, candidates), best = pools[draw, pool], winners.loc[draw, pool]
+        rows = support_set(y, candidates, design, int(best["set"]))
+        model = _fit(x[rows], y[rows], {"C": best["C"], "gamma": best["gamma"]})
+        return model.predict(scalers[draw].transform(scene.x[pixels])[:, : x.shape[1]])[:, 0]
+
+    for draw, pool in pools:
+        name, rows = OURS if pool == "all" else f"{OURS}, {pool}", points["draw"] == draw
+        points.loc[rows, name] = labels(draw, pool, points.loc[rows, "pixel"])
+    return pd.Series(labels(1, "all", scene.observed), scene.observed)
 
 
 def _parts(points: pd.DataFrame, maps: list[str]) -> dict[str, pd.DataFrame]:
@@ -148,12 +188,15 @@ def _parts(points: pd.DataFrame, maps: list[str]) -> dict[str, pd.DataFrame]:
     unanimous = clear["agree"] & (clear[OURS] == clear[maps[0]])
     parts["all three agree"] = clear[unanimous]
     parts |= {f"{level!s} homogeneity": subset for level, subset in points.groupby("homogeneity")}
+    sureness = points[points["confidence"] != "unknown"].groupby("confidence")
+    parts |= {f"{level!s} labels": subset for level, subset in sureness}
     return {
         name: subset for name, subset in (parts | {"every point": points}).items() if len(subset)
     }
 
 
 def _assess(study: Study, parts: dict[str, pd.DataFrame], models: list[str]) -> Any:
+    """The paper's tables and tests, which are of one draw."""
     rows, matrices = [], {}
     for (part, subset), model in ((item, model) for item in parts.items() for model in models):
         found = tuner.assess(subset["reference"], subset[model], interval="normal")
@@ -179,56 +222,6 @@ def _assess(study: Study, parts: dict[str, pd.DataFrame], models: list[str]) -> 
     return table
 
 
-def _findings(study: Study, table: Any, parts: Any, maps: list[str], real: bool) -> None:
-    accuracy, p = (table[name].unstack() for name in ("accuracy", "p"))
-
-    def against_maps(claim: str, part: str, testable: bool = True, same: bool = False) -> None:
-        if part not in parts:
-            return study.finding(claim, "no such points", None)
-        scores, chances = accuracy.loc[part], p.loc[part, maps]
-        rivals = " and ".join(
-            dict.fromkeys(f"{scores[m]:.2f} (p = {chances[m]:.1g})" for m in maps)
-        )
-        ours = f"{scores[OURS]:.2f} against {rivals}"
-        leads, clear = scores[OURS] - scores[maps], chances < ALPHA
-        if same:
-            return study.sameness(claim, ours, leads.iloc[0], clear.any())
-        return study.finding(claim, ours, all_positive(leads, clear) if testable else None)
-
-    def easier(claim: str, model: str, first: str, second: str) -> None:
-        if first not in parts or second not in parts:
-            return study.finding(claim, "no such points", None)
-        a, b = (parts[part][model] == parts[part]["reference"] for part in (first, second))
-        chance = fisher_exact([[right.sum(), (~right).sum()] for right in (a, b)]).pvalue
-        return study.contrast(claim, a.mean(), b.mean(), chance)
-
-    def agreed_beats(claim: str, other: str) -> None:
-        total, agreed = parts["total"], f"{OURS}, agreement"
-        if agreed not in total or other not in total:
-            return study.finding(claim, "too few such points for a support set", None)
-        test = tuner.mcnemar(total["reference"], total[agreed], total[other], method="corrected")
-        return study.contrast(
-            claim, accuracy[agreed]["total"], accuracy[other]["total"], test.p_value
-        )
-
-    # How good a stand-in is overall is our own choice.
-    against_maps("The LS-SVM beats both maps", "total", testable=real)
-    against_maps("Where they agree, it is as good as they", "agreement", same=True)
-    against_maps("Where they disagree, it beats both", "disagreement")
-    easier("The finer map is better where both agree", maps[0], "agreement", "disagreement")
-    easier("Homogeneous pixels are easier", OURS, "high homogeneity", "low homogeneity")
-    agreed_beats("Training on agreement alone beats training on all", OURS)
-    agreed_beats("It beats training on disagreement alone", f"{OURS}, disagreement")
-    claim, plain = "The ancillary layers make no difference", f"{OURS}, no ancillary"
-    if plain in accuracy:
-        totals, chance = accuracy.loc["total"], p.loc["total", plain]
-        ours = f"{totals[OURS]:.2f} with them and {totals[plain]:.2f} without (p = {chance:.1g})"
-        study.sameness(claim, ours, totals[OURS] - totals[plain], chance < ALPHA)
-    else:
-        study.finding(claim, "there are none", None)
-    study.metrics = {"lssvm_accuracy": accuracy.loc["total", OURS]}
-
-
 def _charts(study: Study, table: Any, models: list[str], profiles: pd.DataFrame) -> None:
     figure, axes = panels(1, 1, (8, 4.2))
     parts = table.index.unique("part")
@@ -250,22 +243,48 @@ def _charts(study: Study, table: Any, models: list[str], profiles: pd.DataFrame)
     study.figure("profiles", figure)
 
 
+def _simulated(folder: Path, design: Agreement) -> Row:
+    """The design's keys for a simulated scene."""
+    data = series_scene(folder, CLASSES, ["ndvi"], 10, SIMULATED_SIDE, design.seed, CLIMATE)
+    sureness = {"labels": str(folder / "confidence.tif"), "legend": str(folder / "confidence.csv")}
+    water = design.water or lakes(folder / "water.tif", SIMULATED_SIDE, design.seed)
+    return {"data": data, "confidence": design.confidence or sureness, "water": water}
+
+
 def run(study: Study, design: Agreement) -> None:
-    folder = study.out / "simulated"
-    data = design.data or series_scene(folder, CLASSES, ["ndvi"], 10, 160, design.seed, CLIMATE)
+    if not design.data:
+        return run(study, design.model_copy(update=_simulated(study.out / "simulated", design)))
     periods = {"bands": design.ndvi, "every": design.period, "smoothing": design.smoothing}
     features = [{"periods": periods | {"statistics": ["mean", "variance"]}}, *design.ancillary]
-    scene = Scene(study, data, features, "ndvi and ancillary")
+    scene = Scene(study, design.data, features, "ndvi and ancillary")
     series = sum(" smooth day" in name for name in scene.names)
-    points, maps = _points(study, scene, data, design)
-    study.table("support_sets", _classify(study, scene, points, series, design))
-    study.table("points", points.rename_axis("pixel"))
-    models = [OURS, *maps, *(name for name in points if name.startswith(f"{OURS}, "))]
-    parts = _parts(points[~points["trains"]], maps)
-    table = _assess(study, parts, models)
-    means = pd.DataFrame(scene.x[points.index, :series:2]).groupby(points["reference"].values)
+    water = scene.read_mask(design.water) if design.water else np.zeros(len(scene.x), bool)
+    reference = _reference(scene, design.data, design, water)
+    classes = sorted(set(reference["reference"]))
+    maps = _maps(study, scene, reference["reference"], classes, design)
+    codes, names = np.stack(list(maps.values()))[:, reference.index], list(maps)
+    reference[names], reference["agree"] = np.array(classes)[codes.T], codes[0] == codes[1]
+    reference = reference[(codes != UNLABELLED).all(axis=0)]
+    draws = (draw_points(reference, design, draw + 1) for draw in range(design.draws))
+    points = pd.concat(draws, ignore_index=True)
+    maps[OURS] = scene.codes(_classify(study, scene, points, series, design), classes)
+    study.table("points", points)
+
+    validation = points[~points["trains"]]
+    first = validation[validation["draw"] == 1].dropna(axis=1)
+    models = [OURS, *names, *(name for name in first if name.startswith(f"{OURS}, "))]
+    table = _assess(study, _parts(first, names), models)
+    means = pd.DataFrame(scene.x[first["pixel"], :series:2]).groupby(first["reference"].to_numpy())
     _charts(study, table, models[:3], means.mean())
-    _findings(study, table, parts, maps, design.maps is not None)
+    if water.any():
+        classes = list(dict.fromkeys([*classes, "water"]))
+        maps = {
+            name: np.where(water, classes.index("water"), found) for name, found in maps.items()
+        }
+    scene.draw_maps(study, maps, classes)
+    study.judged(claims.findings(validation, names, design.maps is not None))
+    study.metrics = {"lssvm_accuracy": table.loc[("total", OURS), "accuracy"]}
+    return None
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Does it help an SVM to train on mixed pixels?"""
 
 import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -11,10 +12,12 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from scipy.stats import ttest_ind
 
 import tuner
-from experiments import mixture
+from experiments import endmembers, mixture
+from experiments.claims import mixed_pixels as claims
 from experiments.mixture import Image, Mixer
-from experiments.scenes import Array
-from experiments.study import ALPHA, SLIGHT, Design, Row, Study, crossed, main, panels
+from experiments.scenes import Array, Data, Scene
+from experiments.study import Design, Study, crossed, main, panels
+from experiments.verdicts import ALPHA
 
 COSTS = [0.001, 0.01, 0.1, 1, 10, 100]
 # Reflectances go in as they are, with gamma = 1 / bands: scikit-learn's "auto".
@@ -24,6 +27,14 @@ GRID = [
     {"kernel": "sigmoid", "coef0": 0, "C": COSTS},
 ]
 KERNELS = ["linear", "poly 2", "poly 3", "rbf", "sigmoid"]
+FEWEST_PROFILES = 10
+GAMMA_SIDE = 1000  # the most for our addition, whose large gammas are slow to predict with
+# Its bands nearest to Landsat 8's, and its classes joined into eight, as many as the paper has.
+PINES = {
+    "data": {"example": "indian_pines", "legend": str(Path(__file__).with_name("pines.csv"))},
+    "features": [{"bands": [1, 2, 3, 4, 7, 16, 22]}],
+    "scale": 10_000,
+}
 
 
 class MixedPixels(Design):
@@ -35,44 +46,83 @@ class MixedPixels(Design):
         "shares": list(range(10, 101, 10)),
         "repeats": 20,
     }
-    map: Path | None = None  # of land cover at the fine resolution; None simulates one
-    legend: dict[str, list[int]] = mixture.LEGEND
+    data: Data | None = None  # a scene and its map; without it, `map` or `spectra`, Indian Pines
+    features: Any = "bands"
+    scale: PositiveFloat = 1  # by which the scene is divided, to give reflectances
+    map: Path | None = None  # of land cover at the fine resolution, in place of the scene's
+    legend: dict[str, list[int]] = mixture.LEGEND  # of that map
     spectra: Path | None = None  # a table of pure pixels: `class`, and a column for each band
     endmembers: mixture.Endmembers = "pixel"
-    side: int = Field(300, ge=20)  # of the image
-    sizes: list[PositiveInt] = Field([80, 200, 300, 600, 1200], min_length=1)  # for each class
+    side: int = Field(200, ge=20)  # of the image
+    sizes: list[PositiveInt] = Field([80, 200, 300, 600], min_length=1)  # for each class
     shares: list[Annotated[int, Field(ge=1, le=100)]] = Field([10, 20, 40, 70, 100], min_length=1)
     repeats: int = Field(8, ge=2)
     gamma_size: PositiveInt = 300  # the training size at which RBF's gamma is varied
     gamma_factors: list[PositiveFloat] = Field([1, 10, 100, 1000], min_length=1)
 
 
-def _profiles(path: Path | None, rng: np.random.Generator) -> pd.DataFrame:
-    if path is None:
-        return mixture.stand_in_profiles(rng)
-    bands, labels, _ = tuner.read_labelled(path)
-    return bands.set_axis(labels.astype(str))
+@dataclass(frozen=True)
+class Site:
+    fine: Array  # (row, column): places in `classes`, masked where there is none
+    classes: list[str]
+    profiles: pd.DataFrame  # pure spectra, by class
+    bands: Array | None = None  # (row, column, band) of a scene that lies on the map
 
 
-def make_image(design: MixedPixels, home: Path) -> tuple[Image, pd.DataFrame]:
+def _scene_site(study: Study, design: MixedPixels, data: Data) -> Site:
+    scene = Scene(study, data, design.features, "features")
+    scene.x /= design.scale
+    codes, classes = endmembers.whole_map(study, scene, data, design.seed)
+    profiles = endmembers.scene_profiles(scene, codes, classes, design.seed)
+    kept = [name for name in classes if (profiles.index == name).sum() >= FEWEST_PROFILES]
+    if others := [name for name in classes if name not in kept]:
+        print(f"Left out, for lack of pure 7 × 7 patches: {others}.", file=sys.stderr)
+    if len(kept) < 2:
+        raise tuner.InputError("The map needs pure 7 × 7 patches of two classes or more.")
+    places = np.append(pd.Index(kept).get_indexer(pd.Index(classes)), -1)[codes]
+    places[np.delete(np.arange(len(places)), scene.observed)] = -1
+    fine = np.ma.masked_less(places, 0).reshape(scene.shape)
+    return Site(fine, kept, profiles, scene.x.reshape(*scene.shape, -1))
+
+
+def read_site(study: Study, design: MixedPixels) -> Site:
+    """`map` and `spectra` each replace that part of the scene. Stand-ins fill what is lacking."""
+    if not (design.data or design.map or design.spectra):
+        design = design.model_copy(update=PINES | design.model_dump(exclude_defaults=True))
+    rng = np.random.default_rng(design.seed)
+    site = design.data and _scene_site(study, design, design.data)
+    if design.map or not site:
+        fine = mixture.read_map(design.map and study.home / design.map, design.legend, rng)
+        profiles = site.profiles if site else endmembers.stand_in_profiles(rng)
+        site = Site(fine, list(design.legend), profiles)
+    if design.spectra:
+        return replace(site, profiles=endmembers.table_profiles(study.home / design.spectra))
+    return site
+
+
+def make_image(design: MixedPixels, site: Site) -> tuple[Image, pd.DataFrame]:
     """With a table of its classes."""
-    rng, names = np.random.default_rng(design.seed), list(design.legend)
-    fine = mixture.read_map(design.map and home / design.map, design.legend, rng)
-    blocks = tuner.block_majority(fine, mixture.BLOCK)
+    rng, names = np.random.default_rng(design.seed), site.classes
+    blocks = tuner.block_majority(site.fine, mixture.BLOCK)
     if len(blocks.classes) < len(names):
         absent = np.delete(names, blocks.classes).tolist()
         raise tuner.InputError(f"The map has no {absent}. Leave them out of the legend.")
-    mean, deviation = mixture.fit_generator(
-        _profiles(design.spectra and home / design.spectra, rng)
-    )
+    mean, deviation = endmembers.fit_generator(site.profiles)
     if lacking := [name for name in names if name not in deviation.dropna().index]:
         raise tuner.InputError(f"The spectra need two or more profiles of {lacking}.")
-    mixer = Mixer(mean.loc[names].to_numpy(), deviation.loc[names].to_numpy(), design.endmembers)
-    image = Image.simulate(blocks, design.side, mixer, rng)
+    if design.endmembers != "scene":
+        mixer = Mixer(
+            mean.loc[names].to_numpy(), deviation.loc[names].to_numpy(), design.endmembers
+        )
+        image = Image.simulate(blocks, design.side, mixer, rng)
+    elif site.bands is not None:
+        image = Image.aggregate(site.fine, site.bands)
+    else:
+        raise tuner.InputError("`endmembers: scene` needs `data`, and no other `map`.")
     if lacking := [names[s // 2] for s, stratum in enumerate(image.blocks) if not len(stratum)]:
         raise tuner.InputError(f"The map needs both pure and mixed blocks of {lacking}.")
-    print(f"{np.mean(blocks.majority < 0):.1%} of the blocks are unclassified.", file=sys.stderr)
     counts = pd.DataFrame(np.diff(image.starts).reshape(-1, 2), names, ["mixed", "pure"])
+    counts["profiles"] = site.profiles.index.value_counts()
     spectra = mean.join(deviation.add_suffix(" deviation"))
     return image, counts.join(spectra).rename_axis("class")
 
@@ -115,30 +165,7 @@ def summarise(maps: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index()
 
 
-def _findings(study: Study, table: pd.DataFrame, gammas: pd.DataFrame) -> None:
-    mixed = table[table["share"] > 0]
-    high = mixed[(mixed["C"] > 1) & ~mixed["kernel"].str.startswith("poly")]
-    low = mixed[mixed["C"] < 1]
-    enough = low[low["size"] * low["share"] >= 50 * 100]
-    for claim, cells, way in (
-        ("With C over 1, mixed pixels lower the accuracy, but for a polynomial kernel", high, -1),
-        ("With C under 1, 50 mixed pixels a class reliably raise it", enough, 1),
-    ):
-        counts = {1: (cells["p"] < ALPHA).sum(), -1: (cells["p"] > 1 - ALPHA).sum()}
-        ours = f"of {len(cells)} cells, {counts[1]} are significantly higher and {counts[-1]} lower"
-        refuted = False if counts[-way] > counts[way] else None
-        study.finding(claim, ours, 2 * counts[way] > len(cells) or refuted)
-    beyond = low.query("size >= 300 and share >= 40").groupby(["size", "share"])["mean"].mean()
-    claim = "That gain levels off at 300 samples a class with 40% mixed"
-    if (300, 40) not in beyond.index:
-        study.finding(claim, "the design lacks that cell", None)
-    elif (low.query("size == 300 and share == 40")["p"] < ALPHA).mean() <= 0.5:
-        study.finding(claim, "there is no clear gain there", None)
-    else:
-        gap = beyond.max() - beyond[300, 40]
-        study.finding(
-            claim, f"the best larger design is {100 * gap:.1f} points better", gap < SLIGHT
-        )
+def _gamma_finding(study: Study, table: pd.DataFrame, gammas: pd.DataFrame) -> None:
     best = gammas.loc[gammas.groupby("gamma")["mean"].idxmax()]
     bests = (
         f"{r['mean']:.3f} at {r['gamma']:.3g} ({r['share']}% mixed)" for _, r in best.iterrows()
@@ -179,15 +206,15 @@ def _significance(table: pd.DataFrame) -> Any:
 
 
 def run(study: Study, design: MixedPixels) -> None:
-    image, classes = make_image(design, study.home)
-    shared: Row = {"image": image, "seed": design.seed}
+    site = read_site(study, design)
+    image, classes = make_image(design, site)
     levels = {"share": sorted({0, *design.shares}), "repeat": range(design.repeats)}
     cells = crossed(size=sorted(set(design.sizes), reverse=True), **levels)
-    maps = study.map(training_set, cells, grid=GRID, **shared)
+    maps = study.map(training_set, cells, grid=GRID, image=image, seed=design.seed)
     grid = {"C": COSTS, "gamma": [factor / image.x.shape[1] for factor in design.gamma_factors]}
-    varied = study.map(
-        training_set, crossed(size=[design.gamma_size], **levels), grid=grid, **shared
-    )
+    image = make_image(design.model_copy(update={"side": min(design.side, GAMMA_SIDE)}), site)[0]
+    cells = crossed(size=[design.gamma_size], **levels)
+    varied = study.map(training_set, cells, grid=grid, image=image, seed=design.seed)
     table, gammas = summarise(maps), summarise(varied)
     study.table("classes", classes)
     study.table("maps", maps)
@@ -197,7 +224,8 @@ def run(study: Study, design: MixedPixels) -> None:
     study.figure("deviation", _chart(table, "size", "deviation"))
     study.figure("significance", _significance(table))
     study.figure("gamma", _chart(gammas, "gamma", "mean"))
-    _findings(study, table, gammas)
+    study.judged(claims.findings(maps))
+    _gamma_finding(study, table, gammas)
 
 
 if __name__ == "__main__":

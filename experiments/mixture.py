@@ -1,12 +1,13 @@
 """The image of the mixed-pixels study: a land-cover map, aggregated and given mixed spectra."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 import rasterio
+from scipy.ndimage import uniform_filter
 
 import tuner
 from experiments.scenes import Array
@@ -24,11 +25,12 @@ LEGEND = {
     "wetlands": [90, 95],
 }
 SHARES = [1.9, 9.3, 0.2, 50.8, 3.6, 2.9, 22.2, 9.1]
-BLOCK, PROFILES, SIMULATED_SIDE = 5, 400, 1500
-ROWS_AT_ONCE = 2**16
+BLOCK, SIMULATED_SIDE = 5, 1500
+ROWS_AT_ONCE = 2**15
 
-# Whether a spectrum is drawn for each class in a coarse pixel, or for each of its 25 fine pixels.
-Endmembers = Literal["class", "pixel"]
+# A spectrum is drawn for each class in a coarse pixel, or for each of its 25 fine pixels. With
+# "scene" none is drawn: the fine pixels are the scene's own.
+Endmembers = Literal["class", "pixel", "scene"]
 
 
 def read_map(path: Path | None, legend: dict[str, list[int]], rng: np.random.Generator) -> Array:
@@ -50,22 +52,8 @@ def read_map(path: Path | None, legend: dict[str, list[int]], rng: np.random.Gen
     return places
 
 
-def stand_in_profiles(rng: np.random.Generator) -> pd.DataFrame:
-    """Pure spectra around the figures of spectra.csv. One in 100 is from the wrong class."""
-    table = pd.read_csv(Path(__file__).with_name("spectra.csv"), index_col=["figure", "class"])
-    mean, deviation = table.loc["mean"], table.loc["deviation"]
-    labels = np.repeat(np.arange(len(mean)), PROFILES)
-    true = np.where(rng.random(len(labels)) < 0.01, rng.permutation(labels), labels)
-    values = rng.normal(mean.to_numpy()[true], deviation.to_numpy()[true])
-    return pd.DataFrame(values, mean.index[labels], table.columns)
-
-
-def fit_generator(profiles: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each class's mean and deviation, without profiles that are over 3 sigma out in any band."""
-    by_class = profiles.groupby(level=0)
-    inside = (profiles - by_class.transform("mean")).abs() <= 3 * by_class.transform("std")
-    kept = profiles[inside.all(axis=1).to_numpy()].groupby(level=0)
-    return kept.mean(), kept.std()
+def _strata(found: Any) -> Array:
+    return np.where(found.majority < 0, -1, 2 * found.majority + found.pure)
 
 
 @dataclass(frozen=True)
@@ -88,14 +76,14 @@ class Image:
 
     x: Array
     starts: Array  # of each stratum in `x`, and their end
-    blocks: list[Array]  # for each stratum, the class counts of the map's blocks in it
-    mixer: Mixer
+    blocks: list[Array]  # for each stratum, its blocks' class counts; without a mixer, spectra
+    mixer: Mixer | None
 
     @classmethod
     def simulate(cls, found: Any, side: int, mixer: Mixer, rng: np.random.Generator) -> "Image":
         """The map's blocks are tiled up to `side`, and each pixel gets a spectrum of its own."""
         classes = len(mixer.mean)
-        strata = np.where(found.majority < 0, -1, 2 * found.majority + found.pure)
+        strata = _strata(found)
         copies = np.outer(*(np.bincount(np.arange(side) % n, minlength=n) for n in strata.shape))
         blocks = [found.counts[strata == stratum] for stratum in range(2 * classes)]
         sizes = [copies[strata == stratum].sum() for stratum in range(2 * classes)]
@@ -108,6 +96,21 @@ class Image:
                 x[starts[stratum] + first :][: len(part)] = part
         return cls(x, starts, blocks, mixer)
 
+    @classmethod
+    def aggregate(cls, fine: Array, bands: Array) -> "Image":
+        """A real scene's (row, column, band) means in blocks, at every offset to have enough."""
+        means, strata = (
+            uniform_filter(np.nan_to_num(bands), (BLOCK, BLOCK, 1)),
+            np.full(fine.shape, -1),
+        )
+        for row, col in product(range(BLOCK), repeat=2):
+            found = tuner.block_majority(fine[row:, col:], BLOCK)
+            found = replace(found, majority=np.append(found.classes, -1)[found.majority])
+            centres = strata[row + BLOCK // 2 :: BLOCK, col + BLOCK // 2 :: BLOCK]
+            centres[: len(found.pure), : found.pure.shape[1]] = _strata(found)
+        blocks = [means[strata == stratum] for stratum in range(2 * fine.max() + 2)]
+        return cls(np.concatenate(blocks), np.cumsum([0, *map(len, blocks)]), blocks, None)
+
     def classes_at(self, rows: Array) -> Array:
         return (np.searchsorted(self.starts, rows, "right") - 1) // 2
 
@@ -115,6 +118,7 @@ class Image:
         """Spectra and classes of `size` pixels a class, `share` % of them mixed; and their rows.
 
         What a stratum lacks is drawn from further tiles, which lie outside the image.
+        A real scene has none, so there some pixels are drawn twice.
         """
         mixed, spectra, rows = round(size * share / 100), [], []
         for stratum, blocks in enumerate(self.blocks):
@@ -122,6 +126,9 @@ class Image:
             start, end = self.starts[stratum : stratum + 2]
             rows.append(start + rng.choice(end - start, min(wanted, end - start), replace=False))
             further = rng.choice(blocks, wanted - len(rows[-1]))
-            spectra += [self.x[rows[-1]], self.mixer.spectra(further, rng)]
+            spectra += [
+                self.x[rows[-1]],
+                self.mixer.spectra(further, rng) if self.mixer else further,
+            ]
         classes = np.arange(len(self.blocks) // 2).repeat(size)
         return np.concatenate(spectra), classes, np.concatenate(rows)

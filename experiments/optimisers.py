@@ -3,16 +3,18 @@
 import sys
 from itertools import combinations
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
 import tuner
+from experiments.claims import optimisers as claims
+from experiments.claims.optimisers import BROAD, BY_AREA, DEPENDENT, INDEPENDENT
 from experiments.scenes import Array, Data, Scene
 from experiments.simulation import spectral_scene
-from experiments.study import ALPHA, Design, Row, Study, crossed, main, panels
+from experiments.study import Design, Row, Study, crossed, main, panels
 
 # The bands of Indian Pines that are nearest to WorldView-3's, by their numbers.
 VNIR, SWIR = [1, 2, 3, 4, 5, 6, 7, 8], [12, 16, 17, 18, 21, 22, 23, 24]
@@ -25,12 +27,15 @@ FEATURES = [
     {"gaussian": {"bands": VNIR, "window": 3}},
     {"glcm": {"bands": VNIR, "window": 9}},
 ]
+# These have one field each, so they cannot both train and be tested elsewhere.
+LONE_GRASSES = ["Alfalfa", "Grass-pasture-mowed", "Hay-windrowed", "Oats", "Wheat"]
+LONE = [*LONE_GRASSES, "Corn", "Stone-Steel-Towers"]
 PINES = {
-    "corn": ["Corn-notill", "Corn-mintill"],
+    "corn": ["Corn-notill", "Corn-mintill", "Corn"],
     "soybean": ["Soybean-notill", "Soybean-mintill", "Soybean-clean"],
-    "grass": ["Grass-pasture", "Grass-trees"],
+    "grass": ["Grass-pasture", "Grass-trees", *LONE_GRASSES],
     "woods": ["Woods"],
-    "built": ["Buildings-Grass-Trees-Drives"],
+    "built": ["Buildings-Grass-Trees-Drives", "Stone-Steel-Towers"],
 }
 MINE = {"mine": 3, "crop": 5, "forest": 4, "water": 2, "road": 3, "roof": 4, "bare": 1}
 # With a budget of 48, the grid over these ranges is the paper's 6 × 8.
@@ -40,8 +45,8 @@ SPACE = {
     "gamma": {"low": 2**-11, "high": 2**3},
 }
 STRATEGIES = ["grid", "ga", "pso", "optuna"]
-MODELS = ["default", *STRATEGIES]
-TESTS = ["dependent", "dependent, broad", "independent"]
+MODELS = ["default", *STRATEGIES, "tuner"]  # the last is tuner's default job
+TESTS = [DEPENDENT, BROAD, INDEPENDENT, BY_AREA]
 
 
 class Optimisers(Design):
@@ -57,12 +62,13 @@ class Optimisers(Design):
     data: Data | None = Field({"example": "indian_pines"})  # None simulates a scene
     features: Any = FEATURES
     broad: dict[str, list[str]] = Field(PINES, min_length=2)  # other classes are left out
+    untrained: list[str] = LONE  # fine classes that only the independent test meets
     independent_labels: Data | None = None  # at the broad legend; else fields are held out
     train: int = Field(150, ge=5)  # samples of each fine class
     test: PositiveInt = 50
-    independent: PositiveInt = 100  # samples of each broad class
+    independent: PositiveInt = 100  # samples of each broad class of the map
     budget: PositiveInt = 48
-    draws: PositiveInt = 5
+    draws: PositiveInt = 4
 
 
 def _held_out(fields: pd.DataFrame, needed: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -77,134 +83,124 @@ def _held_out(fields: pd.DataFrame, needed: int, rng: np.random.Generator) -> pd
 def draw_samples(
     labelled: pd.DataFrame, outside: pd.DataFrame | None, design: Optimisers, draw: int
 ) -> list[pd.DataFrame]:
-    """Training and test samples from the same fields, and test samples from other ones."""
+    """Training and test samples from the same fields, and every reference pixel outside those."""
     rng, needed = np.random.default_rng([design.seed, draw]), design.train + design.test
-    if (short := (counts := labelled["class"].value_counts()).index[counts < needed]).size:
+    fields = labelled[~labelled["class"].isin(design.untrained)]
+    if (short := (counts := fields["class"].value_counts()).index[counts < needed]).size:
         raise tuner.InputError(
-            f"{list(short)} have under {needed} pixels. Lower train and test, or leave them out "
-            "of broad."
+            f"{list(short)} have under {needed} pixels. Lower train and test, or list them under "
+            "untrained."
         )
     if outside is None:
-        outside = pd.concat(
-            _held_out(pixels, needed, rng) for _, pixels in labelled.groupby("class")
-        )
-        labelled = labelled.drop(outside.index)
-    if lacking := set(labelled["broad"]) - set(outside["broad"]):
+        held = pd.concat(_held_out(pixels, needed, rng) for _, pixels in fields.groupby("class"))
+        fields = fields.drop(held.index)
+        outside = labelled.drop(fields.index)
+    if lacking := set(fields["broad"]) - set(outside["broad"]):
         raise tuner.InputError(f"There is no field to spare for a test of {sorted(lacking)}.")
-    drawn = labelled.groupby("class").sample(needed, random_state=rng)
+    drawn = fields.groupby("class").sample(needed, random_state=rng)
     trains = drawn.groupby("class").cumcount() < design.train
-    each = min(design.independent, outside["broad"].value_counts().min())
-    return [drawn[trains], drawn[~trains], outside.groupby("broad").sample(each, random_state=rng)]
+    return [drawn[trains], drawn[~trains], outside]
+
+
+def stratified(strata: pd.Series, each: int, seed: list[int]) -> pd.Series:
+    """Up to `each` pixels of every stratum, with the number of pixels that each one stands for."""
+    shuffled = strata.sample(frac=1, random_state=np.random.default_rng(seed))
+    drawn = shuffled.groupby(shuffled).head(each)
+    return drawn.map(strata.value_counts() / drawn.value_counts())
+
+
+def _models(folder: Path, draw: int) -> dict[str, tuple[tuner.Result, str]]:
+    """Each of MODELS as its job's result and its name there."""
+    papers, ours = (tuner.load(folder / f"draw-{draw}{end}") for end in ("", "-default-job"))
+    return {name: (papers, name) for name in MODELS[:-1]} | {"tuner": (ours, ours.best_name)}
 
 
 def tune(
-    draw: int, x: Array, samples: list[list[pd.DataFrame]], job: Row, folder: Path
+    draw: int, x: Array, samples: list[list[pd.DataFrame]], design: Optimisers, **shared: Any
 ) -> list[Row]:
-    train, *tests = samples[draw]
-    held = x[tests[0].index], tests[0]["class"]
-    out = folder / f"draw-{draw + 1}"
-    result = tuner.tune(x[train.index], train["class"], held, name=out.name, out=out, **job)
-    return [
-        {
-            "model": name,
-            "C": finalist.params["C"],
-            "gamma": finalist.params["gamma"],
-            "cv": finalist.cv_score,
-        }
-        | {"labels": [result.predict(x[test.index], name) for test in tests]}
-        for name, finalist in result.models.items()
-    ]
+    """A row for each test pixel, with every model's label."""
+    (train, near, outside), folder = samples[draw - 1], shared["folder"]
+    broad = {fine: kind for kind, members in design.broad.items() for fine in members}
+    job = {"seed": design.seed, "workers": 1 if design.draws > 1 else None}
+    job |= {"tracking_uri": shared["tracking_uri"], "test": (x[near.index], near["class"])}
+    search = {"space": SPACE, "strategies": STRATEGIES, "budget": design.budget}
+    for name, keys in (f"draw-{draw}", search), (f"draw-{draw}-default-job", {}):
+        tuner.tune(x[train.index], train["class"], name=name, out=folder / name, **job, **keys)
+    models = _models(folder, draw)
+
+    def labelled(pixels: pd.DataFrame) -> pd.DataFrame:
+        labels = {name: job.predict(x[pixels.index], use) for name, (job, use) in models.items()}
+        return pd.DataFrame(labels, pixels.index).assign(group=pixels["group"], weight=1.0)
+
+    def broadly(pixels: pd.DataFrame) -> pd.DataFrame:
+        table = labelled(pixels).assign(reference=pixels["broad"])
+        return table.assign(**{name: table[name].map(broad) for name in MODELS})
+
+    # As in the paper, the strata are the broad classes of grid CV's map.
+    mapped = pd.Series(models["grid"][0].predict(x[outside.index], "grid"), outside.index)
+    weights = stratified(mapped.map(broad), design.independent, [design.seed, draw])
+    far = broadly(outside.loc[weights.index])
+    parts = labelled(near).assign(reference=near["class"]), broadly(near), far
+    table = pd.concat([*parts, far.assign(weight=weights)], keys=TESTS, names=["test", "pixel"])
+    return cast(list[Row], table.reset_index().to_dict("records"))
 
 
-def _assess(draw: int, fits: pd.DataFrame, tests: list[pd.DataFrame], broad: Row) -> Any:
-    """Rows of accuracies, of F1 by class, and of McNemar's tests."""
+def _assess(points: pd.DataFrame) -> list[pd.DataFrame]:
+    """Accuracies, F1 by class, and McNemar's tests on pixels and on fields."""
     accuracy, f1, pairs = [], [], []
-    for test, part, legend in zip(TESTS, (0, 0, 1), ("class", "broad", "broad"), strict=True):
-        truth, place = tests[part][legend], {"draw": draw + 1, "test": test}
-        labels = {name: pd.Series(by_test[part]) for name, by_test in fits["labels"].items()}
-        labels = {
-            n: guess.map(broad) if legend == "broad" else guess for n, guess in labels.items()
-        }
-        for model, guess in labels.items():
-            found = tuner.assess(truth, guess)
-            # Each class counts the same, so that the two broad tests can be compared.
-            accuracy.append(place | {"model": model, "accuracy": found.balanced_accuracy})
-            f1 += [place | {"model": model, "class": c, "f1": v} for c, v in found.f1.items()]
-        for a, b in combinations(labels, 2):
-            paper = tuner.mcnemar(truth, labels[a], labels[b], method="chi2")
-            by_field = tuner.mcnemar(truth, labels[a], labels[b], tests[part]["group"])
-            counts = {
-                "a": a,
-                "b": b,
-                "n": len(truth),
-                "only_a": paper.only_a,
-                "only_b": paper.only_b,
-            }
+    for (draw, test), part in points.groupby(["draw", "test"], sort=False):
+        truth, weights, place = part["reference"], part["weight"], {"draw": draw, "test": test}
+        for model in MODELS:
+            share = np.average(part[model] == truth, weights=weights)
+            accuracy.append(place | {"model": model, "accuracy": share})
+            by_class = tuner.assess(truth, part[model]).f1 if test != BY_AREA else {}
+            f1 += [place | {"model": model, "class": c, "f1": v} for c, v in by_class.items()]
+        for a, b in combinations(MODELS, 2):
+            paper = tuner.mcnemar(truth, part[a], part[b], method="chi2")
+            by_field = tuner.mcnemar(truth, part[a], part[b], part["group"], weights=weights)
+            counts = {"n": len(truth), "only_a": paper.only_a, "only_b": paper.only_b}
             figures = {"chi2": paper.statistic, "p": paper.p_value, "p_by_field": by_field.p_value}
-            pairs.append(place | counts | figures)
-    return accuracy, f1, pairs
+            pairs.append(place | {"a": a, "b": b} | counts | figures)
+    return [pd.DataFrame(rows) for rows in (accuracy, f1, pairs)]
 
 
 def _with_deviation(rows: pd.DataFrame, by: list[str], figure: str) -> pd.DataFrame:
     table = rows.pivot(index=by, columns="model", values=figure)[MODELS]
-    deviation = 100 * (table[STRATEGIES].div(table["default"].replace(0, np.nan), axis=0) - 1)
+    deviation = 100 * (table[MODELS[1:]].div(table["default"].replace(0, np.nan), axis=0) - 1)
     return table.join(deviation.add_suffix(" deviation %"))
 
 
-def _findings(study: Study, accuracy: pd.DataFrame, pairs: pd.DataFrame) -> None:
-    mean: Any = accuracy.groupby("test").mean()
-    papers = STRATEGIES[:3]
-
-    def wins(test: str, winners: list[str], losers: list[str], gap: float) -> Any:
-        """It does not hold if most tests rule out the `gap` that the paper found."""
-        tested = pairs[pairs["test"] == test]
-        first = tested["a"].isin(winners) & tested["b"].isin(losers)
-        second = tested["b"].isin(winners) & tested["a"].isin(losers)
-        lead = (tested["only_a"] - tested["only_b"]) * (first.astype(int) - second)
-        won = ((lead > 0) & (tested["p"] < ALPHA))[first | second]
-        most = (lead + 1.96 * (tested["only_a"] + tested["only_b"] + 1) ** 0.5) / tested["n"]
-        less = (most < gap)[first | second]
-        text = f"of {len(won)} tests, {won.sum()} are significant"
-        if won.mean() > 0.5:
-            return text, True
-        return (
-            f"{text} and {less.sum()} rule out the paper's gain",
-            False if less.mean() > 0.5 else None,
-        )
-
-    for test, gain, gap in ("dependent", 8.4, 0.063), ("independent", 8.3, 0.048):
-        ours = mean.loc[test, [f"{name} deviation %" for name in papers]].mean()
-        text, holds = wins(test, papers, ["default"], gap)
-        claim = f"Tuning beats the default on the {test} test set, by {gain}%"
-        study.finding(claim, f"by {ours:+.1f}%; {text}", holds)
-    scores = mean.loc["dependent"]
-    listed = ", ".join(f"{name} {scores[name]:.3f}" for name in STRATEGIES)
-    text, holds = wins("dependent", ["grid"], ["ga", "pso"], 0.014)
-    study.finding("Grid CV beats GA and PSO", f"{listed}; {text}", holds)
-    differ = pairs.query("test == 'dependent' and a == 'ga' and b == 'pso'")["p"] < ALPHA
-    text = f"they differ in {differ.sum()} of {len(differ)} tests"
-    study.sameness(
-        "GA and PSO do not differ", text, scores["ga"] - scores["pso"], differ.mean() > 0.5
+def _settings(folder: Path, draws: int) -> pd.DataFrame:
+    finalists = (
+        (draw, name, result.models[use])
+        for draw in range(1, draws + 1)
+        for name, (result, use) in _models(folder, draw).items()
     )
-    near, far = (mean.loc[test, STRATEGIES].mean() for test in TESTS[1:])
-    sizes = pairs.groupby("test")["n"].min()[TESTS[1:]]
-    errors = [(p * (1 - p) / n) ** 0.5 for p, n in zip((near, far), sizes, strict=True)]
-    study.sameness(
-        "Taking test samples from the training fields has little effect",
-        f"at the same broad legend, {near:.3f} against {far:.3f} on other fields",
-        near - far,
-        tuner.z_test(near, errors[0], far, errors[1]).p_value < ALPHA,
+    return pd.DataFrame(
+        {"draw": draw, "model": name, "cv": found.cv_score}
+        | {key: found.params.get(key) for key in ("C", "gamma")}
+        for draw, name, found in finalists
     )
-    study.metrics = {"dependent_accuracy": near, "independent_accuracy": far}
+
+
+def _maps(study: Study, scene: Scene, reference: pd.Series, broad: dict[str, str]) -> None:
+    """Those of the first draw, at the broad legend."""
+    classes = sorted(set(broad.values()))
+    maps = {"reference": scene.codes(reference, classes)}
+    for name, (result, use) in _models(study.out, 1).items():
+        labels = pd.Series(result.predict(scene.x[scene.observed], use), scene.observed)
+        maps[name] = scene.codes(labels.map(broad), classes)
+    scene.draw_maps(study, maps, classes)
 
 
 def _chart(study: Study, accuracy: pd.DataFrame) -> None:
-    figure, axes = panels(1, len(TESTS), (3.2, 3.2), sharey=True)
+    figure, axes = panels(1, len(TESTS), (2.8, 3.2), sharey=True)
     for test, panel in zip(TESTS, axes[0], strict=True):
         draws = accuracy[accuracy.index.get_level_values("test") == test][MODELS]
         panel.plot(MODELS, draws.T, "o-", color="0.75", markersize=3)
         panel.plot(MODELS, draws.mean(), "o-", label="mean of the draws")
-        panel.set_title(f"Test set: {test}")
+        panel.set_title(test)
+        panel.tick_params("x", rotation=45)
     axes[0, 0].set_ylabel("accuracy")
     axes[0, 0].legend()
     study.figure("accuracy", figure)
@@ -227,23 +223,23 @@ def run(study: Study, design: Optimisers) -> None:
     labelled = labelled.assign(broad=labelled["class"].map(broad)).dropna()
     samples = [draw_samples(labelled, outside, design, draw) for draw in range(design.draws)]
 
-    job = {"space": SPACE, "strategies": STRATEGIES, "budget": design.budget, "seed": design.seed}
-    job |= {"tracking_uri": study.tracking_uri, "workers": 1 if design.draws > 1 else None}
-    cells = crossed(draw=range(design.draws))
-    fits = study.map(tune, cells, x=scene.x, samples=samples, job=job, folder=study.out)
-    found = [
-        _assess(draw, tuned.set_index("model"), samples[draw][1:], broad)
-        for draw, tuned in fits.groupby("draw")
-    ]
-    scores, f1, pairs = (pd.concat(map(pd.DataFrame, part)) for part in zip(*found, strict=True))
+    shared = {"folder": study.out, "tracking_uri": study.tracking_uri}
+    cells = crossed(draw=range(1, design.draws + 1))
+    points = study.map(tune, cells, x=scene.x, samples=samples, design=design, **shared)
+    scores, f1, pairs = _assess(points)
     accuracy = _with_deviation(scores, ["draw", "test"], "accuracy")
     study.table("features", pd.DataFrame({"feature": scene.names}))
-    study.table("settings", fits.drop(columns="labels").assign(draw=fits["draw"] + 1))
+    study.table("settings", _settings(study.out, design.draws))
+    study.table("points", points)
     study.table("accuracy", accuracy)
     study.table("f1", _with_deviation(f1, ["draw", "test", "class"], "f1"))
     study.table("mcnemar", pairs)
-    _findings(study, accuracy, pairs.reset_index())
+    study.judged(claims.findings(points))
+    study.addition(claims.default_job(points))
+    means = accuracy.groupby("test")[STRATEGIES].mean().mean(axis=1)
+    study.metrics = {"dependent_accuracy": means[BROAD], "independent_accuracy": means[BY_AREA]}
     _chart(study, accuracy)
+    _maps(study, scene, labelled["broad"], broad)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import tuner
 from experiments.scenes import UNLABELLED, Array, Scene
 from experiments.study import Row
 
-FUSED = "fused"
 PLACES = 20_000  # of a class, that stand for all its pixels in the annealing
 
 
@@ -29,12 +28,18 @@ def fuse(maps: Mapping[str, Array], truth: Array, check: Array) -> Array:
     return fused
 
 
-def map_accuracies(maps: Mapping[str, Array], truth: Array, check: Array) -> pd.DataFrame:
-    """On the `check` pixels that every map classifies."""
-    check = check[np.all([labels[check] != UNLABELLED for labels in maps.values()], axis=0)]
+def checked(maps: Mapping[str, Array], truth: Array, check: Array) -> pd.DataFrame:
+    """The `reference` and each map's class, on the `check` pixels that every map classifies."""
+    table = pd.DataFrame(
+        {name: codes[check] for name, codes in {**maps, "reference": truth}.items()}
+    )
+    return table[(table != UNLABELLED).all(axis=1)]
+
+
+def map_accuracies(checks: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for name, labels in maps.items():
-        found = tuner.assess(truth[check], labels[check])
+    for name, labels in checks.drop(columns="reference").items():
+        found = tuner.assess(checks["reference"], labels)
         rows += [
             {"map": name, "overall": found.overall_accuracy, "class": code}
             | {"pa": found.producers_accuracy[code], "ua": found.users_accuracy[code]}

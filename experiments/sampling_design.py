@@ -1,26 +1,25 @@
 """How do the training sample's design and the classifier affect a land-cover map?"""
 
-import logging
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, ClassVar
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
-from scipy.stats import binomtest, ttest_1samp, ttest_ind
 
 import tuner
 from experiments import reference_map
+from experiments.claims import sampling_design as claims
+from experiments.claims.sampling_design import FOREST, FUSED, LATTICES
 from experiments.products import degraded_map
-from experiments.reference_map import FUSED
 from experiments.scenes import UNLABELLED, Array, Data, Scene
 from experiments.simulation import series_scene
-from experiments.study import ALPHA, Design, Row, Study, all_positive, crossed, main, panels
+from experiments.study import Design, Row, Study, crossed, main, panels, without_notes
 
 SHARES = {"deciduous": 37, "evergreen": 20, "cropland": 20, "shrubland": 5, "built-up": 5}
 SHARES |= {"fallow": 4, "river bed": 4, "water": 3, "grassland": 2}
-FOREST = "random_forest"
 # The paper's costs, 2^10 to 2^15 on reflectances, are about 1 to 32 on standardised features.
 GRIDS: dict[str, Row] = {
     FOREST: {"n_estimators": [50, 100, 150, 200]},
@@ -28,17 +27,16 @@ GRIDS: dict[str, Row] = {
     "svm": {"kernel": "linear", "C": [1, 2, 4, 8, 16, 32]},
     "rvm": {"kernel": "poly", "degree": [2, 3]},
 }
-RANDOM, LATTICES = ["equal", "proportional"], {"range only": "start", "systematic": "annealed"}
-FEWEST = 5  # training pixels of a class, below which the scene is too small for a lattice
+RANDOM = ["equal", "proportional"]
 TEST_SHARE, CHECKS, COMMON_TEST = 0.3, 100, 5000
 
 
 class SamplingDesign(Design):
     """Equal, proportional and systematic samples; a forest, CART, an SVM and an RVM."""
 
-    FULL: ClassVar[dict[str, Any]] = {"side": 450, "sizes": [250, 358, 1000, 2000], "repeats": 100}
+    FULL: ClassVar[dict[str, Any]] = {"side": 900, "sizes": [250, 358, 1000, 2000], "repeats": 100}
     data: Data | None = None  # a series with reference labels; None simulates it
-    side: int = Field(150, ge=40)  # of the simulated scene
+    side: int = Field(450, ge=40)  # of the simulated scene
     indices: list[Any] = Field([{"ndvi": {"use": False}}])  # features that the composites need
     layers: list[str | int] = Field(["blue", "green", "red", "nir", "ndvi"])
     maps: dict[str, Data] | None = Field(None, min_length=1)  # each with `labels` and `legend`
@@ -60,11 +58,8 @@ class Site:
     def lattice(self, spacing: pd.Series, seed: int) -> Array:
         steps = {code + 1: f"{spacing[code]}px" for code in spacing.index}
         # A class that the lattice misses shows in its accuracy, and needs no note in each repeat.
-        logging.disable(logging.WARNING)
-        try:
+        with without_notes():
             return self.points("systematic", seed, spacing=steps)
-        finally:
-            logging.disable(logging.NOTSET)
 
     def draw(
         self, design: str, size: int, repeat: int, spacings: Any = None
@@ -95,8 +90,9 @@ def classify(
     site: Site = shared["site"]
     train, test = site.draw(design, size, repeat, shared["spacings"])
     x, y = site.scenes[composite].x, site.strata
-    rest = np.setdiff1d(np.flatnonzero(y != UNLABELLED), train)
-    common = np.random.default_rng([site.seed, repeat]).permutation(rest)[:COMMON_TEST]
+    rest = np.flatnonzero(np.bincount(train, minlength=len(y)) < (y != UNLABELLED))
+    rng = np.random.default_rng([site.seed, repeat])
+    common = rng.choice(rest, min(COMMON_TEST, len(rest)), replace=False)
     fits = tuner.fit_grid(x[train], y[train], setting, model=model, seed=site.seed, workers=1)
     held, wide = (tuner.assess(y[rows], fits.predict(x[rows])[:, 0]) for rows in (test, common))
     figures = {"pa": held.producers_accuracy, "ua": held.users_accuracy}
@@ -146,8 +142,8 @@ def _site(study: Study, design: SamplingDesign) -> tuple[Site, list[str], pd.Dat
     maps[FUSED] = strata = reference_map.fuse(maps, truth, first)
     strata[np.delete(np.arange(len(strata)), scene.observed)] = UNLABELLED
     path = scene.write_map(study.out / "fused.tif", strata, classes)["labels"]
-    accuracies = reference_map.map_accuracies(maps, truth, second)
-    return Site(scenes, strata, path, design.seed), classes, accuracies
+    checks = reference_map.checked(maps, truth, second)
+    return Site(scenes, strata, path, design.seed), classes, checks
 
 
 def z_tests(runs: pd.DataFrame) -> pd.DataFrame:
@@ -163,88 +159,29 @@ def z_tests(runs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _posteriors(study: Study, site: Site, size: int, classes: list[str]) -> None:
-    """The RVM's errors by quartile of the posterior, and its vectors."""
-    train = site.draw("equal", size, 0)[0]
-    test = np.setdiff1d(site.points("equal", site.seed + 1, size=CHECKS * len(classes)), train)
-    x, y = site.scenes["quarterly"].x, np.array(classes)[site.strata]
+def posteriors(repeat: int, site: Site, size: int) -> list[Row]:
+    """A row for each of the RVM's test pixels."""
+    x, y = site.scenes["quarterly"].x, site.strata
+    train, count = site.draw("equal", size, repeat)[0], y.max() + 1
+    test = np.setdiff1d(site.points("equal", site.seed + repeat + 1, size=CHECKS * count), train)
     job: Row = {"model": "rvm", "space": GRIDS["rvm"] | {"gamma": "auto"}, "strategies": "grid"}
-    job |= {"seed": site.seed, "name": "sampling_design rvm", "tracking_uri": study.tracking_uri}
-    result = tuner.tune(x[train], y[train], (x[test], y[test]), out=study.out / "rvm", **job)
-    labels, posterior = (
-        result.predict(x[test], "grid"),
-        result.predict_proba(x[test], "grid").max(1),
-    )
-    quartile, wrong = (
-        pd.qcut(pd.Series(posterior).rank(method="first"), 4, False),
-        labels != y[test],
-    )
-    table = pd.Series(posterior).groupby(quartile).agg(["min", "max"])
-    errors = pd.crosstab(quartile[wrong], labels[wrong]) * 100 / max(1, wrong.sum())
-    table = table.join(errors.assign(total=errors.sum(axis=1)).add_suffix(" %")).fillna(0)
-    study.table("rvm_errors", table.set_axis(pd.Index(table.index + 1, name="quartile")))
-    vectors = (result.models["grid"].vectors or 0) / len(result.classes)
-    study.finding("The RVM keeps 1 to 3 vectors a class", f"{vectors:.1f}", vectors <= 3)
-    lower, count = int((quartile[wrong] < 2).sum()), int(wrong.sum())
-    holds = 2 * lower > count if count and binomtest(lower, count).pvalue < ALPHA else None
-    claim = "Most of its errors (82%) have the lower half of the posteriors"
-    study.finding(claim, f"{lower} of {count}", holds)
+    job |= {"seed": site.seed, "tracking": False, "workers": 1}
+    with TemporaryDirectory() as folder:
+        result = tuner.tune(x[train], y[train], (x[test], y[test]), out=folder, **job)
+        labels, chances = result.predict(x[test], "grid"), result.predict_proba(x[test], "grid")
+    table = pd.DataFrame({"class": labels, "wrong": labels != y[test], "posterior": chances.max(1)})
+    # As in the paper, the range of the errors' posteriors is cut into four equal parts.
+    errors = table.loc[table["wrong"], "posterior"]
+    table["quarter"] = pd.cut(errors, 4, labels=False) + 1 if len(errors) else np.nan
+    table["vectors"] = (result.models["grid"].vectors or 0) / len(result.classes)
+    return cast(list[Row], table.to_dict("records"))
 
 
-def _all_rise(study: Study, claim: str, points: pd.DataFrame) -> None:
-    """Whether each column is above zero, by a t-test over the repeats."""
-    means, clear = points.mean(), ttest_1samp(points, 0).pvalue < ALPHA
-    ours = f"points: {', '.join(f'{name} {mean:+.1f}' for name, mean in means.items())}"
-    study.finding(claim, ours, all_positive(means, clear))
-
-
-def _findings(study: Study, runs: Any, by_class: Any, tests: Any, rare: list[str]) -> None:
-    def tally(flags: Any) -> str:
-        return f"significantly in {flags.sum()} of {len(flags)} Z-tests"
-
-    def above(claim: str, chosen: Any, figure: str, a: str, b: str, more: str = "") -> None:
-        """With one value for each repeat."""
-        repeats = chosen.query("model == @FOREST and composite == 'quarterly'")
-        rarest = repeats.groupby("design")["rarest"].mean()
-        repeats = repeats.pivot_table(figure, "repeat", "design")
-        chance = ttest_ind(repeats[a], repeats[b], equal_var=False).pvalue
-        if starved := [name for name in (a, b) if name in LATTICES and rarest[name] < FEWEST]:
-            ours = f"{repeats[a].mean():.2f} against {repeats[b].mean():.2f}, but the lattice "
-            ours += f"gives a class only {rarest[starved].min():.1f} pixels"
-            return study.finding(claim, ours, None)
-        return study.contrast(claim, repeats[a].mean(), repeats[b].mean(), chance, more)
-
-    wide = (
-        runs.query("model == @FOREST and composite == 'quarterly'").groupby("design")["map"].mean()
-    )
-    more = f"; on the map at large, {wide['proportional']:.2f} and {wide['equal']:.2f}"
-    above("Proportional beats equal sampling", runs, "accuracy", "proportional", "equal", more)
-    minority = by_class[by_class["class"].isin(rare)]
-    above("Equal sampling finds more of rare classes", minority, "pa", "equal", "proportional")
-    above("Equal beats systematic sampling", runs, "accuracy", "equal", "systematic")
-    above("Annealing improves on the range alone", runs, "accuracy", "systematic", "range only")
-    equal = runs[runs["design"] == "equal"]
-    means = equal.pivot_table("accuracy", ["model", "repeat"], "composite")
-    gain = (100 * (means["quarterly"] - means["annual"])).unstack("model")
-    _all_rise(study, "Quarterly beat annual composites for every classifier", gain)
-    tests = tests[tests["composite"] == "quarterly"]
-    forest_tests = tests[tests["a"] == FOREST]
-    leads, clear = forest_tests["lead"], forest_tests["p"] < ALPHA
-    ours = f"by {100 * leads.mean():+.0f} points; {tally(clear & (leads > 0))}"
-    study.finding("The forest beats CART, the SVM and the RVM", ours, all_positive(leads, clear))
-    cart_tests = tests.query("a == 'cart' and b == 'svm'")
-    gap, differ = cart_tests["lead"].mean(), cart_tests["p"] < ALPHA
-    ours = (
-        f"{'CART' if gap > 0 else 'the SVM'} leads by {100 * abs(gap):.0f} points; {tally(differ)}"
-    )
-    study.sameness("CART and the SVM do not differ", ours, gap, differ.mean() > 0.5)
-    curves = equal[equal["composite"] == "quarterly"].pivot_table(
-        "accuracy", "repeat", ["size", "model"]
-    )
-    smallest, largest = curves[equal["size"].min()], curves[equal["size"].max()]
-    loss = 100 * (smallest - largest)[["svm", "rvm"]]
-    _all_rise(study, "The SVM and the RVM are better with the fewest samples than the most", loss)
-    study.metrics = {f"{model}_accuracy": value for model, value in largest.mean().items()}
+def _errors_by_quarter(points: pd.DataFrame) -> pd.DataFrame:
+    errors = points[points["wrong"]]
+    shares = pd.crosstab(errors["quarter"], errors["class"]) * 100 / max(1, len(errors))
+    ends = errors.groupby("quarter")["posterior"].agg(["min", "max"])
+    return ends.join(shares.assign(total=shares.sum(axis=1)).add_suffix(" %"))
 
 
 def _charts(study: Study, runs: pd.DataFrame, by_class: Any) -> None:
@@ -277,7 +214,7 @@ def _charts(study: Study, runs: pd.DataFrame, by_class: Any) -> None:
 def run(study: Study, design: SamplingDesign) -> None:
     if (sizes := sorted(set(design.sizes)))[0] < 10:
         raise tuner.InputError("sizes must be 10 or more for each class.")
-    site, classes, maps = _site(study, design)
+    site, classes, checks = _site(study, design)
     scene, names = site.scenes["quarterly"], dict(enumerate(classes))
     spacings = reference_map.ranges(scene, site.strata, design.seed)
     shared: Row = {"scene": scene, "strata": site.strata, "seed": design.seed}
@@ -299,7 +236,7 @@ def run(study: Study, design: SamplingDesign) -> None:
     by_class = runs.assign(**{"class": [classes[: len(runs["pa"][0])]] * len(runs)})
     by_class = by_class.explode(["class", "pa", "ua"]).astype({"pa": float, "ua": float})
     tests = z_tests(runs[runs["design"] == "equal"])
-    study.table("reference_maps", maps.replace({"class": names}))
+    study.table("reference_maps", reference_map.map_accuracies(checks).replace({"class": names}))
     study.table("spacings", spacings.rename(index=names).rename_axis("class").add_suffix(" (px)"))
     study.table("settings", tuned)
     study.table(
@@ -310,13 +247,24 @@ def run(study: Study, design: SamplingDesign) -> None:
     study.table("z_tests", tests)
     _charts(study, runs, by_class)
 
-    overall = maps.groupby("map")["overall"].first()
-    ours = f"{overall[FUSED]:.2f} against {' and '.join(f'{v:.2f}' for v in overall.drop(FUSED))}"
-    better = overall[FUSED] > overall.drop(FUSED).max() if design.maps else None
-    study.finding("The fused map beats its sources", ours, better)
-    pixels = pd.Series(site.strata[site.strata != UNLABELLED]).map(names).value_counts()
-    _findings(study, runs, by_class, tests, list(pixels.index[pixels <= pixels.mean()]))
-    _posteriors(study, site, sizes[0], classes)
+    points = study.map(posteriors, crossed(repeat=range(design.repeats)), site=site, size=sizes[0])
+    study.table(
+        "rvm_errors", _errors_by_quarter(points.assign(**{"class": points["class"].map(names)}))
+    )
+
+    pixels = np.bincount(site.strata[site.strata != UNLABELLED])
+    recall = pd.DataFrame(list(runs["pa"]), dtype=float)
+    runs["rare_pa"] = recall.loc[:, pixels <= pixels[pixels > 0].mean()].mean(axis=1)
+    study.judged([claims.fusion(checks, design.maps is not None), *claims.designs(runs)])
+    study.judged([*claims.classifiers(runs), *claims.posteriors(points)])
+    seasonal = runs[runs["composite"] == "quarterly"]
+    wide = seasonal[seasonal["model"] == FOREST].groupby("design")["map"].mean()
+    figures = ", ".join(f"{name} {100 * accuracy:.1f}" for name, accuracy in wide.items())
+    study.addition(f"On the map at large, the forest's accuracy by design is {figures}")
+    largest = seasonal[(seasonal["design"] == "equal") & (seasonal["size"] == sizes[-1])]
+    study.metrics = {
+        f"{name}_accuracy": part.mean() for name, part in largest.groupby("model")["accuracy"]
+    }
 
 
 if __name__ == "__main__":

@@ -6,14 +6,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 import rasterio
+from matplotlib import colormaps
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
 from numpy.typing import NDArray
+from rasterio.vrt import WarpedVRT
 
 import tuner
-from experiments.study import Study
+from experiments.study import Study, panels
 
 Array = NDArray[Any]
 Data = dict[str, Any]  # the `data` section of a job
@@ -31,6 +36,7 @@ LABEL_KEYS = (
 )
 SCENE_KEYS = ("image", "mask", "mask_values", "mask_bits", "nodata", "dates")
 UNLABELLED = -1
+MAPS_IN_A_ROW = 4
 
 warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
 
@@ -117,5 +123,33 @@ class Scene:
     def read_map(self, source: Mapping[str, Any], classes: list[str]) -> Array:
         return self.codes(self.labelled(source)["class"], classes, source.get("labels", "A map"))
 
+    def read_mask(self, path: Path) -> Array:
+        """Whether each pixel is above zero in a raster, which may be on another grid."""
+        grid = {"height": self.shape[0], "width": self.shape[1], **self.place}
+        try:
+            with rasterio.open(self._home / path) as source, WarpedVRT(source, **grid) as raster:
+                return np.asarray(raster.read(1, masked=True).filled(0) > 0).ravel()
+        except rasterio.errors.RasterioError as error:
+            raise tuner.InputError(f"The mask cannot be read: {error}") from error
+
     def write_map(self, path: Path, codes: Array, classes: Sequence[str]) -> Data:
         return write_map(path, codes.reshape(self.shape), classes, **self.place)
+
+    def draw_maps(self, study: Study, maps: Mapping[str, Array], classes: Sequence[str]) -> None:
+        """Write each map as a raster, and all of them side by side as one figure."""
+        rows = -(-len(maps) // MAPS_IN_A_ROW)
+        figure, axes = panels(rows, -(-len(maps) // rows), (2.6, 2.5))
+        palette = colormaps["tab10" if len(classes) <= 10 else "turbo"]
+        colours = palette(np.arange(len(classes)) / max(len(classes), 10) + 0.01)
+        for panel in axes.flat:
+            panel.set_axis_off()
+        for panel, (name, codes) in zip(axes.flat, maps.items(), strict=False):
+            picture = np.ma.masked_equal(codes, UNLABELLED).reshape(self.shape)
+            ends = {"vmin": -0.5, "vmax": len(classes) - 0.5, "interpolation": "nearest"}
+            panel.imshow(picture, ListedColormap(colours), **ends)
+            panel.set_title(name, parse_math=False)
+            self.write_map(study.out / "maps" / f"{quote(name, ' ,')}.tif", codes, classes)
+        keys = [Patch(color=colour) for colour in colours]
+        for text in figure.legend(keys, classes, loc="outside right").get_texts():
+            text.set_parse_math(False)
+        study.figure("maps", figure)

@@ -11,7 +11,9 @@ from experiments.scenes import Array, Data, write_map, write_raster
 
 PLACE = {"crs": "EPSG:32633", "transform": from_origin(500_000, 5_000_000, 30, 30)}
 FIELD_PIXELS = 80
-CLOUDY = 0.2
+CLOUDY, MOST_LEAN = 0.2, 0.45
+# As a share of the paper's points, from the fields that are most like their class to the least.
+CONFIDENCE = {"sure": 0.205, "quite sure": 0.532, "less sure": 0.183, "unsure": 0.08}
 
 
 def patches(shape: tuple[int, int], pixels: int, rng: np.random.Generator) -> Array:
@@ -29,14 +31,17 @@ def landscape(side: int, shares: Sequence[float], rng: np.random.Generator) -> t
     return fields, np.searchsorted(np.cumsum(shares) / np.sum(shares), quantiles)
 
 
-def _render(signatures: Array, fields: Array, kinds: Array, rng: np.random.Generator) -> Array:
-    """(layer, row, column). A field leans towards another class, and edge pixels are mixed."""
+def _render(
+    signatures: Array, fields: Array, kinds: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """(layer, row, column), and how far each field leans towards another class. Edges are mixed."""
     spread, count = signatures.std(axis=0).mean(), len(kinds)
-    lean = rng.uniform(0, 0.45, (count, 1))
+    lean = rng.uniform(0, MOST_LEAN, (count, 1))
     spectra = (1 - lean) * signatures[kinds] + lean * signatures[rng.permutation(kinds)]
     spectra += 0.3 * spread * rng.normal(size=spectra.shape)
     image = ndimage.gaussian_filter(spectra.T.astype(np.float32)[:, fields], (0, 0.7, 0.7))
-    return np.asarray(image + 0.5 * spread * rng.standard_normal(image.shape, np.float32), "f4")
+    image += 0.5 * spread * rng.standard_normal(image.shape, np.float32)
+    return image, lean[:, 0]
 
 
 def spectral_scene(
@@ -48,7 +53,7 @@ def spectral_scene(
     broad = rng.normal(0, 500, (len(kinds), bands)).repeat(list(map(len, kinds.values())), axis=0)
     signatures = 3000 + broad + rng.normal(0, 200, broad.shape)
     fields, codes = landscape(side, [1] * len(classes), rng)
-    image = write_raster(folder / "image.tif", _render(signatures, fields, codes, rng), **PLACE)
+    image = write_raster(folder / "image.tif", _render(signatures, fields, codes, rng)[0], **PLACE)
     return {"image": [image]} | write_map(folder / "labels.tif", codes[fields], classes, **PLACE)
 
 
@@ -61,7 +66,10 @@ def series_scene(
     seed: int,
     ancillary: Sequence[str] = (),
 ) -> Data:
-    """A file of 16-day values with cloud gaps for each variable, and undated smooth layers."""
+    """A file of 16-day values with cloud gaps for each variable, and undated smooth layers.
+
+    Beside them lies confidence.tif, of an interpreter who is less sure of a field that leans more.
+    """
     rng = np.random.default_rng(seed)
     days = np.tile(np.arange(23) * 16, years)
     dates = [str(np.datetime64(f"{2001 + n // 23}-01-01") + day) for n, day in enumerate(days)]
@@ -70,7 +78,7 @@ def series_scene(
     season = np.cos(2 * np.pi * (days - 150 - 100 * peak) / 365)
     signatures = 0.3 + 0.1 * level + (0.1 * swing + 0.02 * erratic * weather) * season
     fields, codes = landscape(side, list(shares.values()), rng)
-    image = _render(signatures.reshape(len(shares), -1), fields, codes, rng)
+    image, lean = _render(signatures.reshape(len(shares), -1), fields, codes, rng)
     clouds = ndimage.gaussian_filter(rng.random((len(days), side, side), np.float32), (0, 4, 4))
     clouds = clouds > np.quantile(clouds, 1 - CLOUDY)
     files = [
@@ -80,4 +88,12 @@ def series_scene(
     for name in ancillary:
         layer = ndimage.gaussian_filter(rng.normal(size=(1, side, side)), (0, side / 4, side / 4))
         files.append(write_raster(folder / f"{name}.tif", layer, [name], **PLACE))
+    doubt = np.searchsorted(np.cumsum(list(CONFIDENCE.values()))[:-1], lean / MOST_LEAN)
+    write_map(folder / "confidence.tif", doubt[fields], [*CONFIDENCE], **PLACE)
     return {"image": files} | write_map(folder / "labels.tif", codes[fields], [*shares], **PLACE)
+
+
+def lakes(path: Path, side: int, seed: int) -> Path:
+    """A water mask, which is 1 on a few fields."""
+    fields, kinds = landscape(side, [97, 3], np.random.default_rng([seed, 1]))
+    return Path(write_raster(path, kinds[fields][None].astype(np.uint8), **PLACE))

@@ -5,7 +5,8 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -21,9 +22,8 @@ from rich.console import Console
 from rich.progress import track
 
 import tuner
+from experiments.verdicts import Finding
 
-ALPHA = 0.05
-SLIGHT = 0.02  # a difference in accuracy
 VERDICTS = {True: "holds", False: "does not hold", None: "cannot be told"}
 DESIGN = "design.yaml"
 
@@ -43,9 +43,14 @@ def crossed(**factors: Iterable[Any]) -> list[Row]:
     return [dict(zip(factors, levels, strict=True)) for levels in product(*factors.values())]
 
 
-def all_positive(leads: Any, significant: Any) -> bool | None:
-    """One significant loss refutes it. Short of that, a lead that may be chance decides nothing."""
-    return False if (significant & (leads < 0)).any() else (bool(significant.all()) or None)
+@contextmanager
+def without_notes() -> Iterator[None]:
+    """For a step whose advice to tuner's user is nothing that the study's user could act on."""
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _numbered(work: Callable[..., list[Row]], number: int, arguments: Row) -> str:
@@ -103,19 +108,9 @@ class Study:
     def figure(self, name: str, figure: Figure) -> None:
         figure.savefig(self.file(f"{name}.png"), dpi=90)
 
-    def finding(self, paper: str, ours: str, holds: Any) -> None:
-        """`holds` is None where this data or design cannot test the paper's finding."""
-        verdict = VERDICTS[None if holds is None else bool(holds)]
-        self.findings.append({"paper": paper, "ours": ours, "verdict": verdict})
-
-    def contrast(self, paper: str, a: float, b: float, p: float, more: str = "") -> None:
-        """The paper found `a` above `b`. A difference that may be chance decides nothing."""
-        ours = f"{a:.2f} against {b:.2f} (p = {p:.1g}){more}"
-        self.finding(paper, ours, a > b if p < ALPHA else None)
-
-    def sameness(self, paper: str, ours: str, gap: float, significant: Any) -> None:
-        """The paper found no difference. A large one that may be chance decides nothing."""
-        self.finding(paper, ours, False if significant else (abs(gap) < SLIGHT or None))
+    def judged(self, findings: Iterable[Finding]) -> None:
+        for paper, ours, holds in findings:
+            self.findings.append({"paper": paper, "ours": ours, "verdict": VERDICTS[holds]})
 
     def addition(self, ours: str) -> None:
         self.findings.append({"paper": "Not in the paper", "ours": ours, "verdict": "new"})

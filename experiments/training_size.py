@@ -8,9 +8,11 @@ from pydantic import Field, PositiveInt
 from scipy.stats import iqr, kruskal
 
 import tuner
+from experiments.claims import training_size as claims
 from experiments.scenes import Array, Data, Scene
 from experiments.simulation import spectral_scene
-from experiments.study import ALPHA, SLIGHT, Design, Row, Study, crossed, main, panels
+from experiments.study import Design, Row, Study, crossed, main, panels
+from experiments.verdicts import mean_of
 
 FOREST, SVM = "random_forest", "svm"
 SIMULATED = {
@@ -34,7 +36,7 @@ class TrainingSize(Design):
     }
     data: Data | None = Field({"example": "indian_pines"})  # None simulates a scene
     features: Any = "bands"
-    sizes: list[PositiveInt] = Field(list(range(300, 3601, 300)))  # half are to test
+    sizes: list[PositiveInt] = Field(list(range(150, 1801, 150)))  # as many others test
     draws: int = Field(5, ge=2)
     folds: int = Field(5, ge=2)
     repeats: PositiveInt = 1  # of the cross-validation
@@ -44,11 +46,11 @@ class TrainingSize(Design):
 
 
 def draw_halves(labels: pd.Series, size: int, seed: list[int]) -> tuple[Any, Any]:
-    """Training and test pixels in the classes' proportions, with three or more of a class."""
+    """`size` training pixels and about as many others, each in the classes' proportions."""
     shuffled = labels.sample(frac=1, random_state=np.random.default_rng(seed))
     turn, members = shuffled.groupby(shuffled).cumcount(), shuffled.map(labels.value_counts())
-    drawn = turn.loc[((turn + 0.5) / members).where(turn >= 3, 0).nsmallest(size).index]
-    return drawn.index[drawn % 2 == 0], drawn.index[drawn % 2 == 1]
+    order = ((turn + 0.5) / members).where(turn >= 3, 0)  # two of every class train, and one tests
+    return order[turn % 2 == 0].nsmallest(size).index, order[turn % 2 == 1].nsmallest(size).index
 
 
 def _grid(model: str, design: TrainingSize, features: int) -> Row:
@@ -61,7 +63,7 @@ def _grid(model: str, design: TrainingSize, features: int) -> Row:
 def sample(
     model: str, size: int, draw: int, x: Array, labels: pd.Series, design: TrainingSize
 ) -> list[Row]:
-    """Tune on one half of a draw, and assess the winner on the other."""
+    """Tune on a draw's training pixels, and assess the winner on its others."""
     train, test = draw_halves(labels, size, [design.seed, size, draw])
     options: Row = {"model": model, "folds": design.folds, "workers": 1}
     grid = _grid(model, design, x.shape[1])
@@ -84,7 +86,7 @@ def sample(
 
 
 def trends(draws: pd.DataFrame) -> pd.Series:
-    """The tests take one value for each draw, since a draw's folds are not independent."""
+    """The paper's tests, with one value for each draw, and ours of the curvature."""
     size, by_size = draws["size"], draws.groupby("size")["median"]
     differ = kruskal(*(medians for _, medians in by_size))
     rise = tuner.jonckheere(size, draws["median"])
@@ -97,9 +99,10 @@ def trends(draws: pd.DataFrame) -> pd.Series:
         zip(["constant", "per_1000", "per_1000_squared"], curve.coefficients, strict=True)
     )
     found |= {"r_squared": curve.r_squared, "f": curve.statistic, "f_p": curve.p_value}
+    bend = claims.curvature(size, draws["median"])
+    found |= {"bend": bend.value, "bend_low": bend.bounds()[0], "bend_high": bend.bounds()[1]}
     for name in "pa", "ua":
-        means = pd.DataFrame(list(draws[name])).astype(float).mean(axis=1)
-        found[f"{name}_rise_p"] = tuner.jonckheere(size, means).p_value
+        found[f"{name}_rise_p"] = tuner.jonckheere(size, draws[f"mean_{name}"]).p_value
     return pd.Series(found)
 
 
@@ -111,11 +114,11 @@ def _maps(draws: pd.DataFrame, scene: Scene, labels: pd.Series, seed: int) -> pd
         fits = tuner.fit_grid(
             scene.x[train], labels[train], row["setting"], model=FOREST, seed=seed
         )
-        maps[number] = pd.Categorical(fits.predict(scene.x[scene.observed])[:, 0])
-    return pd.DataFrame(maps)
+        maps[number] = fits.predict(scene.x[scene.observed])[:, 0]
+    return pd.DataFrame(maps, dtype=pd.CategoricalDtype(sorted(set(labels))))
 
 
-def _compare_maps(study: Study, scene: Scene, maps: pd.DataFrame, chosen: str | None) -> float:
+def _compare_maps(study: Study, scene: Scene, maps: pd.DataFrame, chosen: str | None) -> None:
     """Write the smallest model against the largest, and one class's frequency map."""
     small, large = (maps.iloc[:, end].astype(str) for end in (0, -1))
     found = tuner.assess(large, small)
@@ -127,13 +130,12 @@ def _compare_maps(study: Study, scene: Scene, maps: pd.DataFrame, chosen: str | 
 
     chosen = chosen or str((extra + missed).idxmax())
     frequency = np.full(len(scene.x), np.nan)
-    frequency[scene.observed] = maps.astype(str).eq(chosen).sum(axis=1)
+    frequency[scene.observed] = maps.eq(chosen).sum(axis=1)
     figure, axes = panels(1, 1, (6, 5))
     picture = axes[0, 0].imshow(frequency.reshape(scene.shape), cmap="Greys", vmin=0)
     axes[0, 0].set_title(f"Models that map {chosen}", parse_math=False)
     figure.colorbar(picture)
     study.figure("frequency", figure)
-    return 1 - found.overall_accuracy
 
 
 def _charts(study: Study, draws: pd.DataFrame, classes: pd.DataFrame, tests: pd.DataFrame) -> None:
@@ -147,7 +149,7 @@ def _charts(study: Study, draws: pd.DataFrame, classes: pd.DataFrame, tests: pd.
         curve = tests.loc[str(model), "constant":"per_1000_squared"].to_numpy()
         column[0].plot(sizes, np.polynomial.Polynomial(curve)(sizes / 1000), label="quadratic fit")
         column[0].set_title(model)
-        column[1].set_xlabel("pixels drawn")
+        column[1].set_xlabel("training pixels")
     axes[0, 0].legend()
     study.figure("accuracy", figure)
 
@@ -156,41 +158,8 @@ def _charts(study: Study, draws: pd.DataFrame, classes: pd.DataFrame, tests: pd.
         dots = panel.scatter(points["ua"], points["pa"], 12, points["size"])
         panel.plot([0.85, 0.85, 1], [1, 0.85, 0.85], "k:")
         panel.set(title=model, xlabel="user's accuracy", ylabel="producer's accuracy")
-    figure.colorbar(dots, label="pixels drawn")
+    figure.colorbar(dots, label="training pixels")
     study.figure("classes", figure)
-
-
-def _findings(study: Study, tests: Any, medians: Any, differing: tuple[float, float]) -> None:
-    forest, svm = tests.loc[FOREST], tests.loc[SVM]
-    for claim, test, key in (
-        ("Accuracy differs among sizes", "Kruskal-Wallis", "kruskal_p"),
-        ("It rises with the size", "Jonckheere-Terpstra", "rise_p"),
-        ("Its IQR falls with the size", "Jonckheere-Terpstra", "iqr_fall_p"),
-    ):
-        ours = f"{test} p = {forest[key]:.1g} (SVM: {svm[key]:.1g})"
-        study.finding(claim, ours, forest[key] < ALPHA)
-    study.finding(
-        "The medians follow a quadratic that levels off (R² = 0.94)",
-        f"R² = {forest['r_squared']:.2f} (SVM: {svm['r_squared']:.2f})",
-        forest["f_p"] < ALPHA and forest["per_1000_squared"] < 0,
-    )
-    curve, last = medians[FOREST], medians.index[-1]
-    part = curve.index[np.abs(curve.index - last * 5 / 12).argmin()]
-    study.finding(
-        "5,000 of 12,000 pixels are enough",
-        f"{curve[part]:.3f} with {part:,}, and {curve[last]:.3f} with {last:,} "
-        f"(SVM: {medians[SVM][part]:.3f} and {medians[SVM][last]:.3f})",
-        curve[last] - curve[part] < SLIGHT if last >= 12_000 else None,
-    )
-    study.finding(
-        "User's accuracy rises with the size, and producer's does not",
-        f"a rise has p = {forest['ua_rise_p']:.1g} and {forest['pa_rise_p']:.1g}",
-        forest["ua_rise_p"] < ALPHA <= forest["pa_rise_p"],
-    )
-    ours = "in {:.0%} of the pixels, and two draws of the largest size in {:.0%}".format(*differing)
-    holds = differing[0] - differing[1] > SLIGHT or None
-    study.finding("The smallest and largest models' maps differ", ours, holds)
-    study.metrics = {f"{model}_median": medians[model][last] for model in medians}
 
 
 def run(study: Study, design: TrainingSize) -> None:
@@ -199,15 +168,19 @@ def run(study: Study, design: TrainingSize) -> None:
     labels, sizes = scene.labelled(data)["class"], sorted(set(design.sizes), reverse=True)
     if len(sizes) < 4:
         raise tuner.InputError("A quadratic trend needs four different sizes.")
-    if not (fewest := 4 * labels.nunique()) <= sizes[-1] <= sizes[0] <= len(labels):
-        raise tuner.InputError(f"With these labels, sizes must be {fewest} to {len(labels):,}.")
+    fewest, most = 2 * labels.nunique(), len(labels) // 2
+    if sizes[-1] < fewest or sizes[0] > most:
+        raise tuner.InputError(f"With these labels, sizes must be {fewest} to {most:,}.")
     if design.mapped_class and design.mapped_class not in set(labels):
         raise tuner.InputError(f"mapped_class must be one of {sorted(set(labels))}.")
     cells = crossed(model=[FOREST, SVM], size=sizes, draw=range(design.draws))
     draws = study.map(sample, cells, x=scene.x, labels=labels, design=design)
-    tests = pd.DataFrame({model: trends(runs) for model, runs in draws.groupby("model")}).T
     keys = pd.MultiIndex.from_frame(draws[["model", "size"]])
     by_class = {name: pd.DataFrame(list(draws[name]), keys, dtype=float) for name in ("pa", "ua")}
+    draws = draws.assign(
+        **{f"mean_{n}": frame.mean(axis=1).values for n, frame in by_class.items()}
+    )
+    tests = pd.DataFrame({model: trends(runs) for model, runs in draws.groupby("model")}).T
     classes = pd.DataFrame(
         {name: frame.groupby(["model", "size"]).mean().stack() for name, frame in by_class.items()}
     ).reset_index(names=["model", "size", "class"])
@@ -218,12 +191,17 @@ def run(study: Study, design: TrainingSize) -> None:
     study.table("tests", tests.rename_axis("model"))
     study.table("classes", classes)
     ranked = draws[draws["model"] == FOREST].sort_values(["size", "median"])
-    maps = _maps(ranked.groupby("size").tail(1), scene, labels, design.seed)
-    twin = _maps(ranked.iloc[[-2]], scene, labels, design.seed).iloc[:, 0]
-    chance = (twin.astype(str) != maps.iloc[:, -1].astype(str)).mean()
-    differing = _compare_maps(study, scene, maps, design.mapped_class), chance
+    best = ranked.groupby("size").tail(1).index
+    ends = ranked[ranked["size"].isin([sizes[0], sizes[-1]])].drop(best[-1])
+    maps = _maps(ranked.loc[best.union(ends.index)], scene, labels, design.seed)
+    moved = ends[["size"]].assign(share=[(maps[n] != maps[best[-1]]).mean() for n in ends.index])
+    _compare_maps(study, scene, maps[best], design.mapped_class)
     _charts(study, draws, classes, tests)
-    _findings(study, tests, summary["median"].unstack("model"), differing)
+    study.judged(claims.findings(ranked, moved))
+    largest = draws[draws["size"] == sizes[0]].groupby("model")["test"]
+    lead = mean_of(largest.get_group(SVM).to_numpy() - largest.get_group(FOREST).to_numpy())
+    study.addition(f"With {sizes[0]:,} pixels, the SVM against the forest is {lead:+}")
+    study.metrics = {f"{name}_median": summary["median"][name, sizes[0]] for name in (FOREST, SVM)}
 
 
 if __name__ == "__main__":

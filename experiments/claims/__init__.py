@@ -1,0 +1,1 @@
+"""Each paper's findings, judged on the tables of our study."""
