@@ -19,8 +19,8 @@ myst_heading_anchors = 4
 myst_enable_extensions = ["deflist", "html_image"]
 
 default_role = "literal"  # a docstring's `name` is code, as in Markdown
+autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-autodoc_preserve_defaults = True
 napoleon_use_ivar = True
 toc_object_entries_show_parents = "hide"
 

@@ -67,7 +67,8 @@ def _entry(term, text):
 
 
 def _keys(model):
-    for name, field in model.model_fields.items():
+    fields = sorted(model.model_fields.items(), key=lambda item: not item[1].is_required())
+    for name, field in fields:
         text = field.description
         if field.is_required():
             text += " It is required."
@@ -76,19 +77,23 @@ def _keys(model):
         yield _entry(name, text)
 
 
+def _autodoc(name, value):
+    if not inspect.isclass(value):
+        return f".. autofunction:: {name}\n"
+    signature = "()" if value is tuner.Result else ""  # which no user builds
+    listed = f"   :members: {', '.join(members(value))}\n" if members(value) else ""
+    return f".. autoclass:: {name}{signature}\n{listed}"
+
+
 def python_page():
     left = public()
     for title, starts in SECTIONS.items():
         yield f"## {title}\n\n```{{eval-rst}}"
-        for name, value in list(left.items()):
-            if value.__module__.removeprefix("tuner.").startswith(starts):
-                del left[name]
-                kind = "class" if inspect.isclass(value) else "function"
-                made_by_tuner = "()" * (value is tuner.Result)  # so its arguments are left out
-                yield f".. auto{kind}:: {name}{made_by_tuner}"
-                if inspect.isclass(value) and members(value):
-                    yield f"   :members: {', '.join(members(value))}"
-                yield ""
+        for start in starts:
+            for name in [
+                name for name in left if left[name].__module__.startswith(f"tuner.{start}")
+            ]:
+                yield _autodoc(name, left.pop(name))
         yield "```\n"
 
 
@@ -96,7 +101,8 @@ def command_page():
     for command, context, helps in commands():
         usage = " ".join([context.info_name, *command.collect_usage_pieces(context)])
         yield f"## {context.info_name}\n\n{command.help}\n\n```\n{usage}\n```\n"
-        yield from (_entry(term, text.replace("*", r"\*")) for term, text in helps.values())
+        for term, text in helps.values():
+            yield _entry(re.sub(r" <(path|str|list\[Path\])>", "", term), text)
 
 
 def job_page():

@@ -30,7 +30,7 @@ def predict(
     inputs: Annotated[
         Files,
         Argument(
-            metavar="[INPUT]...",
+            metavar="INPUT",
             help="A table, or the files of a scene.  [default: the job's scene]",
         ),
     ] = None,
@@ -158,7 +158,7 @@ def features(
     sources: Annotated[
         Files,
         Argument(
-            metavar="[JOB]",
+            metavar="JOB",
             help="A job file or a result folder, whose scene and features are used.",
         ),
     ] = None,

@@ -19,7 +19,7 @@ def compare(
     inputs: Annotated[
         list[Path],
         Argument(
-            metavar="TABLE | MAP...",
+            metavar="TABLE | MAP",
             help="One or more maps, or a table with a column of labels for each model.",
         ),
     ],

@@ -20,7 +20,7 @@ from tuner.cli.progress import watching
 def run(
     sources: Annotated[
         Files,
-        Argument(metavar="[JOB | TABLE...]", help="A job file, or tables of labelled samples."),
+        Argument(metavar="JOB | TABLE", help="A job file, or tables of labelled samples."),
     ] = None,
     example: Annotated[
         Text,
