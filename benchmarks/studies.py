@@ -12,7 +12,7 @@ import tuner
 from benchmarks.page import Ratio, check, seconds
 from benchmarks.peers import CORES, timed
 from experiments import agreement
-from experiments.mixed_pixels import GRID, MixedPixels, make_image, training_set
+from experiments.mixed_pixels import GRID, MixedPixels, make_image, read_site, training_set
 from experiments.study import Study, crossed
 
 SIZES, SHARES = (80, 300, 600, 1200), (20, 80)  # a training set for each core
@@ -45,7 +45,9 @@ def _key(setting):
 
 def mixed_pixels(options):
     design = MixedPixels(**MixedPixels.FULL)
-    image, times, peer = make_image(design, Path())[0], [], []
+    with tempfile.TemporaryDirectory() as folder:
+        site = read_site(Study("mixed_pixels", Path(folder), Path(), -1, f"{folder}/runs"), design)
+    image, times, peer = make_image(design, site)[0], [], []
     for size in SIZES:
 
         def ours(share, size=size):
@@ -75,8 +77,8 @@ def support_sets(options):
     design, rng = agreement.Agreement(**agreement.Agreement.FULL), np.random.default_rng(0)
     y = np.arange(design.points // 2) % len(agreement.CLASSES)
     x = 0.4 * rng.normal(size=(y.max() + 1, 49))[y] + rng.normal(size=(len(y), 49))
-    cells = crossed(pool=["all"], first=range(0, design.sets, agreement.SETS_AT_ONCE))
-    shared = {"y": y, "pools": {"all": (x, np.arange(len(y)))}, "design": design}
+    cells = crossed(draw=[1], pool=["all"], first=range(0, design.sets, agreement.SETS_AT_ONCE))
+    shared = {"pools": {(1, "all"): agreement.Pool(x, y, np.arange(len(y)))}, "design": design}
     with tempfile.TemporaryDirectory() as folder:
         study = Study("agreement", Path(folder), Path())
         taken, sets = timed(lambda: study.map(agreement.support_sets, cells, **shared))

@@ -15,7 +15,7 @@ from experiments.claims.agreement import OURS
 from experiments.products import clustered_map
 from experiments.scenes import UNLABELLED, Array, Data, Scene
 from experiments.simulation import lakes, series_scene
-from experiments.study import Design, Row, Study, crossed, main, panels
+from experiments.study import Design, Row, Study, crossed, main, panels, without_notes
 
 # The paper's classes, with their validation samples.
 CLASSES = {"cropland": 109, "deciduous": 65, "evergreen": 41, "mixed": 62}
@@ -69,7 +69,8 @@ def majority_filter(codes: Array, shape: tuple[int, int]) -> Array:
 
 def _levels(scene: Scene, data: Data, source: str | Data) -> pd.Series:
     keys = data | {"label": source, "legend": None} if isinstance(source, str) else source
-    return scene.labelled(keys)["class"].str.lower()
+    with without_notes():
+        return scene.labelled(keys)["class"].str.lower()
 
 
 def _reference(scene: Scene, data: Data, design: Agreement, water: Array) -> pd.DataFrame:

@@ -29,7 +29,7 @@ def whole_map(study: Study, scene: Scene, data: Data, seed: int) -> tuple[Array,
             }
             result = tuner.run(job, out=study.out / "map", tracking_uri=study.tracking_uri)
             tuner.predict_map(result, None, path := study.out / "map.tif")
-            codes[gaps] = scene.read_map({"labels": str(path)}, classes)[gaps]
+        codes[gaps] = scene.read_map({"labels": str(path)}, classes)[gaps]
     return codes, classes
 
 

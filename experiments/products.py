@@ -13,6 +13,7 @@ from experiments.scenes import UNLABELLED, Array, Data, Scene
 from experiments.simulation import FIELD_PIXELS, patches
 
 CLUSTERS = 22  # as many classes as GlobCover and GLC2000 have
+NEARBY = 20  # pixels
 
 
 def clustered_map(path: Path, scene: Scene, block: int, known: pd.Series, seed: int) -> Data:
@@ -35,12 +36,14 @@ def clustered_map(path: Path, scene: Scene, block: int, known: pd.Series, seed: 
 def degraded_map(
     path: Path, scene: Scene, truth: Array, classes: Sequence[str], rng: np.random.Generator
 ) -> Data:
-    """The reference, with patches given to other classes. Each class loses up to 60% of its own.
+    """The reference, with up to 60% of each class's patches given to the class of a place nearby.
 
     Its errors owe nothing to the scene, so no classifier can learn them back.
     """
     count, parts = len(classes), patches(scene.shape, FIELD_PIXELS // 4, rng).ravel()
     chance, loss = rng.random(parts.max() + 1)[parts], rng.uniform(0, 0.6, count)[truth]
-    other = rng.choice(truth[truth != UNLABELLED], parts.max() + 1)[parts]
-    codes = np.where((chance < loss) & (truth != UNLABELLED), other, truth)
+    corners = np.unravel_index(np.unique(parts, return_index=True)[1], scene.shape)
+    nearby = corners + rng.integers(-NEARBY, NEARBY + 1, (2, parts.max() + 1))
+    other = truth[np.ravel_multi_index(tuple(nearby), scene.shape, mode="clip")][parts]
+    codes = np.where((chance < loss) & (truth != UNLABELLED) & (other != UNLABELLED), other, truth)
     return scene.write_map(path, codes, classes)

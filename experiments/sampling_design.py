@@ -28,20 +28,21 @@ GRIDS: dict[str, Row] = {
     "rvm": {"kernel": "poly", "degree": [2, 3]},
 }
 RANDOM = ["equal", "proportional"]
+ZONE_PIXELS = 5000  # of the simulated scene, where a class keeps to its terrain as in a real one
 TEST_SHARE, CHECKS, COMMON_TEST = 0.3, 100, 5000
 
 
 class SamplingDesign(Design):
     """Equal, proportional and systematic samples; a forest, CART, an SVM and an RVM."""
 
-    FULL: ClassVar[dict[str, Any]] = {"side": 900, "sizes": [250, 358, 1000, 2000], "repeats": 100}
+    FULL: ClassVar[dict[str, Any]] = {"side": 1200, "sizes": [250, 358, 1000, 2000], "repeats": 100}
     data: Data | None = None  # a series with reference labels; None simulates it
-    side: int = Field(450, ge=40)  # of the simulated scene
+    side: int = Field(600, ge=40)  # of the simulated scene
     indices: list[Any] = Field([{"ndvi": {"use": False}}])  # features that the composites need
     layers: list[str | int] = Field(["blue", "green", "red", "nir", "ndvi"])
     maps: dict[str, Data] | None = Field(None, min_length=1)  # each with `labels` and `legend`
     sizes: list[int] = Field([40, 80, 160], min_length=1)  # for each class, 30% of them to test
-    repeats: int = Field(5, ge=2)
+    repeats: int = Field(8, ge=2)
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ def tune(composite: str, model: str, size: int, site: Site, repeats: int) -> lis
     """Once for all repeats, on a draw of its own."""
     train = site.draw("equal", size, repeats)[0]
     x, y = site.scenes[composite].x[train], site.strata[train]
-    trials = tuner.cross_validate(x, y, GRIDS[model], model=model, seed=site.seed, workers=1)
+    trials = tuner.cross_validate(
+        x, y, GRIDS[model], model=model, folds=3, seed=site.seed, workers=1
+    )
     return [{"setting": max(trials, key=lambda trial: trial.score or 0).params}]
 
 
@@ -111,7 +114,10 @@ def classify(
 
 def _site(study: Study, design: SamplingDesign) -> tuple[Site, list[str], pd.DataFrame]:
     bands, folder = ["blue", "green", "red", "nir"], study.out / "simulated"
-    data = design.data or series_scene(folder, SHARES, bands, 1, design.side, design.seed)
+    zones = max(1, design.side**2 // ZONE_PIXELS)
+    data = design.data or series_scene(
+        folder, SHARES, bands, 1, design.side, design.seed, zones=zones
+    )
     composites = {
         "annual": {"every": "year", "statistics": ["median"]},
         "quarterly": {"every": "quarter", "statistics": ["mean", "median", "std"]},

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from rasterio.vrt import WarpedVRT
 
 import tuner
-from experiments.study import Study, panels
+from experiments.study import Study, panels, without_notes
 
 Array = NDArray[Any]
 Data = dict[str, Any]  # the `data` section of a job
@@ -121,7 +121,9 @@ class Scene:
         return codes
 
     def read_map(self, source: Mapping[str, Any], classes: list[str]) -> Array:
-        return self.codes(self.labelled(source)["class"], classes, source.get("labels", "A map"))
+        with without_notes():
+            labels = self.labelled(source)["class"]
+        return self.codes(labels, classes, source.get("labels", "A map"))
 
     def read_mask(self, path: Path) -> Array:
         """Whether each pixel is above zero in a raster, which may be on another grid."""

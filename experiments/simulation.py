@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from rasterio.transform import from_origin
 from scipy import ndimage
+from scipy.stats import rankdata
 
 from experiments.scenes import Array, Data, write_map, write_raster
 
@@ -24,11 +25,15 @@ def patches(shape: tuple[int, int], pixels: int, rng: np.random.Generator) -> Ar
     return np.asarray(np.cumsum(seeds).reshape(shape)[tuple(nearest)] - 1)
 
 
-def landscape(side: int, shares: Sequence[float], rng: np.random.Generator) -> tuple[Array, Array]:
-    """Each pixel's field, and each field's class."""
+def landscape(
+    side: int, shares: Sequence[float], rng: np.random.Generator, zones: int = 1
+) -> tuple[Array, Array]:
+    """Each pixel's field, and each field's class. A class keeps to a few of the `zones`."""
     fields = patches((side, side), FIELD_PIXELS, rng)
-    quantiles = (rng.permutation(count := fields.max() + 1) + 0.5) / count
-    return fields, np.searchsorted(np.cumsum(shares) / np.sum(shares), quantiles)
+    zone = np.empty(count := fields.max() + 1)
+    zone[fields] = rng.permutation(zones)[patches((side, side), side**2 // zones, rng) % zones]
+    ranks = rankdata(zone + rng.normal(0, 1, count))
+    return fields, np.searchsorted(np.cumsum(shares) / np.sum(shares), (ranks - 0.5) / count)
 
 
 def _render(
@@ -65,6 +70,7 @@ def series_scene(
     side: int,
     seed: int,
     ancillary: Sequence[str] = (),
+    zones: int = 1,
 ) -> Data:
     """A file of 16-day values with cloud gaps for each variable, and undated smooth layers.
 
@@ -77,7 +83,7 @@ def series_scene(
     weather = rng.normal(size=years).repeat(23)
     season = np.cos(2 * np.pi * (days - 150 - 100 * peak) / 365)
     signatures = 0.3 + 0.1 * level + (0.1 * swing + 0.02 * erratic * weather) * season
-    fields, codes = landscape(side, list(shares.values()), rng)
+    fields, codes = landscape(side, list(shares.values()), rng, zones)
     image, lean = _render(signatures.reshape(len(shares), -1), fields, codes, rng)
     clouds = ndimage.gaussian_filter(rng.random((len(days), side, side), np.float32), (0, 4, 4))
     clouds = clouds > np.quantile(clouds, 1 - CLOUDY)

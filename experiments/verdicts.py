@@ -105,7 +105,7 @@ def alike(gaps: Sequence[Estimate]) -> Verdict:
 
 
 def beats(leads: Sequence[Estimate], least: float = SLIGHT) -> Verdict:
-    """Whether each lead is above zero. One that is not shown to be must be able to reach `least`."""
+    """Whether each lead is above zero. One that may be zero, and is under `least`, refutes it."""
     return all_of(
         within([lead], 0, math.inf) or (False if lead.bounds(len(leads))[1] < least else None)
         for lead in leads

@@ -39,7 +39,7 @@ def _easier(claim: str, model: str, *parts: pd.DataFrame) -> Finding:
 
 
 def findings(points: pd.DataFrame, maps: list[str], real: bool) -> Iterator[Finding]:
-    """`points` has a row for each validation point of each draw, and `real` maps are no stand-ins."""
+    """`points` has a row for each validation point of each draw. `real` maps are no stand-ins."""
     points = points.assign(group=points["pixel"], weight=1)
     clear = points[points["homogeneity"] != "low"]
     agreed, disputed = clear[clear["agree"]], clear[~clear["agree"]]

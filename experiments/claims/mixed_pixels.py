@@ -23,7 +23,8 @@ def _each_setting(claim: str, maps: pd.DataFrame, sign: int) -> Finding:
     gains = _gains(maps, ["kernel", "C"], sign)
     least, most = (pick(gain.value * sign for gain in gains) for pick in (min, max))
     shown = sum(beats([gain]) is True for gain in gains)
-    ours = f"so for {shown} of {len(gains)} settings; the change is {100 * least:+.1f} to {100 * most:+.1f}"
+    ours = f"they do for {shown} of {len(gains)} settings; "
+    ours += f"the change is {100 * least:+.1f} to {100 * most:+.1f}"
     return Finding(claim, ours.replace("-", "−"), beats(gains))
 
 

@@ -9,12 +9,12 @@ from experiments.verdicts import Finding, alike, beats, listed, mean_of, share_o
 
 FOREST, FUSED = "random_forest", "fused"
 LATTICES = {"range only": "start", "systematic": "annealed"}  # with their columns of spacings
-FEWEST = 5  # training pixels of a class, below which the scene is too small for a lattice
+FEWEST = 10  # training pixels of a class, below which the scene is too small for a lattice
 LOWER_HALF, NEAR = 0.82, 0.05  # the paper's share of the RVM's errors, and what is near enough
 
 
 def fusion(checks: pd.DataFrame, real: bool) -> Finding:
-    """`checks` has each map's class and the `reference`, at pixels that did not guide the fusing."""
+    """`checks` has each map's class and the `reference`, where they did not guide the fusing."""
     right = checks.drop(columns="reference").eq(checks["reference"], axis=0).astype(int)
     points = checks.assign(draw=1, group=range(len(checks)), weight=1)
     leads = {name: share_of(right[FUSED] - right[name], points) for name in right if name != FUSED}

@@ -6,3 +6,5 @@ data:
   legend: slovenia.csv
 period: 31  # its dates are too few for 16 days
 ancillary: []
+points: 4000  # so that the few where the maps disagree can fill a support set
+further: 6000

@@ -8,15 +8,25 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import yaml
 from mlflow import MlflowClient
 from scipy import stats
 
 import tuner
+from experiments.scenes import write_raster
+from experiments.simulation import PLACE, landscape, series_scene
 from tests.helpers import ROOT, background, public, wait_until
 from tuner.tracking.location import resolve_uri
 
 MIXED = {"side": 40, "sizes": [10, 20], "shares": [50], "repeats": 3, "gamma_size": 10}
+MIXED |= {"map": "nlcd.tif", "legend": {"water": [11], "developed": [21], "forest": [41]}}
+
+
+@pytest.fixture(autouse=True)
+def land_cover():
+    fields, kinds = landscape(100, [1, 1, 1], np.random.default_rng(0))
+    write_raster(Path("nlcd.tif"), np.uint8([11, 21, 41])[kinds[fields]][None], **PLACE)
 
 
 def arguments(config):
@@ -42,6 +52,12 @@ def study(monkeypatch):
     return run
 
 
+def mapped(path):
+    with rasterio.open(path) as raster:
+        names = pd.read_csv(Path(path).with_suffix(".csv"))["class"]
+        return np.array(["", *names])[raster.read(1).ravel()]
+
+
 def test_optimisers(study):
     tables = study("optimisers", {"train": 12, "test": 8, "budget": 4, "draws": 1})
     assert len(tables["features"]) == 70
@@ -55,6 +71,27 @@ def test_optimisers(study):
     pairs = tables["mcnemar"].query("only_a + only_b > 0")
     expected = (pairs["only_a"] - pairs["only_b"]) ** 2 / (pairs["only_a"] + pairs["only_b"])
     assert np.allclose(pairs["chi2"], expected, rtol=1e-5)
+
+    points = dict(list(tables["points"].groupby("test")))
+    near, far = points["dependent"], points["independent, by area"]
+    assert not set(far["group"]) & set(near["group"])
+    assert far["grid"].value_counts().max() == 100
+    by_field = tuner.mcnemar(near["reference"], near["default"], near["ga"], near["group"])
+    row = tables["mcnemar"].query("test == 'dependent' and a == 'default' and b == 'ga'")
+    assert row["p_by_field"].item() == pytest.approx(by_field.p_value, 1e-4)
+    ours = tuner.load("out/draw-1-default-job").best.test.overall_accuracy
+    assert accuracy.loc["dependent", "tuner"] == pytest.approx(ours, abs=1e-5)
+    assert mapped("out/maps/tuner.tif")[far["pixel"]].tolist() == far["tuner"].tolist()
+    assert mapped("out/maps/reference.tif")[far["pixel"]].tolist() == far["reference"].tolist()
+
+
+def test_mixed_pixels_takes_its_spectra_from_a_real_scene(study):
+    config = {key: MIXED[key] for key in MIXED.keys() - {"map", "legend"}}
+    classes = study("mixed_pixels", config | {"endmembers": "scene"})["classes"].set_index("class")
+    assert classes["profiles"].between(10, 400).all()
+    assert 0.9 * 141**2 < classes[["mixed", "pure"]].sum().sum() <= 141**2
+    green = classes["850.66 nm"] / classes["636.78 nm"]
+    assert green["woods"] > 2 * green["soybean"], "in June the crops' fields are nearly bare"
 
 
 def test_mixed_pixels(study):
@@ -71,7 +108,7 @@ def test_mixed_pixels(study):
 
 
 def test_training_size(study):
-    config = {"sizes": [70, 140, 280, 560], "draws": 2, "folds": 2, "repeats": 2, "trees": 3}
+    config = {"sizes": [35, 70, 140, 280], "draws": 2, "folds": 2, "repeats": 2, "trees": 3}
     tables = study("training_size", config | {"features_per_split": [1, 5]})
     assert len(tables["folds"]) == 2 * 4 * 2 * 4
     folds = tables["folds"].query("model == 'svm'").groupby(["size", "draw"])["folds"].median()
@@ -83,14 +120,27 @@ def test_training_size(study):
 
 
 def test_agreement(study):
-    tables = study("agreement", {"points": 240, "support": 21, "sets": 3})
-    points = tables["points"].query("not trains and homogeneity != 'low' and not agree")
+    tables = study("agreement", {"points": 240, "support": 21, "sets": 3, "draws": 2})
+    first = tables["points"].query("draw == 1")
+    points = first.query("not trains and homogeneity != 'low' and not agree")
     ours, theirs = (points[name] == points["reference"] for name in ("LS-SVM", "coarse map"))
     row = tables["accuracy"].query("part == 'disagreement' and model == 'coarse map'").iloc[0]
     a, b = (ours & ~theirs).sum(), (theirs & ~ours).sum()
     assert row["accuracy"] == pytest.approx(theirs.mean(), 1e-5)
     assert row["chi2"] == pytest.approx((abs(a - b) - 1) ** 2 / (a + b), 1e-5)
-    assert set(tables["support_sets"].value_counts("pool")) == {3}
+    assert set(tables["support_sets"].value_counts(["draw", "pool"])) == {3}
+    assert first["trains"].value_counts().tolist() == [3120, 120]
+    with rasterio.open("out/simulated/water.tif") as raster:
+        water = raster.read(1).ravel() > 0
+    labels = mapped("out/maps/LS-SVM.tif")
+    assert np.array_equal(labels == "water", water) and not water[first["pixel"]].any()
+    assert labels[first["pixel"]].tolist() == first["LS-SVM"].tolist()
+    assert set(first["confidence"]) == {"sure", "quite sure", "less sure"}
+    sure = first.query("not trains and confidence == 'sure'")
+    row = tables["accuracy"].query("part == 'sure labels' and model == 'LS-SVM'")
+    assert row["accuracy"].item() == pytest.approx(
+        (sure["LS-SVM"] == sure["reference"]).mean(), 1e-5
+    )
 
 
 def test_agreement_harmonises_given_maps_on_real_series(study):
@@ -102,7 +152,7 @@ def test_agreement_harmonises_given_maps_on_real_series(study):
     )
     data = right | {"image": f"{folder}/ndvi.tif", "mask": f"{folder}/cloud_mask.tif"}
     config = {"data": data, "maps": {"other": other, "right": right}, "ancillary": [], "sets": 2}
-    tables = study("agreement", config)
+    tables = study("agreement", config | {"draws": 1, "further": 0})
     accuracy = tables["accuracy"].set_index(["part", "model"])["accuracy"]
     assert len(tables["points"]) == 1159
     assert set(tables["points"]["other"]) == {"open", "forest", "scrub", "built"}
@@ -114,13 +164,12 @@ def test_points_of_one_pixel_never_both_train_and_test(study):
     folder = public("modis_lucc_mt")
     data = {"image": "ndvi.tif", "dates": "timeline.txt", "labels": "samples.csv"}
     data = {key: str(folder / name) for key, name in data.items()}
-    points = study("agreement", {"data": data, "ancillary": [], "sets": 2})["points"]
+    points = study("agreement", {"data": data, "ancillary": [], "sets": 2, "draws": 1})["points"]
     assert len(points) == points["pixel"].nunique() == 336 - 77
 
 
 def test_sampling_design(study):
     Path("legend.csv").write_text("code,class\n1,a\n2,b\n3,=c\n")
-    from experiments.simulation import series_scene
 
     data = series_scene(Path("scene"), {"a": 6, "b": 3, "c": 1}, ["ndvi"], 1, 60, 0)
     config = {"data": data | {"legend": "legend.csv"}, "indices": [], "layers": [1]}
@@ -147,9 +196,11 @@ def test_a_killed_study_goes_on_to_the_same_tables(study, capsys):
     resumed = study("mixed_pixels", config)["maps"]
     assert "of 32 are done" in capsys.readouterr().err
 
-    from experiments.mixed_pixels import GRID, MixedPixels, make_image, training_set
+    from experiments.mixed_pixels import GRID, MixedPixels, make_image, read_site, training_set
+    from experiments.study import Study
 
-    image = make_image(MixedPixels(**config), Path())[0]
+    design = MixedPixels(**config)
+    image = make_image(design, read_site(Study("", Path(), Path()), design))[0]
     for cell, own in resumed.groupby(["size", "share", "repeat"]):
         afresh = [row["accuracy"] for row in training_set(*cell, image, 0, GRID)]
         assert list(own["accuracy"]) == pytest.approx(afresh, 1e-5)
@@ -160,8 +211,9 @@ def test_a_killed_study_goes_on_to_the_same_tables(study, capsys):
     [
         ("mixed_pixels", {"size": [10]}, "size: Extra inputs"),
         ("mixed_pixels", {"map": "nothing.tif"}, "The map cannot be read"),
-        ("training_size", {"sizes": [100, 200, 300, 20_000]}, "sizes must be 64 to 10,249"),
+        ("training_size", {"sizes": [100, 200, 300, 20_000]}, "sizes must be 32 to 5,124"),
         ("training_size", {"data": {"example": "indian_pines", "blocks": "9px"}}, "cannot use"),
+        ("mixed_pixels", MIXED | {"endmembers": "scene"}, "needs `data`"),
         ("optimisers", {"train": 900, "features": "bands"}, "have under 950 pixels"),
     ],
 )
