@@ -156,7 +156,7 @@ def _pools(x: Array, training: pd.DataFrame, series: int, support: int) -> dict[
 
 def _classify(study: Study, scene: Scene, points: Any, series: int, design: Agreement) -> pd.Series:
     """Add each pool's best model's labels to `points`. Returns the first draw's map, by pixel."""
-    scalers, pools = {}, {}
+    scalers, pools = {}, dict[tuple[int, str], Pool]()
     for draw, training in points[points["trains"]].groupby("draw"):
         scalers[draw] = StandardScaler().fit(values := scene.x[training["pixel"]])
         found = _pools(scalers[draw].transform(values), training, series, design.support)
@@ -273,7 +273,7 @@ def run(study: Study, design: Agreement) -> None:
 
     validation = points[~points["trains"]]
     first = validation[validation["draw"] == 1].dropna(axis=1)
-    models = [OURS, *names, *(name for name in first if name.startswith(f"{OURS}, "))]
+    models = [OURS, *names, *(name for name in first.columns if name.startswith(f"{OURS}, "))]
     table = _assess(study, _parts(first, names), models)
     means = pd.DataFrame(scene.x[first["pixel"], :series:2]).groupby(first["reference"].to_numpy())
     _charts(study, table, models[:3], means.mean())

@@ -27,8 +27,8 @@ def whole_map(study: Study, scene: Scene, data: Data, seed: int) -> tuple[Array,
                 "seed": seed,
                 "name": "mixed_pixels map",
             }
-            result = tuner.run(job, out=study.out / "map", tracking_uri=study.tracking_uri)
-            tuner.predict_map(result, None, path := study.out / "map.tif")
+            result = tuner.run(job, out=study.out / "map-job", tracking_uri=study.tracking_uri)
+            tuner.predict_map(result, None, path := study.out / "maps" / "default-job.tif")
         codes[gaps] = scene.read_map({"labels": str(path)}, classes)[gaps]
     return codes, classes
 

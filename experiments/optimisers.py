@@ -121,9 +121,9 @@ def tune(
     """A row for each test pixel, with every model's label."""
     (train, near, outside), folder = samples[draw - 1], shared["folder"]
     broad = {fine: kind for kind, members in design.broad.items() for fine in members}
-    job = {"seed": design.seed, "workers": 1 if design.draws > 1 else None}
+    job: Row = {"seed": design.seed, "workers": 1 if design.draws > 1 else None}
     job |= {"tracking_uri": shared["tracking_uri"], "test": (x[near.index], near["class"])}
-    search = {"space": SPACE, "strategies": STRATEGIES, "budget": design.budget}
+    search: Row = {"space": SPACE, "strategies": STRATEGIES, "budget": design.budget}
     for name, keys in (f"draw-{draw}", search), (f"draw-{draw}-default-job", {}):
         tuner.tune(x[train.index], train["class"], name=name, out=folder / name, **job, **keys)
     models = _models(folder, draw)

@@ -108,7 +108,7 @@ def test_mixed_pixels(study):
 
 
 def test_training_size(study):
-    config = {"sizes": [35, 70, 140, 280], "draws": 2, "folds": 2, "repeats": 2, "trees": 3}
+    config = {"sizes": [70, 140, 280, 560], "draws": 2, "folds": 2, "repeats": 2, "trees": 3}
     tables = study("training_size", config | {"features_per_split": [1, 5]})
     assert len(tables["folds"]) == 2 * 4 * 2 * 4
     folds = tables["folds"].query("model == 'svm'").groupby(["size", "draw"])["folds"].median()
