@@ -2,16 +2,19 @@
 
 import csv
 import io
+import json
 import logging
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import tuner
 from tests.helpers import blobs
 from tuner._common.errors import InputError
 from tuner.data.fills import FILLS
@@ -19,6 +22,8 @@ from tuner.data.frames import from_arrays
 from tuner.data.legend import read_legend
 from tuner.data.places import AREAS, LENGTHS, measure
 from tuner.data.source import TableSource, read_samples
+from tuner.data.streamed import Features
+from tuner.data.table import Table
 from tuner.geo.features.recipe import KINDS, Recipe, written_steps
 from tuner.geo.io.vectors import read_vectors
 from tuner.geo.scene.dates import day_numbers, read_dates
@@ -28,6 +33,9 @@ from tuner.job.config.schema import Job
 from tuner.job.data import checked_data
 from tuner.job.pipeline import prepare
 from tuner.models.family import FAMILIES, get_family
+from tuner.records.job import Entry
+from tuner.result.journal import Journal, read_entries
+from tuner.search.trial import Trial
 
 fuzzed = settings(max_examples=250, suppress_health_check=list(HealthCheck))
 LEGEND = "map,code,class,colour\nold,{code},forest,#{colour}\nold,0,,\nnew,1,water,steelblue\n"
@@ -253,3 +261,141 @@ def test_dates_and_sizes(data, day, number):
     for units in LENGTHS, AREAS:
         with suppress(InputError):
             assert 0 < measure(size, units)[0] < np.inf
+
+
+@settings(fuzzed, max_examples=100)
+@given(st.text(min_size=1, max_size=20), st.sampled_from([None, 2, "\t"]), st.booleans())
+def test_a_job_in_json_as_any_program_writes_it(name, indent, escaped):
+    name = name if escaped else "".join(filter(str.isprintable, name)) + "é"
+    content = {"name": name, "data": {"train": "a.csv"}, "space": {"C": [1e-05, 1e22]}}
+    job = read_job(saved(json.dumps(content, indent=indent, ensure_ascii=escaped), "job.json"))
+    assert job.name == name
+    assert ends(prepared(job).plan.spaces["svm"], "C") == [1e-05, 1e22]
+
+
+def streamed(columns, size):
+    """The values of columns of text, read in runs of `size` rows; or the message."""
+    lines = np.arange(len(columns["a"]))
+
+    def runs():
+        for start in lines[::size]:
+            run = {name: pa.array(cells[start : start + size]) for name, cells in columns.items()}
+            yield Table(Path("a.csv"), run, lines[start : start + size])
+
+    try:
+        return np.vstack([x for *_, x in Features(runs, [*columns], {}, None)])
+    except InputError as error:
+        return str(error)
+
+
+@fuzzed
+@given(
+    st.lists(st.none() | MEASURED, min_size=1, max_size=8),
+    st.sampled_from([("", "."), (",", "."), (".", ","), ("\u00a0", ","), ("'", "."), ("", ",")]),
+    st.sampled_from(["", "NA", "#N/A", "nan", "-"]),
+    st.integers(1, 4),
+)
+def test_streamed_numbers_read_back_in_any_notation(numbers, marks, gap, size):
+    def written(x):
+        return gap if x is None else f"{x:,.4f}".translate({44: marks[0], 46: marks[1]})
+
+    expected = [np.nan if x is None else float(f"{x:.4f}") for x in numbers]
+    found = streamed({"a": list(map(written, numbers))}, size)
+    np.testing.assert_array_equal(found[:, 0], expected)
+
+
+CELLS = [
+    "",
+    "1",
+    "-2.5",
+    "3,25",
+    "1,000",
+    "1.000",
+    "1.234,5",
+    "1,234.5",
+    "1 000",
+    "5%",
+    "1e3",
+    "NA",
+]
+CELLS += ["true", "inf", "-9999", "-999", "65535", "70000", "-12000", "word", "+4", "\u22121"]
+
+
+@fuzzed
+@given(
+    st.lists(st.tuples(*[st.sampled_from(CELLS)] * 2), min_size=2, max_size=6), st.integers(1, 3)
+)
+def test_the_size_of_the_runs_changes_no_value_and_no_message(rows, size):
+    columns = dict(zip("ab", zip(*rows, strict=True), strict=True))
+    np.testing.assert_array_equal(streamed(columns, size), streamed(columns, len(rows)))
+
+
+BOUNDS = st.lists(st.integers(-50, 50), min_size=2, max_size=2).map(sorted)
+RANGES = st.builds(
+    lambda ends, integer, log: (
+        {"low": ends[0], "high": ends[1], "integer": integer} | {"log": log and ends[0] > 0}
+    ),
+    BOUNDS,
+    st.booleans(),
+    st.booleans(),
+)
+CHOICES = st.lists(
+    st.none() | st.booleans() | st.integers(-3, 3) | st.sampled_from([0.5, "1e3", "", (1, 2), len]),
+    min_size=1,
+    max_size=4,
+)
+STRATEGIES = st.sampled_from(["grid", "random", "ga", "pso", "sweep"])
+
+
+def tried(space, strategy):
+    search, settings = tuner.Search(space, strategy, budget=64), []
+    while len(settings) < 20 and (setting := search.ask()) is not None:
+        search.tell(setting, len(settings) % 3)
+        settings.append(setting)
+    return settings
+
+
+@fuzzed
+@given(
+    st.dictionaries(st.text(min_size=1, max_size=3), RANGES | CHOICES, min_size=1, max_size=3),
+    STRATEGIES,
+)
+def test_an_objective_gets_only_what_its_space_holds(space, strategy):
+    settings = tried(space, strategy)
+    assert 0 < len(set(map(repr, settings))) == len(settings)
+    for name, written in space.items():
+        for value in (setting[name] for setting in settings):
+            if isinstance(written, list):
+                assert any(value == one and type(value) is type(one) for one in written)
+            else:
+                assert written["low"] <= value <= written["high"]
+                assert isinstance(value, int) == written["integer"]
+
+
+@fuzzed
+@given(values(["low", "high", "log", "integer"]), st.tuples(numbers, numbers), STRATEGIES)
+def test_any_space_of_an_objective_is_searched_or_refused_in_words(value, ends, strategy):
+    bounds = dict(zip(("low", "high"), ends, strict=True))
+    for space in value, {"x": value}, {"x": bounds}, {"x": bounds | {"integer": True}}:
+        with suppress(InputError):
+            assert tried(space, strategy)
+
+
+@fuzzed
+@given(st.lists(st.integers(1, 3), min_size=1, max_size=4), st.text(max_size=5), st.data())
+def test_a_journal_that_is_torn_anywhere_keeps_its_whole_batches_and_goes_on(sizes, text, data):
+    def batch(number, size):
+        place = {"strategy": "ga", "name": "ga", "family": "svm", "elapsed": 1.0}
+        trials = (Trial({"C": n, "note": text}, 0.5) for n in range(size))
+        return [Entry.of(trial, **place, batch=number, batch_size=size) for trial in trials]
+
+    journal, ends = Journal(path := saved("", "trials.jsonl")), {}
+    for number, size in enumerate(sizes):
+        journal.append(entries := batch(number, size))
+        ends[path.stat().st_size] = entries
+    length = data.draw(st.integers(0, max(ends)) | st.sampled_from([*ends]).map(lambda n: n - 1))
+    saved(path.read_bytes()[:length], path.name)
+    kept = [entry for end, entries in ends.items() if end <= length for entry in entries]
+    assert read_entries(path) == kept
+    Journal(path).append(batch(9, 2))
+    assert read_entries(path) == kept + batch(9, 2)

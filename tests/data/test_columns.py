@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.helpers import save
+from tuner.data.categories import why_not
 from tuner.data.source import TableSource, read_samples
 
 POLYGON = np.repeat(np.arange(30), 16)
@@ -92,3 +93,12 @@ def test_a_real_feature_stays(form, shuffled):
 def test_x_and_y_on_a_map_are_no_features_even_beside_a_height():
     x, y, z = draws().normal([5e5, 4e6, 300], 90, (480, 3)).T
     assert read({"x": x, "y": y, "z": z}).features == [*BANDS, "z"]
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%d-%b-%y", "%B %d, %Y", "%d %B %Y", "%m/%d/%y %H:%M"]
+)
+def test_a_few_dates_are_no_categories_however_a_spreadsheet_writes_them(form):
+    days = pd.to_datetime(["2021-03-14", "2021-04-15", "2021-05-16"] * 10).strftime(form)
+    assert why_not(days.to_numpy(object)) == "a date"
+    assert why_not(np.array(["2 marsh", "March", "May 3"] * 10, object)) is None

@@ -10,12 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import uvicorn
+from rasterio.crs import CRS
+from scipy.io import netcdf_file
 from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from tests.geo.products import REFLECTANCE, landsat, sentinel_metadata
-from tests.scenes import ORIGIN, raster
+from tests.scenes import ORIGIN, UTM, raster
 
 WHOLE = slice(0, 60)
 LOSSLESS = {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100}
@@ -149,6 +151,47 @@ def item(name="a", day="2023-06-12", cloudy=CLEAR, form="1.0", shifted=True, bas
         **{"type": "Feature", "stac_version": "1.0.0", "id": name, "geometry": None, "links": []},
         **{"properties": facts | {"s2:processing_baseline": "05.09"}, "assets": assets},
     }
+
+
+def cube_values(steps=3, side=60):
+    """(time, row, column), each with a number of its own."""
+    return np.arange(1, 1 + steps * side**2).reshape(steps, side, side) % 2**15
+
+
+def cube(
+    steps=(0, 30, 59),
+    time=None,
+    names=("B04", "B08"),
+    side=60,
+    order=("time", "y", "x"),
+    rising=False,
+    described=True,
+    corner=None,
+    **attributes,
+):
+    """A NetCDF file. `time` are its axis's attributes, and `corner` replaces a pixel's values."""
+    values, (x, y) = cube_values(len(steps), side), ORIGIN @ ((np.arange(side) + 0.5,) * 2)
+    values[:, 0, 0] = values[:, 0, 0] if corner is None else corner
+    values, y = (values[:, ::-1], y[::-1]) if rising else (values, y)
+    axes = {"time": list(steps), "y": y, "x": x}
+    with netcdf_file("cube.nc", "w") as file:
+
+        def add(name, kind, dimensions, content, facts):
+            (variable := file.createVariable(name, kind, dimensions))[:] = content
+            for key, value in facts.items():
+                setattr(variable, key, value)
+
+        for name, places in axes.items():
+            file.createDimension(name, len(places))
+            facts = {"standard_name": f"projection_{name}_coordinate"} if described else {}
+            if name == "time":
+                facts = {"units": "days since 2023-01-01"} | (time or {})
+            add(name, "d", (name,), places, facts)
+        file.createVariable("crs", "i", ()).spatial_ref = CRS.from_string(UTM).to_wkt()
+        turned = values.transpose([list(axes).index(name) for name in order])
+        for name in names:
+            add(name, "h", order, turned, {"grid_mapping": "crs", **attributes})
+    return "cube.nc"
 
 
 def saved(content, name="item.json"):

@@ -161,10 +161,10 @@ def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing_to(path: Path, failures: tuple[type[Exception], ...] = (OSError,)) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
+    except failures as error:
         raise unwritable(path, error) from error
 
 
@@ -178,14 +178,14 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
     with ExitStack() as stack:
         drafts, moves = [], []
         for path in paths:
-            with _writing(path):
+            with writing_to(path):
                 drafts.append(stack.enter_context(scratch_folder(path.parent)) / path.name)
         with outages(f"{' and '.join(map(str, paths))} cannot be written"):
             yield drafts
         for path, draft in zip(paths, drafts, strict=True):
             files = [file for file in draft.parent.rglob("*") if file.is_file()]
             for file in sorted(set(files) - {draft.with_name(IN_USE)}, key=draft.__eq__):
-                with _writing(path), file.open("rb+") as written:
+                with writing_to(path), file.open("rb+") as written:
                     os.fsync(written.fileno())  # network drives and quotas report a full disk now
                 moves.append((file, path.parent / file.relative_to(draft.parent)))
         try:
@@ -202,5 +202,5 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    with replacing(path) as draft, _writing(path):
+    with replacing(path) as draft, writing_to(path):
         draft.write_bytes(content)

@@ -34,6 +34,11 @@ class _Loader(yaml.SafeLoader):
             problem = f"{str(node.value)[:40]!r} is not a valid {node.tag.rpartition(':')[2]}"
             raise yaml.MarkedYAMLError(None, None, problem, node.start_mark) from error
 
+    def construct_scalar(self, node: Any) -> Any:
+        """JSON writes a rare letter as two halves."""
+        halves = super().construct_scalar(node).encode("utf-16-le", "surrogatepass")
+        return halves.decode("utf-16-le", "replace")
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         """YAML would let the later of two equal keys win without a word."""
         seen = set()

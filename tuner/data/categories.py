@@ -17,7 +17,11 @@ GAPS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "-"}  # "none" is o
 GAP_KEYS = set(map(spelling_key, GAPS))
 FEWEST_ROWS, MOST_VALUES = 3, 1000  # of each value on average, and values in a column
 LONGEST, GLANCE = 60, 200  # characters of a typical value, and the values that show that
-DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d$")
+MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
+WORDED_DATE = rf"\b\d\d?\W+{MONTH}\W+\d\d|\b{MONTH}\W+\d\d?\W+\d{{4}}"
+DATE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d( |$)|" + WORDED_DATE
+)
 
 
 def values_of(texts: Array) -> list[str]:

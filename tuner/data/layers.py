@@ -4,6 +4,7 @@ import json
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ import pyarrow as pa
 
 from tuner._common.arrays import Ints
 from tuner._common.errors import InputError, listed, unknown
+from tuner._common.limits import LARGEST_TABLE, check_limit
 
 LAYERS = (".gpkg", ".shp", ".dbf", ".geojson", ".fgb", ".sqlite", ".gdb", ".zip")
+ZIPS = (".zip", ".kmz", ".xlsx", ".xlsm", ".ods")
 GEOMETRY = "geometry"  # the column that holds a file's own shapes, as WKB
 
 
@@ -28,6 +31,16 @@ def zipped_shapefiles(file: Path) -> list[Path]:
         for member in members
         if not Path(member).name.startswith("._")  # macOS adds these
     ]
+
+
+def check_unpacked(file: Path) -> None:
+    """A small zip or workbook may hold far more than fits in memory."""
+    if file.suffix.lower() in ZIPS:
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:  # its reader will say
+            size = sum(member.file_size for member in archive.infolist())
+            check_limit(
+                size, LARGEST_TABLE, f"{file} unpacks to {{}} bytes", "Split it into parts."
+            )
 
 
 def _chosen(file: Path, named: str | None, fit: Callable[[Iterable[str]], int]) -> tuple[str, Path]:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tuner._common.arrays import Floats
+from tuner._common.limits import MOST_FEATURES, check_limit
 from tuner.data.categories import Categories
 
 NUMBER, GAP = -2, -3  # beside the places of a category's values
@@ -31,4 +32,7 @@ class Layout(NamedTuple):
             else:
                 columns.append((place, NUMBER, name))
             columns += [(place, GAP, f"{name} is missing")] * int(gaps.sum() >= FEWEST_ROWS)
+        marks = sum(mark >= 0 for _, mark, _ in columns)
+        remedy = "Choose fewer columns of text with --features."
+        check_limit(marks, MOST_FEATURES, "The categories have {} common values in all", remedy)
         return cls(*map(list, zip(*columns, strict=True)))

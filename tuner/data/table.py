@@ -20,7 +20,7 @@ from tuner._common.errors import InputError, listed, unknown
 from tuner._common.files import existing, split_part
 from tuner._common.limits import LARGEST_TABLE, LARGEST_WORKBOOK, MOST_COLUMNS, check_limit
 from tuner.data.delimited import HEAD, Cells, Delimited, from_rows
-from tuner.data.layers import GEOMETRY, LAYERS, parquet_geometry, read_layer
+from tuner.data.layers import GEOMETRY, LAYERS, check_unpacked, parquet_geometry, read_layer
 from tuner.data.utf8 import from_disk, from_memory
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -254,6 +254,7 @@ def _opened(path: Path, expected: Collection[str], whole: bool) -> Runs:
     suffix = file.suffix.lower()
     limit = LARGEST_WORKBOOK if suffix in WORKBOOKS else LARGEST_TABLE
     check_limit(file.stat().st_size, limit, f"{path} has {{}} bytes", "Split it into parts.")
+    check_unpacked(file)
     if suffix in ARCHIVES:
         raise InputError(f"{path} is compressed. Unpack it, and name the table inside.")
     if suffix in PARQUET:

@@ -2,8 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import pyarrow.parquet
 import xlsxwriter
 
 from tuner._common.errors import InputError, unknown
-from tuner._common.files import replacing_all, scratch_folder, unwritable
+from tuner._common.files import replacing_all, scratch_folder, writing_to
 from tuner.data.table import PARQUET, Column
 
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
@@ -85,27 +85,19 @@ def _give_up(writer: pyarrow.parquet.ParquetWriter) -> None:
         writer.close()
 
 
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except FAILURES as error:
-        raise unwritable(path, error) from error
-
-
 def write_runs(paths: Sequence[Path], runs: Iterable[Sequence[Mapping[str, Column]]]) -> None:
     """All of the tables, or none. A run has some rows for each, and there is at least one."""
     with replacing_all(paths) as drafts, ExitStack() as files:
         writers: dict[Path, Any] = {}
         for run in runs:
             for path, draft, columns in zip(paths, drafts, run, strict=True):
-                with _writing(path):
+                with writing_to(path, FAILURES):
                     table = pa.table(dict(columns))
                     if path not in writers:
                         writers[path] = _writer(draft, table.schema, files)
                     writers[path].write_table(table)
         for path, writer in writers.items():
-            with _writing(path):
+            with writing_to(path, FAILURES):
                 writer.close()
 
 

@@ -13,7 +13,7 @@ from pydantic import Field
 from tuner._common.arrays import Floats
 from tuner._common.compiled import announced_compiling
 from tuner._common.errors import InputError, listed, unknown
-from tuner._common.limits import MOST_FEATURES, check_limit
+from tuner._common.limits import MOST_FEATURES, MOST_FORMULAS, check_limit
 from tuner._common.validation import validated
 from tuner._common.yamltext import inline_list
 from tuner.data.samples import SIDES, Components
@@ -92,6 +92,8 @@ def read_steps(written: Sequence[Any]) -> list[Step]:
     steps = [_read_step(item) for item in written]
     if sum(isinstance(step, Pca) for step in steps) > 1:
         raise InputError("data.features has pca twice. Put all its bands in one.")
+    formulas = sum(isinstance(step, Formula) for step in steps)
+    check_limit(formulas, MOST_FORMULAS, "data.features has {} formulas", "Use fewer.")
     return steps
 
 

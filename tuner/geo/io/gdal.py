@@ -22,6 +22,12 @@ from tuner.geo.products.asset import Asset
 CACHE_BYTES = 256 * 2**20
 ALSO_VECTORS = ("GPKG", "KMLSUPEROVERLAY", "Rasterlite")  # by their files' names
 HTTP = {"GDAL_HTTP_MAX_RETRY": 3, "GDAL_HTTP_RETRY_DELAY": 1, "GDAL_HTTP_TIMEOUT": 120}
+OPTIONS = HTTP | {
+    # Warping block by block gives the same pixels whichever window asks for them.
+    "GDAL_VRT_WARP_USE_DATASET_RASTERIO": False,
+    # xarray saves x and y without attributes, and such a cube would lie nowhere and upside down.
+    "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS": True,
+}
 HDF4 = b"\x0e\x03\x13\x01"  # how such a file starts
 
 _filters = threading.RLock()
@@ -50,8 +56,7 @@ def as_rasterio_errors() -> Iterator[None]:
 @contextmanager
 def reporting(path: Path, action: str = "read as a raster") -> Iterator[None]:
     try:
-        # Warping block by block gives the same pixels whichever window asks for them.
-        with rasterio.Env(GDAL_VRT_WARP_USE_DATASET_RASTERIO=False, **HTTP), as_rasterio_errors():
+        with rasterio.Env(**OPTIONS), as_rasterio_errors():
             yield
     except (RasterioError, OSError) as error:
         if _is_hdf4(path):

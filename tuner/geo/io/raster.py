@@ -21,7 +21,7 @@ from tuner._common.arrays import Array, Floats, Mask
 from tuner._common.errors import InputError, listed, unknown
 from tuner._common.files import existing
 from tuner.data.samples import usable
-from tuner.geo.io.cubes import dated_names, subdatasets
+from tuner.geo.io.cubes import check_axes, check_bands, dated_names, stated_fills, subdatasets
 from tuner.geo.io.gdal import check_whole, open_asset, open_dataset, reporting
 from tuner.geo.io.grid import GEOCENTRIC, Grid, is_located, reproject
 from tuner.geo.products.asset import Asset
@@ -74,17 +74,20 @@ class Raster:
         """`fills` mean no value in a band that declares no nodata. `literal` is as for a Scene."""
         self.asset = source if isinstance(source, Asset) else None
         self.path = path = source.path if isinstance(source, Asset) else source
-        self._is_mask = is_mask
+        self._is_mask, self.undated = is_mask, ""  # why its time axis gives no dates
         self.file, self.part = (path, None) if self.asset else existing(path)
         with reporting(path):
             self._name, part = ("", None) if self.asset else _dataset_name(self.file, self.part)
             with self._open() as dataset:
+                check_bands(dataset.count, path)
                 self._describe(dataset, fills)
                 if self.asset:  # whose formats fail by themselves where they are short
                     self._take_asset(dataset, self.asset)
                 else:
                     check_whole(self.file, dataset)
-                    self._choose_bands(dataset, part, literal)
+                    is_cube = self.driver == "netCDF" and not literal
+                    names = self._take_cube(dataset, fills) if is_cube else []
+                    self._choose_bands(dataset, part, literal, names)
                 if self.tagged_alpha:
                     self._untag(dataset)
                 # Each handle decodes its own blocks, so where that is slow all threads share one.
@@ -141,11 +144,25 @@ class Raster:
         flags = re.findall(r"\d[\d.eE+-]*", header.get("bbl", ""))  # ENVI's bad band list
         self._bad = {n for n, flag in enumerate(flags, 1) if re.fullmatch(r"[0.]+([eE].*)?", flag)}
 
-    def _choose_bands(self, dataset: Any, part: str | None, literal: bool) -> None:
+    def _take_cube(self, dataset: Any, fills: Sequence[float]) -> list[str]:
+        """Returns its bands' names, if they have dates."""
+        check_axes(self.file, dataset)
+        stated = stated_fills(dataset)
+        self._nodata = [list({*known, *(stated or fills)}) for known in self._nodata]
+        if stated and "_FillValue" not in dataset.tags(1):
+            self._declared = stated[0]
+        try:
+            return dated_names(dataset)
+        except ValueError as error:
+            self.undated = f"{self.file.name}: its time axis cannot be read ({error})."
+            return []
+
+    def _choose_bands(
+        self, dataset: Any, part: str | None, literal: bool, names: Sequence[str]
+    ) -> None:
         """Bands are numbered from 1, as in the file."""
         texts = {n: (text or "").strip() for n, text in enumerate(dataset.descriptions, 1)}
-        if dataset.driver == "netCDF" and not literal:
-            texts |= dict(enumerate(dated_names(self.path, dataset), 1))
+        texts |= dict(enumerate(names, 1))
         colours = dict(enumerate(dataset.colorinterp, 1))
         chosen = _band_numbers(self.file, dataset, part) if part and not literal else []
         others = [n for n in list(texts)[-1 if literal else 0 :] if len(texts) > 1]

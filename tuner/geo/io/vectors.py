@@ -23,8 +23,9 @@ from rasterio.errors import CRSError
 from tuner._common.arrays import Array, Ints
 from tuner._common.errors import InputError, listed, unknown
 from tuner._common.files import existing, incomplete, split_part
+from tuner.data.columns import GEOMETRIES, PLAIN_PAIR
 from tuner.data.labels import as_text
-from tuner.data.layers import GEOMETRY, read_layer, zipped_shapefiles
+from tuner.data.layers import GEOMETRY, check_unpacked, read_layer, zipped_shapefiles
 from tuner.data.numbers import is_text
 from tuner.data.places import table_shapes
 from tuner.data.table import PARQUET, Column, Table, name_key, named_as_table, read_table
@@ -258,6 +259,7 @@ def _read_layer(path: Path, layer: Layer) -> Vectors:
 def _read_layers(path: Path, label: str) -> Vectors:
     file, part = existing(path)
     with _reporting(path, "read as polygons or points"):
+        check_unpacked(file)
         layers = _layers(file, part, label)
         check_shapefile(file)
         members = [_read_layer(path, layer) for layer in layers]
@@ -273,7 +275,7 @@ def _read_layers(path: Path, label: str) -> Vectors:
 
 def read_vectors(path: Path, label: str, decimal: str | None) -> Vectors:
     if named_as_table(path):
-        table = read_table(path, [label])
+        table = read_table(path, [label] if label else [*GEOMETRIES, *PLAIN_PAIR])
         shapes, declared = _placed_shapes(table, decimal)
         return Vectors(table, shapes, declared if is_located(declared) else AS_THE_SCENE)
     return _read_layers(path, label)

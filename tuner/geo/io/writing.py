@@ -36,6 +36,7 @@ OURS = 'writer="tuner"'
 DPI = 120
 LEGEND_ROWS, LONGEST_NAME = 30, 40
 VALUES_AT_ONCE = 2**22
+BANDS_IN_A_TILE = 32  # at most, since GDAL holds several tiles, at a megabyte for each band
 # For many bands of noisy floats, which deflate packs no smaller in four times as long.
 QUICKLY = {"compress": "zstd", "predictor": "no", "interleave": "band"}
 
@@ -243,6 +244,7 @@ def _finish(output: Output, draft: Draft, grid: Grid, final: Path) -> None:
     # Any resampling but nearest would invent class codes.
     options = {"overview_resampling": "nearest", "num_threads": "all_cpus", "bigtiff": "if_safer"}
     options |= {} if output.palette else {"predictor": "yes", "level": "1"}
+    options |= {"interleave": "band"} if len(output.bands) > BANDS_IN_A_TILE else {}
     options |= {"compress": "deflate", **output.packing}
     with draft.failures():
         # GDAL would pack the overviews twice, first in a file of its own.

@@ -19,7 +19,7 @@ from tuner.geo.products.kinds import (
     marks_product,
 )
 from tuner.geo.products.landsat import HLS, hls_asset, landsat_assets
-from tuner.geo.products.members import Member, is_archive, members
+from tuner.geo.products.members import TARS, ZIP, Member, is_archive, members
 from tuner.geo.products.metadata import LANDSAT_ID
 from tuner.geo.products.sensors import ASIDE, BANDS, ESSENTIAL
 from tuner.geo.products.sentinel import sentinel_assets
@@ -53,14 +53,17 @@ def _described_by(metadata: Member, files: Sequence[Member]) -> list[Asset]:
 def _held_in(holder: Path) -> Iterator[Found]:
     files, described = members(holder), set()
     if not (marks := list(filter(marks_product, files))):
-        if is_named_as_product(holder) or (is_archive(holder) and not is_raster(holder)):
+        packed = [file.name for file in files if file.name.lower().endswith((ZIP, *TARS))]
+        if packed and is_archive(holder):
+            raise InputError(f"{holder} holds the archives {listed(packed, 3)}. Unpack it.")
+        if is_named_as_product(holder) or not is_raster(holder):
             raise InputError(
                 f"{holder} holds no product that tuner knows: it has no MTD_MSIL2A.xml, "
                 "MTD_MSIL1C.xml, MTL file or file of HLS. Name its rasters instead."
             )
         yield holder
     for file in marks:
-        if is_archive(file.path):
+        if is_holder(file.path):
             yield from _held_in(file.path)
         elif not is_metadata(file.name):
             yield from filter(None, [hls_asset(file.address, file.path)])

@@ -10,9 +10,12 @@ from tuner.geo.products.members import Member, is_archive, members
 from tuner.geo.products.metadata import LANDSAT_ID, SENTINEL_FILE, SENTINEL_ID
 
 LANDSAT_METADATA = re.compile(rf"{LANDSAT_ID.pattern}\w*_MTL\.(txt|xml|json)", re.I)
+AGAIN = r"(?: ?\(\d+\))?"  # what a browser adds to the name of a second download
 HLS_FILE = re.compile(
     r"(?P<product>HLS\.(?P<sensor>[LS]30)\.T\w{5}\.(?P<year>(?:19|20)\d\d)(?P<day>[0-3]\d\d)T\d{6}"
-    r"\.v\d\.\d)\.(?P<band>\w+)(?:\.subset)?\.tiff?"
+    r"\.v\d\.\d)\.(?P<band>\w+)(?:\.subset)?"
+    rf"{AGAIN}\.tiff?",
+    re.I,
 )
 OTHER_FOLDERS = ".zarr", ".gdb"  # which GDAL opens as they are
 HEADER = 2**20  # bytes, within which a STAC file names its version
@@ -38,8 +41,12 @@ def is_holder(path: Path) -> bool:
 
 
 def marks_product(file: Member) -> bool:
-    packed = is_named_as_product(file.path) and is_archive(file.path)
-    return packed or is_metadata(file.name) or bool(HLS_FILE.fullmatch(file.name))
+    """An archive in a folder counts under any name, and a link to a folder under a product's."""
+    if is_archive(file.path):
+        return is_product(file.path)
+    if file.path.is_dir():
+        return is_named_as_product(file.path)
+    return is_metadata(file.name) or bool(HLS_FILE.fullmatch(file.name))
 
 
 def is_product(path: Path) -> bool:

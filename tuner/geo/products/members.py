@@ -41,8 +41,13 @@ class Member(NamedTuple):
     inner: str
 
     @property
+    def _portable(self) -> str:
+        """PowerShell puts backslashes into a zip, which GDAL takes for slashes."""
+        return self.inner.replace("\\", "/") if _is_zip(self.holder) else self.inner
+
+    @property
     def path(self) -> Path:
-        return self.holder / self.inner.lstrip("/")
+        return self.holder / self._portable.lstrip("/")
 
     @property
     def name(self) -> str:
@@ -53,7 +58,7 @@ class Member(NamedTuple):
         if not is_archive(self.holder):
             return str(self.path)
         system = "vsizip" if _is_zip(self.holder) else "vsitar"
-        return f"/{system}/{{{self.holder.absolute()}}}/{self.inner.removeprefix('./')}"
+        return f"/{system}/{{{self.holder.absolute()}}}/{self._portable.removeprefix('./')}"
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
@@ -87,8 +92,9 @@ def _tar_names(archive: Path) -> Iterator[str]:
 
 def _names(holder: Path) -> Iterator[str]:
     if holder.is_dir():
-        files = holder.rglob("*", recurse_symlinks=False)
-        yield from (file.relative_to(holder).as_posix() for file in files if file.is_file())
+        for file in holder.rglob("*", recurse_symlinks=False):
+            if file.is_file() or (file.is_symlink() and file.is_dir()):
+                yield file.relative_to(holder).as_posix()
     elif _is_zip(holder):
         with zipfile.ZipFile(holder) as archive:
             yield from archive.namelist()
@@ -102,4 +108,5 @@ def members(holder: Path) -> list[Member]:
         names = sorted(islice(_names(holder), MOST_PRODUCT_FILES + 1))
     finding = f"{holder} holds at least {{}} files"
     check_limit(len(names), MOST_PRODUCT_FILES, finding, "Name the products in it.")
-    return [Member(holder, name) for name in names if not Path(name).name.startswith("._")]
+    found = (Member(holder, name) for name in names)
+    return [member for member in found if not member.name.startswith("._")]

@@ -1,16 +1,19 @@
 """The scale and offset that Sentinel-2 and Landsat keep in a metadata file, not in their bands."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from tuner._common.errors import InputError
 from tuner._common.files import split_part
+from tuner.geo.products.members import Member
 from tuner.geo.scene.roles import is_quality, spectral_words
 
 LANDSAT_ID = re.compile(r"L[COTEM]0\d_(?:L[12][A-Z]{2}|CU|AK|HI)_\d{6}_\d{8}_\d{8}_0\d", re.I)
@@ -39,6 +42,13 @@ class Scaling(NamedTuple):
     offset: float
     largest: int = 2**16 - 1  # of the numbers
     fill: float = 0
+
+    @classmethod
+    def stated(cls, scale: float, offset: float, **more: Any) -> "Scaling":
+        """From a file, whose numbers may be anything."""
+        if not (scale and math.isfinite(scale) and math.isfinite(offset)):
+            raise ValueError(f"the scale is {scale}, and the offset {offset}")
+        return cls(scale, offset, **more)
 
     def is_number(self, value: float) -> bool:
         """Whether it is above all that scaling gives, and so has not been scaled."""
@@ -150,7 +160,7 @@ def landsat_scaling(
     for name, quantity, key in places:
         if factor := groups.get(name, {}).get(f"{quantity}_MULT_BAND_{key}"):
             added = float(groups[name][f"{quantity}_ADD_BAND_{key}"])
-            return Scaling(float(factor), added / float(factor), largest)
+            return Scaling.stated(float(factor), added / float(factor), largest=largest)
     return None
 
 
@@ -168,7 +178,7 @@ def sentinel_scaling(content: bytes, day: str, band: str) -> Scaling | None:
         for entry in root.iterfind(f".//{{*}}{key}")
     }
     offset = offsets.get(str(SENTINEL_BANDS.index(number))) if offsets else "0"
-    return Scaling(1 / float(unit), float(offset)) if unit and offset else None
+    return Scaling.stated(1 / float(unit), float(offset)) if unit and offset else None
 
 
 class Product:
@@ -209,11 +219,11 @@ class Product:
         return self._of_landsat(None) if any(map(LANDSAT_HINT.search, clues)) else None
 
     def _first(
-        self, pattern: re.Pattern[str], read: Callable[[Path], Scaling | None]
+        self, pattern: re.Pattern[str], read: Callable[[bytes, str], Scaling | None]
     ) -> Scaling | None:
         for file in (file for file in self.files if pattern.fullmatch(file.name)):
             with damage_in(file, f"the scale and offset of {self._file.name}"):
-                if scaling := read(file):
+                if scaling := read(Member(file.parent, file.name).read_bytes(), file.suffix):
                     return scaling
         return None
 
@@ -229,15 +239,13 @@ class Product:
         if band and len(products) <= 1:
             found = self._first(
                 LANDSAT_FILE,
-                lambda f: landsat_scaling(
-                    f.read_bytes(), f.suffix, self._landsat, band, self._largest
-                ),
+                partial(landsat_scaling, product=self._landsat, band=band, largest=self._largest),
             )
         return found or self._doubt(band, "Landsat Collection 2", "MTL file", LANDSAT_ANSWER)
 
     def _of_sentinel(self, band: re.Match[str] | None) -> Scaling | Doubt | None:
         found = band and self._first(
-            SENTINEL_FILE, lambda f: sentinel_scaling(f.read_bytes(), self._day, band[0])
+            SENTINEL_FILE, lambda content, _: sentinel_scaling(content, self._day, band[0])
         )
         if not found and self._baseline is not None and self._baseline < FIRST_OFFSET:
             return Scaling(1e-4, 0) if band else None

@@ -10,18 +10,20 @@ import shapely
 from rasterio.features import rasterize
 from rasterio.io import MemoryFile
 
-from tuner._common.errors import InputError
+from tuner._common.errors import InputError, listed
 from tuner.geo.io.gdal import open_asset, reporting
 from tuner.geo.products.asset import Asset
+from tuner.geo.products.kinds import AGAIN
 from tuner.geo.products.members import Member
 from tuner.geo.products.metadata import damage_in, sentinel_scaling
 from tuner.geo.products.sensors import BANDS, SENTINEL
 from tuner.geo.scene.dates import find_time
 from tuner.geo.scene.roles import Clouds, known_clouds
 
-IMAGE = re.compile(r".*_(B[01]\d|B8A|SCL)(?:_(\d\d)m)?\.(?:jp2|tiff?)", re.I)
+IMAGE = re.compile(rf"(?!.*MSK_).*_(B[01]\d|B8A|SCL)(?:_(\d\d)m)?{AGAIN}\.(?:jp2|tiff?)", re.I)
+GRANULE = re.compile(r"T\d\d[A-Z]{3}_\d{8}T\d{6}", re.I)  # which starts the name of a band
 # Level 1C's masks: since baseline 04.00 a raster whose first bands are these, and before, outlines.
-RASTER_MASK, OUTLINES, CLOUD_KINDS = "MSK_CLASSI_B00", "MSK_CLOUDS_B00.gml", ("OPAQUE", "CIRRUS")
+RASTER_MASK, OUTLINES, CLOUD_KINDS = "MSK_CLASSI_B00", "MSK_CLOUDS_B00.GML", ("OPAQUE", "CIRRUS")
 MASK_METRES, CLOUDY = 60, Clouds(bits=tuple(range(8)))
 
 
@@ -57,9 +59,9 @@ def _burnt(file: Member, like: Asset) -> MemoryFile:
 
 
 def _level1_masks(files: Sequence[Member], like: Asset) -> list[Asset]:
-    if file := next((file for file in files if file.path.stem == RASTER_MASK), None):
+    if file := next((file for file in files if file.path.stem.upper() == RASTER_MASK), None):
         mask = replace(like, address=file.address, path=file.path)
-    elif file := next((file for file in files if file.name == OUTLINES), None):
+    elif file := next((file for file in files if file.name.upper() == OUTLINES), None):
         memory = _burnt(file, like)
         mask = replace(like, address=memory.name, path=file.path, holder=memory)
     else:
@@ -77,7 +79,13 @@ def sentinel_assets(metadata: Member, files: Sequence[Member]) -> list[Asset]:
     level = f"{SENTINEL} L{metadata.path.stem[-2:].upper()}"
     images = [(found, file) for file in files if (found := IMAGE.fullmatch(file.name))]
     images.sort(key=lambda image: image[0][2] or "", reverse=True)
-    finest = {found[1].upper(): file for found, file in images if "MSK_" not in file.name}
+    finest = {found[1].upper(): file for found, file in images}
+    granules = {found[0].upper() for _, file in images if (found := GRANULE.search(file.name))}
+    if len(granules) > 1:
+        raise InputError(
+            f"{top} has the bands of several products together: {listed(sorted(granules), 3)}. "
+            "Give each a folder of its own, with its metadata."
+        )
     if not finest.keys() & BANDS[SENTINEL]:
         raise InputError(f"{top} has Sentinel-2's metadata, but none of its bands.")
     assets = []

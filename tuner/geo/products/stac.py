@@ -54,7 +54,8 @@ def _fetch(location: str) -> Any:
 def _items(location: str) -> Iterator[pystac.Item]:
     """A search that is given by its address goes on from page to page."""
     for _ in range(MOST_PAGES):
-        content = _fetch(location)
+        if isinstance(content := _fetch(location), list):  # as a program may save its items
+            content = {"type": "FeatureCollection", "features": content}
         if content.get("type") not in ("Feature", "FeatureCollection"):
             raise InputError(f"{location} is no STAC item or item collection. Give one of those.")
         for item in content.get("features", [content]):
@@ -74,7 +75,7 @@ def _sensor(item: pystac.Item) -> tuple[str, str]:
         return sensor, f"{sensor} Level {1 if re.search(r'[ _]L1[TG]', facts) else 2}"
     if re.search(r"sentinel.?2| S2[A-D]_", facts, re.I):
         return SENTINEL, f"{SENTINEL} {'L1C' if re.search('(L|MSI)1C', facts, re.I) else 'L2A'}"
-    return "", item.collection_id or "an unnamed collection"
+    return "", str(item.collection_id or "an unnamed collection")
 
 
 def _place(href: str, location: str) -> tuple[str, Path]:
@@ -89,6 +90,7 @@ def _place(href: str, location: str) -> tuple[str, Path]:
             f"{location} has an asset at {href.partition('?')[0]}. Assets are read over HTTP, or "
             "from the disk if the item is there too. Download them, or use their HTTP addresses."
         )
+    path = path if path.exists() else Path(unquote(str(path)))  # some write %20, and some a space
     return str(path), path
 
 
@@ -99,7 +101,11 @@ def _listed_bands(asset: pystac.Asset) -> list[dict[str, Any]]:
         for place, band in enumerate(fields.get(key) or ()):
             bands[place : place + 1] = [{**next(iter(bands[place:]), {}), **band}]
     return [
-        {key.removeprefix("eo:").removeprefix("raster:"): v for key, v in (fields | band).items()}
+        {
+            key.removeprefix("eo:").removeprefix("raster:"): value
+            for key, value in (*fields.items(), *band.items())
+            if value is not None
+        }
         for band in bands or [{}]
     ]
 
@@ -119,7 +125,7 @@ def _scaling(band: dict[str, Any], item: pystac.Item, sensor: str) -> Scaling | 
     scale, offset = float(band.get("scale", 1)), float(band.get("offset", 0))
     fill = float(band.get("nodata", 0 if sensor else "nan"))
     if (scale, offset) != (1, 0):
-        return Scaling(scale, offset / scale, fill=fill)
+        return Scaling.stated(scale, offset / scale, fill=fill)
     baseline = item.properties.get("s2:processing_baseline")
     if sensor == SENTINEL and baseline and "float" not in band.get("data_type", ""):
         return Scaling(1e-4, -1000 * (round(100 * float(baseline)) >= FIRST_OFFSET))
@@ -146,7 +152,7 @@ def _assets(item: pystac.Item, location: str) -> Iterator[Asset]:
         if HLS_FILE.fullmatch(path.name):
             yield from filter(None, [hls_asset(address, path)])
             continue
-        asset = Asset(address, path, item.id, kind, time.date().isoformat(), key)
+        asset = Asset(address, path, str(item.id), kind, time.date().isoformat(), key)
         if clouds := known_clouds(key):
             yield replace(asset, band=key.upper(), clouds=clouds)
         elif not is_quality(key):

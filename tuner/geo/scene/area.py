@@ -10,11 +10,12 @@ from rasterio.windows import Window
 
 from tuner._common.arrays import Floats, Mask
 from tuner._common.errors import InputError
+from tuner._common.limits import MOST_VERTICES, check_limit
 from tuner.geo.io.gdal import anywhere
 from tuner.geo.io.grid import Grid, extent_text, is_located
-from tuner.geo.io.vectors import in_pixels, read_vectors
+from tuner.geo.io.vectors import AS_THE_SCENE, in_pixels, read_vectors
 
-STEPS = 200  # along the area's width, so that a long edge bends in another CRS as it should
+STEPS = 200  # along the area's longer side, so that a long edge bends in another CRS as it should
 
 
 class OffTheScene(InputError):
@@ -26,15 +27,23 @@ class Outline:
 
     def __init__(self, path: Path) -> None:
         self.path, self._vectors = path, read_vectors(path, "", None)
-        shapes = self._vectors.shapes[shapely.area(self._vectors.shapes) != 0]
+        xy = shapely.get_coordinates(shapes := self._vectors.shapes)
+        check_limit(len(xy), MOST_VERTICES, f"{path} has {{}} vertices", "Simplify its polygons.")
+        if not np.isfinite(xy).all():
+            raise InputError(f"{path} has a coordinate that is no number. Save it again.")
+        shapes = shapes[shapely.area(shapes) != 0]
         if not len(shapes := shapes[shapely.get_dimensions(shapes) == 2]):
             raise InputError(f"{path} holds no polygon. An area of interest needs one.")
         self._bounds = shapely.total_bounds(shapes)
-        self._shapes = shapely.segmentize(shapes, np.ptp(self._bounds[::2]) / STEPS)
+        self._shapes = shapely.segmentize(shapes, max(self._bounds[2:] - self._bounds[:2]) / STEPS)
 
     def on(self, grid: Grid) -> shapely.Geometry:
         """What lies on the grid, in its columns and rows."""
-        if self._vectors.crs is None and is_located(grid.crs):
+        if (
+            self._vectors.lacks_crs
+            and self._vectors.crs is not AS_THE_SCENE
+            and is_located(grid.crs)
+        ):
             raise InputError(f"{self.path} has no CRS. Save the area of interest with one.")
         placed = in_pixels(self._shapes, self._vectors.crs_on(grid), grid)
         return shapely.union_all(shapely.clip_by_rect(placed, 0, 0, grid.width, grid.height))

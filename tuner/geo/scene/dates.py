@@ -11,12 +11,15 @@ import numpy as np
 from tuner._common.arrays import Ints
 from tuner._common.errors import InputError
 from tuner._common.files import existing, expand
-from tuner.data.table import TABLES, read_text
+from tuner._common.limits import LARGEST_DATES, check_limit
+from tuner.data.categories import WORDED_DATE
+from tuner.data.table import PARQUET, TABLES, WORKBOOKS, read_text
 
 DATE = re.compile(
     r"(?<!\d)((?:19|20)\d\d)([-_./]?)(0[1-9]|1[0-2])\2(0[1-9]|[12]\d|3[01])"
     r"(?:[T ](\d\d):?(\d\d):?(\d\d)Z?)?(?!\d)"
 )
+NO_HEADING = re.compile(r"\d[-./]\d|\d{5}|" + WORDED_DATE)  # a date, however it is written
 
 
 def find_time(text: str) -> str | None:
@@ -45,11 +48,24 @@ def are_files(dates: object) -> bool:
 def _times(lines: Iterable[str], where: str) -> list[str]:
     times: list[str] = []
     for number, line in enumerate(lines, start=1):
+        if line.lstrip().startswith("#"):
+            continue
         if time := find_time(line):
             times.append(time)
-        elif re.search(r"\d[-./]\d|\d{5}", line) or (times and line.strip(' \t,;"')):  # no heading
+        elif NO_HEADING.search(line) or (times and line.strip(' \t,;"')):
             raise InputError(f"{where} {number}: {line!r} is not a date. Write it as 2021-06-30.")
     return times
+
+
+def _lines(file: Path) -> list[str]:
+    if file.suffix.lower() in (*WORKBOOKS, *PARQUET):
+        raise InputError(f"{file} is not text. Save the dates as CSV, one on each line.")
+    try:
+        finding = f"{file} has {{}} bytes"
+        check_limit(file.stat().st_size, LARGEST_DATES, finding, "Is it a list of dates?")
+        return read_text(file).splitlines()
+    except OSError as error:
+        raise InputError(f"{file} cannot be read ({error.strerror}). Check the path.") from error
 
 
 def date_files(dates: Any) -> list[Path]:
@@ -61,7 +77,7 @@ def read_dates(given: str | Path | Sequence[Any]) -> list[str]:
     files = date_files(given)
     times = [] if isinstance(given, Path) or files else _times(map(str, given), "dates, item")
     for file in files:
-        times += _times(read_text(existing(file)[0]).splitlines(), f"{file}, line")
+        times += _times(_lines(existing(file)[0]), f"{file}, line")
     if len(times) < 2:
         source = files[0] if files else "dates"
         raise InputError(

@@ -17,7 +17,7 @@ from tuner._common.arrays import Floats
 from tuner._common.errors import InputError, listed
 from tuner._common.files import split_part
 from tuner.geo.features.recipe import Recipe, named_layers
-from tuner.geo.io.cubes import variables
+from tuner.geo.io.cubes import check_bands, variables
 from tuner.geo.io.raster import USUAL_FILLS, Raster
 from tuner.geo.products.finding import find_bands
 from tuner.geo.products.metadata import metadata_files
@@ -96,6 +96,7 @@ class Scene:
         self._rasters = rasters = _within(rasters, outline)
         self._gaps, self._literal = gaps, literal
         self._mosaics = [[raster] for raster in rasters] if literal else mosaics_of(rasters)
+        check_bands(sum(first.count for first, *_ in self._mosaics), "The scene")
         lead = leading(rasters)
         lead, grid = (lead, lead.grid) if literal else lead_and_grid(self._mosaics, bool(aoi))
         for raster in rasters:
@@ -291,6 +292,8 @@ class Scene:
             notes.append(f"Scaled and offset as their product prescribes: {listed(scaled)}.")
         if dates := max(len(layer.times) for layer in self._found):
             notes.append(f"{self.name} is a time series of {dates} dates; its gaps are filled.")
+        elif cause := next((raster.undated for raster in self._rasters if raster.undated), ""):
+            notes.append(f"{cause} So it is no series, unless --dates gives the dates.")
         return notes
 
     def read(self, window: Window, margin: int = 0, masked: bool = True) -> Floats:

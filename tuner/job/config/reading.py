@@ -28,7 +28,9 @@ DATA_KEYS = TableSource.model_fields | SceneSource.model_fields
 def _read_file(path: Path) -> dict[str, Any]:
     try:
         check_limit(path.stat().st_size, LARGEST_JOB, f"{path} has {{}} bytes", "Is it a job file?")
-        content = parse_yaml(read_text(path), path)
+        text = read_text(path)
+        # JSON is YAML, except that tabs may indent it.
+        content = parse_yaml(text.expandtabs() if path.suffix.lower() == ".json" else text, path)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
     if not isinstance(content, dict):
