@@ -176,6 +176,12 @@ def test_uploads_are_bounded_stay_in_their_folder_and_never_change(api):
     assert (codes, (api.root / "uploads/a/t.csv").read_text()) == ([200, 200, 409], "a")
 
 
+def test_a_form_is_not_stored_as_if_it_were_the_file(api):
+    answer = api("PUT", "/files/form/a.csv", files={"file": ("a.csv", "red,class\n1,a\n")})
+    assert (answer.status_code, "Send the file itself" in answer.text) == (422, True)
+    assert api("GET", "/files/form/a.csv").status_code == 404
+
+
 def test_a_full_queue_refuses_and_a_repeated_request_is_one_job(api):
     job = JOB | {"data": api.table((300, 300, 300)), "budget": 5000, "tracking": False}
     answers = [

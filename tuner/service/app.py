@@ -45,10 +45,12 @@ def _token(root: Path) -> str:
         return token
     path = root / "token"
     path.touch(0o600)
-    if not path.read_text().strip():
-        path.write_text(secrets.token_urlsafe(32) + "\n")
+    if not (token := path.read_text("utf-8-sig", "replace").strip()):
+        path.write_text((token := secrets.token_urlsafe(32)) + "\n")
+    if not token.isprintable() or "\ufffd" in token:  # no client could send it
+        raise InputError(f"{path} must hold one token, on one line, in UTF-8. Mend or delete it.")
     logger.warning(f"Clients need the token in {path}, as {TOKEN_VARIABLE}.")
-    return path.read_text().strip()
+    return token
 
 
 def _refusal(root: Path, request: Request, error: Exception) -> JSONResponse:

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tuner._common.errors import InputError
 from tuner._common.files import write_whole
-from tuner._common.limits import check_limit
+from tuner._common.limits import MOST_SEARCHES, check_limit, check_space
 from tuner.objective.folder import Folder
 from tuner.objective.numbered import MOST_DRAWS, NumberedSearch
 from tuner.objective.plan import Direction, Plan, read_plan
@@ -156,11 +156,14 @@ class Searches:
         """A search whose `key` was seen before is that search."""
         plan, most = request.plan(), self._settings.max_trials
         check_limit(plan.budget, most, "The budget is {}", "Give a smaller one.")
+        check_space(plan.parameters.space.branches)
         NumberedSearch(plan)  # which refuses a strategy that does not suit the space
         with self._lock:
             for one in self._stored.values() if key else ():
                 if (one.owner, one.key) == (owner, key):
                     return one
+            finding = "The service would hold {} searches"
+            check_limit(len(self._stored) + 1, MOST_SEARCHES, finding, "Delete some.")
             names = {"id": secrets.token_hex(8), "name": request.name, "owner": owner}
             new = Stored(**names, submitted=datetime.now(UTC), key=key, request=request)
             # As json writes it, which keeps an infinity where pydantic would write null.

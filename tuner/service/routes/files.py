@@ -58,7 +58,7 @@ def file_routes(settings: Settings, queue: Queue) -> APIRouter:
             if not plain or part.startswith(".") or set(part) & {*SPECIAL, "/"}:
                 raise InputError(
                     f"{part!r} cannot name a file here: it is too long, starts with a dot, or has "
-                    f"one of {SPECIAL}. Rename it."
+                    f"a letter that cannot be seen or one of {SPECIAL}. Rename it."
                 )
         check_inside(path := root / user.home / UPLOADS / folder / name, root / user.home, name)
         return path
@@ -76,6 +76,8 @@ def file_routes(settings: Settings, queue: Queue) -> APIRouter:
     async def upload_file(folder: Name, name: Name, request: Request, user: Caller) -> Upload:
         """Store the body as a file. Put a Shapefile's parts, or other sidecars, in one folder."""
         path = place(user, folder, name)
+        if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            raise InputError("The body is a form. Send the file itself, as `curl -T` does.")
         with scratch_folder(root) as scratch:
             with (draft := Path(scratch, "upload")).open("wb") as file:
                 try:
