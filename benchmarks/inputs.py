@@ -1,5 +1,6 @@
 """Generated files of any size, unlike those that the engine was tuned on."""
 
+import json
 from functools import cache
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 import rasterio
 import shapely
+from scipy.io import netcdf_file
 
 from tuner.geo.io.vectors import write_vectors
 
@@ -32,12 +34,21 @@ def _spectra(codes, depth, rng):
 
 
 @cache
-def table(rows, seed=0):
-    rng, path = np.random.default_rng(seed), Path(f"table-{rows}-{seed}.csv")
+def table(rows, seed=0, kind="classes"):
+    """A "survey" also has categories and gaps, and the label of a "quantity" is a number."""
+    rng, path = np.random.default_rng(seed), Path(f"table-{rows}-{seed}-{kind}.csv")
     codes = _classes(rows, rng)
     values = (_spectra(codes, len(BANDS), rng).astype(float) / 10_000).round(4)
-    columns = dict(zip(BANDS, values.T, strict=True))
-    pyarrow.csv.write_csv(pa.table(columns | {"class": pa.array(NAMES).take(codes)}), path)
+    columns = dict(zip(BANDS, values.T, strict=True)) | {"class": pa.array(NAMES).take(codes)}
+    if kind == "quantity":
+        height = 5 * np.tanh(values[:, 5] / values[:, 3] - 1) + 20 * values[:, 6]
+        columns["class"] = (height + rng.normal(0, 0.5, rows)).round(2)
+    if kind == "survey":
+        for name, levels in ("soil", 6), ("district", 30):
+            names = pa.array([f"{name} {chr(97 + n // 6)}{chr(97 + n % 6)}" for n in range(levels)])
+            columns[name] = names.take((codes + rng.integers(0, levels // 2 + 1, rows)) % levels)
+        columns["nir"] = pa.array(columns["nir"], mask=rng.random(rows) < 0.05)
+    pyarrow.csv.write_csv(pa.table(columns), path)
     return str(path)
 
 
@@ -62,7 +73,7 @@ def _fields(pixels):
 def _raster(path, bands, names=None, **profile):
     count, height, width = bands.shape
     layout = {"tiled": True, "compress": "deflate", "zlevel": 1, "dtype": bands.dtype}
-    with rasterio.open(path, "w", "GTiff", width, height, count, **layout, **PLACE, **profile) as r:
+    with rasterio.open(path, "w", "GTiff", width, height, count, **layout, **PLACE | profile) as r:
         r.write(bands)
         r.descriptions = names or [None] * count
     return path
@@ -96,5 +107,53 @@ def polygons(count, pixels):
     turn = np.arange(6) * np.pi / 3
     corners = PLACE["transform"] @ (cols + 1.9 * np.cos(turn), rows + 1.9 * np.sin(turn))
     shapes, crs = shapely.polygons(np.stack(corners, 2)), rasterio.CRS.from_string(PLACE["crs"])
-    write_vectors(path, "labels", shapes, crs, {"class": codes.flat[chosen] + 1})
+    fields = {
+        "class": codes.flat[chosen] + 1,
+        "height": 2.3 * codes.flat[chosen] + chosen % 97 / 50,
+    }
+    write_vectors(path, "labels", shapes, crs, fields)
+    return str(path)
+
+
+def area(vertices, pixels):
+    """A wavy disc in the scene of that many pixels."""
+    turn, half = np.linspace(0, 2 * np.pi, vertices, endpoint=False), pixels**0.5 / 2
+    radius = half * (0.8 + 0.1 * np.sin(turn * vertices // 100))
+    ring = PLACE["transform"] @ (half + radius * np.cos(turn), half + radius * np.sin(turn))
+    shapes, crs = shapely.polygons([np.stack(ring, 1)]), rasterio.CRS.from_string(PLACE["crs"])
+    write_vectors(path := Path(f"area-{vertices}.gpkg"), "area", shapes, crs, {})
+    return str(path)
+
+
+@cache
+def cube(pixels):
+    with rasterio.open(scene(pixels, True)) as raster:
+        values = raster.read().astype(np.int16)
+    x, y = PLACE["transform"] @ ((np.arange(values.shape[1]) + 0.5,) * 2)
+    with netcdf_file(path := f"cube-{pixels}.nc", "w", version=2) as file:
+        for name, axis in {"time": 15.0 * np.arange(len(DATES)), "y": y, "x": x}.items():
+            file.createDimension(name, len(axis))
+            file.createVariable(name, "d", [name])[:] = axis
+        file.variables["time"].units = f"days since {DATES[0]}"
+        file.createVariable("ndvi", "h", ["time", "y", "x"])[:] = values
+        file.variables["ndvi"]._FillValue = np.int16(0)
+    return path
+
+
+@cache
+def catalogue(tiles, dates):
+    """STAC items of four bands and 128 × 128 pixels, in rows of ten."""
+    rng, items = np.random.default_rng(0), []
+    for tile, day in np.ndindex(tiles, dates):
+        name, assets = f"item-{tiles}-{dates}-{tile}-{day}", {}
+        shift = rasterio.Affine.translation(128 * (tile % 10), 128 * (tile // 10))
+        for band in "blue", "green", "red", "nir":
+            values = rng.integers(1, 4000, (1, 128, 128), np.uint16)
+            path = _raster(f"{name}-{band}.tif", values, transform=PLACE["transform"] @ shift)
+            assets[band] = {"href": path, "eo:bands": [{"name": band, "common_name": band}]}
+        facts = {"datetime": f"{np.datetime64(DATES[0]) + 5 * day}T10:00:00Z"}
+        header = {"type": "Feature", "stac_version": "1.0.0", "geometry": None, "links": []}
+        items.append(header | {"id": name, "properties": facts, "assets": assets})
+    path = Path(f"items-{tiles}-{dates}.json")
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": items}))
     return str(path)

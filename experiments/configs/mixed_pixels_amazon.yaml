@@ -4,3 +4,4 @@ data:
   labels: $TUNER_DATA/amazon_landsat5/training_polygons.gpkg
 scale: 255
 endmembers: scene
+repeats: 20
