@@ -304,20 +304,8 @@ def test_streamed_numbers_read_back_in_any_notation(numbers, marks, gap, size):
     np.testing.assert_array_equal(found[:, 0], expected)
 
 
-CELLS = [
-    "",
-    "1",
-    "-2.5",
-    "3,25",
-    "1,000",
-    "1.000",
-    "1.234,5",
-    "1,234.5",
-    "1 000",
-    "5%",
-    "1e3",
-    "NA",
-]
+CELLS = ["", "1", "-2.5", "3,25", "1,000", "1.000", "1.234,5", "1,234.5"]
+CELLS += ["1 000", "5%", "1e3", "NA"]
 CELLS += ["true", "inf", "-9999", "-999", "65535", "70000", "-12000", "word", "+4", "\u22121"]
 
 
