@@ -11,6 +11,7 @@ from benchmarks import (
     commands,
     estimators,
     families,
+    findings,
     imagery,
     interfaces,
     large,
@@ -71,6 +72,7 @@ PARTS = {
     "interfaces": interfaces.interfaces,
     "mixed_pixels": studies.mixed_pixels,
     "support_sets": studies.support_sets,
+    **findings.PARTS,
 }
 PEERS = ["precomputed", "intelex", "liquidSVM"]
 

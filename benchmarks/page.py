@@ -52,7 +52,8 @@ def markdown(rows):
         }
         rows = [*rows, {"": "geometric mean", **means}]
     titles = list(rows[0])
-    lines = [titles, ["---", *["---:"] * (len(titles) - 1)]]
+    rule = "---" if titles[0] else "---:"  # tables of figures have no title over their rows' names
+    lines = [titles, ["---", *[rule] * (len(titles) - 1)]]
     lines += [[str(row.get(title, "")) for title in titles] for row in rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
