@@ -17,8 +17,6 @@ MEMBERS = {
     if inspect.isclass(kind)
     for member in generate.members(kind)
 }
-# Their docstrings are prose, which does not name every argument.
-IN_PROSE = ("tuner.stats", "tuner.geo", "tuner.tracking", "tuner.job.execution")
 
 
 def is_sentence(text):
@@ -47,7 +45,7 @@ def test_every_public_name_is_described():
 def test_every_argument_is_described():
     missing = {}
     for name, value in (PUBLIC | MEMBERS).items():
-        if not (needed := arguments(value)) or value.__module__.startswith(IN_PROSE):
+        if not (needed := arguments(value)):
             continue
         text = description(name)
         named = {*re.findall(r"^ +(\w+): ", text, re.M), *re.findall(r"[`(](\w+)[`)]", text)}

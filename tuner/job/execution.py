@@ -280,10 +280,16 @@ def resume(
     experiment: str | None = None,
     watch: Watch = unwatched,
 ) -> Result:
-    """Finish a stopped job, and log whatever MLflow lacks of it.
+    """Finish a stopped job, log whatever MLflow lacks of it, and return its `Result`.
 
-    A larger `budget` extends a finished job, and reuses its trials. The other keywords say where
-    it runs and logs, where that differs from before.
+    The other keywords are keys of a job. Give them only where it should run or log elsewhere than
+    before.
+
+    Args:
+        folder: The job's result folder.
+        budget: A larger number of settings for each strategy, to extend a finished job.
+        watch: A function that is called with a step's title, the work done and the whole work, to
+            show progress.
     """
     keys = given(locals(), "folder", "budget", "watch")
     path = Path(folder).resolve()

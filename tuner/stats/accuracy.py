@@ -201,12 +201,23 @@ def assess(
     *,
     design_effect: float = 1.0,
 ) -> Assessment:
-    """Assess predicted labels against the reference.
+    """Assess predicted labels against the true ones.
 
-    `interval` is "wilson" or "normal" (with continuity correction). If some of the `groups` hold
-    several samples, or `weights` say how much each sample stands for, Korn and Graubard's interval
-    takes the place of Wilson's. `design_effect` multiplies its variance, for predictions that
-    depend on each other, as those of cross-validation do.
+    With `groups` or `weights`, Korn and Graubard's interval takes the place of Wilson's.
+
+    Args:
+        reference: Each sample's true class.
+        predicted: Each sample's predicted class.
+        groups: An id for each sample, such as its polygon's, if samples are not independent.
+        interval: The method for the 95% interval: `"wilson"`, or `"normal"` with the continuity
+            correction.
+        weights: How much each sample stands for, if that differs.
+        design_effect: A factor on the variance, for predictions that depend on each other, as those
+            of cross-validation do.
+
+    Returns:
+        A record of `overall_accuracy`, `interval`, `kappa`, `balanced_accuracy`, `f1_macro` and
+        `error_matrix`, and by class of `producers_accuracy`, `users_accuracy` and `f1`.
     """
     methods = {"wilson": _wilson, "normal": _normal}
     if interval not in methods:

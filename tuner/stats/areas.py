@@ -28,7 +28,13 @@ Z = 1.96  # rounded as Olofsson et al. round it, so that their figures come out
 
 
 def cochran_size(margin: float = 0.05, confidence: float = 0.95, expected: float = 0.5) -> int:
-    """The points that estimate a share near `expected` to within ±`margin`."""
+    """Return the number of points that an estimate of accuracy needs, by Cochran's formula.
+
+    Args:
+        margin: Half the width of the interval that you want.
+        confidence: The confidence with which that interval should hold.
+        expected: The accuracy that you expect. 0.5 needs the most points.
+    """
     for name, value in ("margin", margin), ("confidence", confidence), ("expected", expected):
         if not 0 < value < 1:
             raise InputError(f"{name} must be between 0 and 1, such as 0.05 for 5%, not {value}.")
@@ -111,10 +117,18 @@ class AreaAssessment:
 def assess_areas(
     reference: Any, predicted: Any, areas: Mapping[Any, float], strata: Any = None, sizes: Any = 1.0
 ) -> AreaAssessment:
-    """Area-adjusted accuracy and class areas. `areas` holds each stratum's area.
+    """Estimate a map's accuracy and its classes' areas from a stratified sample of points.
 
-    `strata` gives each point's stratum, if that is not its predicted class, and `sizes` the area
-    of its pixel, if pixels differ.
+    Args:
+        reference: Each point's true class.
+        predicted: Each point's class on the map.
+        areas: The area of each stratum, by its name.
+        strata: Each point's stratum, if that is not its class on the map.
+        sizes: The area of each point's pixel, if pixels differ.
+
+    Returns:
+        A record of `overall_accuracy`, and by class of `areas`, `producers_accuracy` and
+        `users_accuracy`. Each estimate has a `value`, a 95% `interval` and a `margin`.
     """
     classes, (truth, guess) = encode(reference=reference, predicted=predicted)
     names, (stratum,) = encode(strata=predicted if strata is None else strata)

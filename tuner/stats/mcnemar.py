@@ -84,11 +84,20 @@ def mcnemar(
     weights: Any = None,
     metric: str = "accuracy",
 ) -> McNemar:
-    """Test whether the labels `a` and `b` are right equally often. The p-value is two-sided.
+    """Test whether two models are right equally often on the same samples.
 
-    `method` is "exact", "chi2", or "corrected" for the chi-square with continuity correction.
-    `weights` are the areas that the samples stand for, if those differ. `metric` tests
-    "balanced_accuracy", "f1_macro" or "kappa" instead.
+    Args:
+        reference: Each sample's true class.
+        a: The first model's labels.
+        b: The second model's labels.
+        groups: An id for each sample, such as its polygon's, if samples are not independent.
+        method: `"exact"`, `"chi2"`, or `"corrected"` for chi-square with the continuity correction.
+        weights: The areas that the samples stand for, if those differ.
+        metric: What is compared: `"accuracy"`, `"balanced_accuracy"`, `"f1_macro"` or `"kappa"`.
+
+    Returns:
+        A record of the two-sided `p_value`, the `statistic`, and in `only_a` and `only_b` the
+        numbers of samples that only one model got right.
     """
     if method not in METHODS:
         raise unknown("method", method, METHODS)

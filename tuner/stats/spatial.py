@@ -27,11 +27,16 @@ def _places(xy: Any) -> Floats:
 
 
 def variogram_range(xy: Any, values: Any, seed: int = 0) -> float:
-    """The distance beyond which `values` are no longer alike, in the unit of `xy`.
+    """Return the distance beyond which values are no longer alike.
 
     It is the range of a spherical model with a nugget, fitted with Cressie's weights to the
-    semivariances of up to 2,000 of the places, over a third of their extent. Several columns of
-    values are standardised, and their semivariances added.
+    semivariances of up to 2,000 of the places, over a third of their extent.
+
+    Args:
+        xy: The coordinates of the places, one in each row. The distance is in their unit.
+        values: The value at each place. Several columns are standardised, and their semivariances
+            added.
+        seed: Fixes which places are drawn.
     """
     places, z = _places(xy), np.asarray(values, float)
     if len(z) != len(places) or not np.isfinite(z).all():
@@ -98,10 +103,18 @@ def _anneal(
 
 
 def spread_points(xy: Any, start: Any, seed: int = 0) -> Annealed:
-    """Move points among the places `xy` so that every place is near one. `start` are their rows.
+    """Move points so that every place is near one of them.
 
     This is spatial simulated annealing on the mean squared shortest distance (van Groenigen and
     Stein 1998). Its time grows with the places times the points.
+
+    Args:
+        xy: The coordinates of the places where a point may lie, one place in each row.
+        start: The rows of `xy` at which the points begin.
+        seed: Fixes the random moves.
+
+    Returns:
+        A record of the final `points`, and of that mean as `mssd`.
     """
     places, points = _places(xy), np.array(start, np.int64).ravel()
     if not len(points) or points.min() < 0 or points.max() >= len(places):

@@ -51,9 +51,15 @@ class ZTest:
 
 
 def z_test(a: float, a_error: float, b: float, b_error: float) -> ZTest:
-    """The two-sided test of two independent estimates, each with its standard error.
+    """Test whether two independent estimates differ. The p-value is two-sided.
 
     Labels of the same samples are not independent: use `mcnemar` for those.
+
+    Args:
+        a: The first estimate.
+        a_error: Its standard error.
+        b: The second estimate.
+        b_error: Its standard error.
     """
     if not (min(a_error, b_error) >= 0 and math.isfinite(a + a_error + b + b_error)):
         raise InputError("A Z-test needs two finite estimates, and errors of 0 or more.")

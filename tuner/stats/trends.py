@@ -42,9 +42,15 @@ def _tie_sums(values: Floats) -> Floats:
 
 
 def jonckheere(levels: Any, values: Any, alternative: str = "increasing") -> Jonckheere:
-    """The Jonckheere-Terpstra test of independent values, by the normal approximation.
+    """Test whether independent values rise or fall with their level, after Jonckheere and Terpstra.
 
-    A tie counts as half a pair, and the variance is Kendall's for ties.
+    It uses the normal approximation. A tie counts as half a pair, and the variance is Kendall's for
+    ties.
+
+    Args:
+        levels: Each observation's level, such as the size of its training set.
+        values: Each observation's value.
+        alternative: The trend to look for, such as `"increasing"` or `"decreasing"`.
     """
     if alternative not in ALTERNATIVES:
         raise unknown("alternative", alternative, ALTERNATIVES)
@@ -66,7 +72,16 @@ def jonckheere(levels: Any, values: Any, alternative: str = "increasing") -> Jon
 
 
 def polynomial_trend(levels: Any, values: Any, degree: int = 2) -> PolynomialTrend:
-    """The least-squares polynomial, and the F-test of whether it explains anything."""
+    """Fit a polynomial by least squares, and test by F whether it explains anything.
+
+    Args:
+        levels: Each observation's level, such as the size of its training set.
+        values: Each observation's value.
+        degree: The degree of the polynomial.
+
+    Returns:
+        A record of the `coefficients`, from the constant up, `r_squared` and the `p_value`.
+    """
     x, y = _paired(levels, values)
     if not 0 < degree < min(len(np.unique(x)), len(x) - 1):
         raise InputError(f"A trend of degree {degree} needs more values, at more levels.")

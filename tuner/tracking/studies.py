@@ -19,7 +19,16 @@ def log_study(
     tracking_uri: str | None = None,
     experiment: str | None = None,
 ) -> str:
-    """Log to the store that a job would use, and return the run's id."""
+    """Log one run to MLflow, and return its id.
+
+    Args:
+        name: The run's name.
+        params: The run's parameters, by name.
+        metrics: The run's figures, by name.
+        files: Files to store with the run.
+        tracking_uri: MLflow's store. By default it is the one that a job would use.
+        experiment: The MLflow experiment to log to.
+    """
     uri = resolve_uri(tracking_uri)
     destination, addresses = destination_in(uri, experiment), [uri]
 

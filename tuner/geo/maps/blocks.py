@@ -18,9 +18,17 @@ class Blocks:
 
 
 def block_majority(codes: Any, size: int = 5) -> Blocks:
-    """Aggregate an array of class codes in square blocks. Incomplete blocks at the edges are cut.
+    """Find the commonest class in each square block of a map.
 
-    A block with a masked pixel has no majority.
+    Incomplete blocks at the edges are cut off, and a block with a masked pixel has no majority.
+
+    Args:
+        codes: The map, as an array of class codes.
+        size: The side of a block, in pixels.
+
+    Returns:
+        A record of the `classes`, and for each block of their `counts`, its `majority` (−1 in a
+        tie) and whether it is `pure`.
     """
     fine = np.ma.asarray(codes)
     if fine.ndim != 2 or not 1 <= size <= min(fine.shape) or fine.count() == 0:

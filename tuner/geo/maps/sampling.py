@@ -147,11 +147,20 @@ def sample_map(
     seed: int = 0,
     out: str | Path | None = None,
 ) -> pd.DataFrame:
-    """Points at the centres of pixels, in random order, with an empty `class` to fill in.
+    """Draw points from a map for you to label.
 
-    `size` is the total, by default Cochran's for ±5%. A systematic sample may have a `spacing`
-    instead, or one for each class. The design "uncertain" takes a raster of probabilities, and
-    gives 50 points to label next, the most doubtful first. They are no probability sample.
+    Args:
+        path: A raster of classes, or for the design `"uncertain"` a raster of probabilities.
+        design: `"proportional"`, `"equal"` or `"systematic"` draws a probability sample, in random
+            order. `"uncertain"` gives the most doubtful points first, to train on.
+        size: The number of points in all. By default it is enough to know the accuracy to within
+            5%, or 50 for `"uncertain"`.
+        spacing: In place of `size`, the step of a systematic sample, or a step for each class.
+        seed: Fixes which points are drawn.
+        out: A file to write the points to.
+
+    Returns:
+        A data frame of points at the centres of pixels, with an empty `class` to fill in.
     """
     if design not in DESIGNS:
         raise unknown("design", design, DESIGNS)
