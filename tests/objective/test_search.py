@@ -75,3 +75,8 @@ def test_threads_share_a_search():
     with ThreadPoolExecutor(3) as threads:
         list(threads.map(work, range(3)))
     assert outcomes(search) == outcomes(optimize(bowl, SQUARE, "pso", 200))
+
+
+def test_a_space_of_too_many_parameters_is_refused():
+    with pytest.raises(tuner.InputError, match="1,001 parameters"):
+        tuner.Search({f"p{n}": [0, 1] for n in range(1001)}, "grid")

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import cache
 from typing import Any, cast
 
 import numba
@@ -39,6 +40,7 @@ def merged[F: Callable[..., object]](function: F) -> F:
     return cast(F, numba.njit(function, inline="always", **_INTERNAL))
 
 
+@cache  # threads that compile at the same time share one note
 class _Announcer(event.Listener):  # type: ignore[misc]
     def __init__(self, what: str) -> None:
         self._notes = [f"Compiling {what} for this processor. This happens once."]

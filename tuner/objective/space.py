@@ -7,6 +7,7 @@ from typing import Any
 
 from tuner._common.arrays import plain
 from tuner._common.errors import InputError
+from tuner._common.limits import check_space
 from tuner.search.choices import Choices
 from tuner.search.parameters import PLAIN, Branch, CountedRange, Range, Setting, Values, WholeRange
 from tuner.search.space import Space
@@ -23,6 +24,7 @@ class ObjectiveSpace:
         self._choices: dict[str, Choices] = defaultdict(Choices)
         parts = written if isinstance(written, list | tuple) and written else [written]
         self.space = Space(map(self._branch, parts))
+        check_space(self.space.branches)
 
     def _branch(self, part: Any) -> Branch:
         if not isinstance(part, Mapping) or not part:

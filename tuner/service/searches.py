@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tuner._common.errors import InputError
 from tuner._common.files import write_whole
-from tuner._common.limits import MOST_SEARCHES, check_limit, check_space
+from tuner._common.limits import MOST_SEARCHES, check_limit
 from tuner.objective.folder import Folder
 from tuner.objective.numbered import MOST_DRAWS, NumberedSearch
 from tuner.objective.plan import Direction, Plan, read_plan
@@ -156,7 +156,6 @@ class Searches:
         """A search whose `key` was seen before is that search."""
         plan, most = request.plan(), self._settings.max_trials
         check_limit(plan.budget, most, "The budget is {}", "Give a smaller one.")
-        check_space(plan.parameters.space.branches)
         NumberedSearch(plan)  # which refuses a strategy that does not suit the space
         with self._lock:
             for one in self._stored.values() if key else ():

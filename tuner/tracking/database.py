@@ -124,11 +124,11 @@ def follow_move(database: Path) -> None:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """For opening a store, at which an older MLflow replaces the program's logging set-up."""
+    """Without MLflow's chatter. An older one also replaces the program's logging set-up."""
     root = logging.getLogger()
     with _changing_logging:
         _logging_before.append(([*root.handlers], root.level, root.manager.disable))
-        logging.disable(max(logging.INFO, root.manager.disable))  # a line for each migration
+        logging.disable(max(logging.INFO, root.manager.disable))
     try:
         yield
     finally:

@@ -19,6 +19,7 @@ from mlflow.types.schema import AnyType
 
 from tuner._common.plugins import installed
 from tuner.models.outside.storing import foreign_types, loaded, trust
+from tuner.tracking.database import quietly
 from tuner.tracking.wheel import wheel_name, write_wheel
 
 WHEELS, ESTIMATOR = "wheels", "estimator.skops"
@@ -55,13 +56,14 @@ def _save(data: Path, path: Path, packages: Iterable[str], **described: Any) -> 
     # Else newer versions would upload the pyproject.toml and uv.lock of the user's working folder.
     if "uv_project_path" in inspect.signature(mlflow.pyfunc.save_model).parameters:
         described["uv_project_path"] = data
-    mlflow.pyfunc.save_model(
-        path,
-        loader_module=__name__,
-        data_path=str(data),
-        conda_env={"dependencies": [f"python={python_version()}", "pip", requirements]},
-        **described,
-    )
+    with quietly():
+        mlflow.pyfunc.save_model(
+            path,
+            loader_module=__name__,
+            data_path=str(data),
+            conda_env={"dependencies": [f"python={python_version()}", "pip", requirements]},
+            **described,
+        )
     write_wheel(path / WHEELS)
 
 
