@@ -61,12 +61,17 @@ def _are_tiles(first: Raster, second: Raster) -> bool:
     )
 
 
+def _near(raster: Raster, others: Sequence[Raster]) -> list[Raster]:
+    """Those that may reach its ground. Comparing grids is slow, and there may be thousands."""
+    gaps = np.abs(np.reshape([other.middle for other in others], (-1, 3)) - raster.middle)
+    return [others[n] for n in np.flatnonzero(~(gaps > raster.reach).any(axis=1))]
+
+
 def _joins(raster: Raster, mosaic: Mosaic) -> bool:
     """Only a file that reaches the same ground can keep it out."""
     if raster.asset:
         return True
-    near = [tile for tile in mosaic if np.allclose(tile.middle, raster.middle, 0, raster.reach)]
-    return all(_are_tiles(raster, tile) for tile in {mosaic[0], *near})
+    return all(_are_tiles(raster, tile) for tile in {mosaic[0], *_near(raster, mosaic)})
 
 
 def _of_one_content(rasters: Sequence[Raster]) -> list[Mosaic]:
@@ -123,23 +128,22 @@ def mosaics_of(rasters: Sequence[Raster]) -> list[Mosaic]:
 
 def leading(rasters: Sequence[Raster]) -> Raster:
     """The finest of the files that cover the area which most bands cover."""
-    kinds: list[list[Raster]] = []
+    kinds: dict[Raster, list[Raster]] = {}  # by the largest of each
     grounds = [raster for raster in rasters if not (raster.asset and raster.asset.role in ASIDE)]
     largest = sorted(grounds or rasters, key=lambda raster: -raster.grid.width * raster.grid.height)
     known: dict[Grid, list[Raster]] = {}
     for raster in largest:
         if raster.grid not in known:
-            same = next((k for k in kinds if k[0].grid.covers_same(raster.grid, 1)), None)
-            if same is None:
-                kinds.append(same := [])
-            known[raster.grid] = same
+            same = (r for r in _near(raster, [*kinds]) if r.grid.covers_same(raster.grid, 1))
+            known[raster.grid] = kinds.setdefault(next(same, raster), [])
         known[raster.grid].append(raster)
+    places = {raster: place for place, raster in reversed(list(enumerate(rasters)))}
     return min(
-        kinds,
+        kinds.values(),
         key=lambda kind: (
             -sum(raster.count for raster in kind),
             round(float(kind[0].grid.pixel_size.prod()), 3),
-            rasters.index(kind[0]),
+            places[kind[0]],
         ),
     )[0]
 
