@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import tuner
 from tests.helpers import blobs, statlog
+from tuner.models.svm import block, training
 
 problems = st.builds(
     blobs,
@@ -181,3 +182,17 @@ def test_copies_and_row_order_change_nothing():
     assert np.abs(ours.dual_coef_).max() == pytest.approx(1)
     shuffled = tuner.SVC(gamma=0.5).fit(x[order], y[order])
     assert np.array_equal(shuffled.decision_function(x), ours.decision_function(x))
+
+
+def test_a_pair_that_needs_a_large_block_changes_no_other(monkeypatch):
+    rng, sizes = np.random.default_rng(0), []
+    x, y = rng.normal(size=(4500, 12)), np.repeat([0, 1, 2, 3], [2200, 2200, 50, 50])
+    made = training.workspace
+    monkeypatch.setattr(training, "workspace", lambda *args: sizes.append(args[-1]) or made(*args))
+    model = tuner.SVC(C=1000.0, gamma=0.15, decision_function_shape="ovo")
+    ours = model.fit(x, y).decision_function(x[::20])
+    assert sizes.count(block.LARGEST) == 1
+    theirs = svm.SVC(C=1000.0, gamma=0.15, decision_function_shape="ovo").fit(x, y)
+    assert ours == pytest.approx(theirs.decision_function(x[::20]), abs=0.01)
+    monkeypatch.setattr(block, "LARGEST", block.USUAL + 32)
+    assert np.array_equal(model.fit(x, y).decision_function(x[::20])[:, 1:], ours[:, 1:])

@@ -93,10 +93,12 @@ def test_attributes_follow_scikit_learn():
         assert getattr(ours, name) == pytest.approx(getattr(theirs, name), abs=1e-3), name
 
 
-def test_more_free_variables_than_a_block_holds():
+@pytest.mark.parametrize("largest", [block.LARGEST, block.USUAL + 32])
+def test_more_free_variables_than_a_block_holds(monkeypatch, largest):
+    monkeypatch.setattr(block, "LARGEST", largest)
     x, y = wave(3400, features=12)
     model = tuner.SVR(50.0, gamma=0.1, epsilon=0.01).fit(x, y)
-    assert np.sum(np.abs(model.dual_coef_) < 50) > block.LARGEST
+    assert np.sum(np.abs(model.dual_coef_) < 50) > block.USUAL + 32
     assert_optimal(model, x, y)
 
 

@@ -9,7 +9,9 @@ from tuner._common.compiled import inlined, internal, merged
 from tuner.models.svm import rows
 from tuner.models.svm.simd import LANES, item, padded, splat, store
 
-LARGEST = 3088  # under 2^simd.TAG_BITS; an odd number of vectors spreads a column over the cache
+# The most variables: at first, and for a pair that proves to need more. An odd number of vectors
+# spreads a column over the cache.
+USUAL, LARGEST = 3088, 12_304
 STALE = 1.7  # members for each one that is wanted
 COUNT, STRIDE, RUNS = 0, 1, 2
 

@@ -19,7 +19,6 @@ from numba.extending import lower_builtin, models, register_jitable, register_mo
 
 BYTES = 64
 LANES = 16  # in float32; a multiple of every vector's length
-TAG_BITS = 12
 HEADROOM = 64  # lets a caller of exp2 reach the denormal numbers with one multiplication
 I32 = ir.IntType(32)
 
@@ -268,28 +267,33 @@ def largest(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def tag(_: Any, vector: Any, offset: Any) -> Any:
-    """Put each float32 lane's position in its lowest bits, so that a maximum is an arg-max too."""
+def tag(_: Any, vector: Any, offset: Any, room: Any) -> Any:
+    """Put each float32 lane's position in its lowest bits, so that a maximum is an arg-max too.
+
+    `room` is a power of 2 above every position.
+    """
 
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         whole = ir.VectorType(I32, LANES)
         start = _spread(builder, builder.trunc(arguments[1], I32), LANES)
         position = builder.add(start, ir.Constant(whole, list(range(LANES))))
-        high = builder.and_(builder.bitcast(arguments[0], whole), _constant(whole, -(2**TAG_BITS)))
+        mask = _spread(builder, builder.neg(builder.trunc(arguments[2], I32)), LANES)
+        high = builder.and_(builder.bitcast(arguments[0], whole), mask)
         return builder.bitcast(builder.or_(high, position), arguments[0].type)
 
-    return vector(vector, types.intp), build
+    return vector(vector, types.intp, types.intp), build
 
 
 @intrinsic
-def tag_of(_: Any, number: Any) -> Any:
+def tag_of(_: Any, number: Any, room: Any) -> Any:
     """The position that `tag` put in a float32."""
 
     def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        low = builder.and_(builder.bitcast(arguments[0], I32), I32(2**TAG_BITS - 1))
+        mask = builder.sub(builder.trunc(arguments[1], I32), I32(1))
+        low = builder.and_(builder.bitcast(arguments[0], I32), mask)
         return builder.zext(low, ir.IntType(64))
 
-    return types.int64(types.float32), build
+    return types.int64(types.float32, types.intp), build
 
 
 def _exp2_polynomial(terms: int) -> list[float]:

@@ -37,6 +37,7 @@ def optimise(block: Block, tolerance: float, most: int, stretch: float) -> int:
         rising[t] = falling[t] = BARRED
 
     i = j = 0
+    room = 2**12 if count <= 2**12 else 2**14  # a tag takes digits from what it is put in
     step = 0.0
     for steps in range(most):
         best = splat(BARRED, residual)
@@ -44,8 +45,8 @@ def optimise(block: Block, tolerance: float, most: int, stretch: float) -> int:
             change = load(kernel, j * stride + t, best) - load(kernel, i * stride + t, best)
             moved = fma(change, step, load(residual, t, best))
             store(residual, t, moved)
-            best = maximum(best, tag(moved + load(rising, t, best), t))
-        i = simd.tag_of(simd.largest(best))
+            best = maximum(best, tag(moved + load(rising, t, best), t, room))
+        i = simd.tag_of(simd.largest(best), room)
 
         top, k_ii = residual[i] + rising[i], diagonal[i]
         best = widest = splat(0, residual)
@@ -53,8 +54,8 @@ def optimise(block: Block, tolerance: float, most: int, stretch: float) -> int:
             gap = maximum(top - load(residual, t, best) + load(falling, t, best), 0)
             curvature = fma(load(kernel, i * stride + t, best), -2, load(diagonal, t, best) + k_ii)
             widest = maximum(widest, gap)
-            best = maximum(best, tag(gap * gap / maximum(curvature, FLAT), t))
-        j = simd.tag_of(simd.largest(best))
+            best = maximum(best, tag(gap * gap / maximum(curvature, FLAT), t, room))
+        j = simd.tag_of(simd.largest(best), room)
         if not (simd.largest(widest) >= tolerance and top - residual[j] + falling[j] > 0):
             return steps
 

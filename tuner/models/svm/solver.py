@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 from tuner._common.arrays import Array, Floats, Ints
 from tuner._common.compiled import compiled, internal, merged
 from tuner.models.svm import rows, smo
-from tuner.models.svm.block import COUNT, Block, admit, clear
+from tuner.models.svm.block import COUNT, USUAL, Block, admit, clear
 from tuner.models.svm.working_set import (
     FAR,
     Selection,
@@ -32,7 +32,7 @@ from tuner.models.svm.working_set import (
     survey,
 )
 
-CONVERGED, CAPPED, STOPPED = range(3)
+CONVERGED, CAPPED, STOPPED, CRAMPED = range(4)
 NO_TUBE = -1.0  # the ε of classes
 SWAMPED = 1e-13
 ROUNDING = 1e-6  # relative, in the steps of a float32 block
@@ -40,9 +40,8 @@ ROUNDING = 1e-6  # relative, in the steps of a float32 block
 # These steer the speed alone. They were measured on the benchmarks, and halving or doubling any
 # of them costs about a tenth.
 FEW_FREE = 400  # free variables that are always optimised together
-MANY_FREE = 2500  # the most that ever are; with two quotas they must fit block.LARGEST
 MOST_QUOTA = 96  # violators taken in each direction, beside the free variables
-WIDE_QUOTA = 1500  # where the free variables are too many to be taken together; two fit a block
+SPARE = 588  # of a block's places, which hold two such quotas and some variables that are stale
 ROUND_STEPS = 100  # a round ends after this many steps a variable
 
 
@@ -116,6 +115,9 @@ def _solve(
     """Run rounds until the gap closes. Returns the status and the steps."""
     variables, samples = work.variables, work.chosen.samples
     total = rounds = 0
+    places = len(work.block.samples)
+    fits = spans[0][1] - spans[0][0] + spans[1][1] - spans[1][0] <= places
+    many = places if fits else places - SPARE  # free variables that can be taken together
     pace = CLASS_PACE if epsilon == NO_TUBE else TUBE_PACE
     while not rules.stop[0]:
         if epsilon != NO_TUBE:
@@ -126,8 +128,10 @@ def _solve(
         # Many free variables mostly mean a large gamma and an easy problem, where small working
         # sets are cheapest. If those zigzag, the free variables are coupled and must move together.
         zigzag = rounds * pace.quota > pace.patience * state.free
-        together = state.free <= (MANY_FREE if zigzag else FEW_FREE)
-        quota, stretch = WIDE_QUOTA if zigzag else pace.quota, 1.0
+        together = state.free <= (many if zigzag else FEW_FREE)
+        if zigzag and not together and places == USUAL:
+            return CRAMPED, total
+        quota, stretch = places // 2 if zigzag else pace.quota, 1.0
         if together:
             quota, stretch = min(2 * pace.quota // 3 + state.free // 4, MOST_QUOTA), pace.stretch
         count = select(variables, spans, state, together, quota, work.chosen)
@@ -217,11 +221,12 @@ def _intercept(variables: Variables, spans: Any, epsilon: float, largest: float)
 @compiled
 def solve_pairs(
     classes: Classes, pairs: Ints, path: Floats, rules: Rules, work: Workspace, out: Solutions
-) -> None:
+) -> int:
     """Solve the `pairs` (number, first class, second class) for each (C, ε) of `path`.
 
     Where C falls, it starts afresh. Unless the rules persist, a solve that does not converge
-    rules out its C and all larger ones.
+    rules out its C and all larger ones. Returns how many pairs it has solved: it stops at one
+    whose free variables need a larger block.
     """
     variables, starts, hopeless = work.variables, classes.starts, FAR
     for p in range(len(pairs)):
@@ -241,6 +246,8 @@ def solve_pairs(
             while True:
                 _start(variables, spans, classes, last, now, growth)
                 status, steps = _solve(work, (a, b), spans, now[1], rules)
+                if status == CRAMPED:
+                    return p
                 before, largest = largest, _largest(variables.beta, spans)
                 intercept = _intercept(variables, spans, now[1], largest)
                 # Classes of one size at a huge gamma leave an intercept near 10^-30, which decides
@@ -257,3 +264,4 @@ def solve_pairs(
                     out.coefficients[c, a if side else b - 1, t] = variables.beta[t]
             if status != CONVERGED and not rules.persist:
                 hopeless = now[0]
+    return len(pairs)

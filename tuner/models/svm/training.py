@@ -10,7 +10,7 @@ import numpy as np
 
 from tuner._common.arrays import Array, Floats, Ints, Mask
 from tuner._common.compiled import announced_compiling
-from tuner.models.svm import solver
+from tuner.models.svm import block, solver
 from tuner.models.svm.kernels import RBF, Kernel, to_panels
 from tuner.models.svm.machine import Machine
 from tuner.models.svm.nearest import nearest_distances
@@ -230,10 +230,14 @@ class Problem:
     ) -> None:
         worker = current_worker()
         source = partial(self._points, worker, kernel, path[:, 0].max(), not persist)
-        work = workspace(worker, kernel, self.classes.starts, source)
+        work = partial(workspace, worker, kernel, self.classes.starts, source)
         most_steps = step_cap(len(self._source)) if most_steps is None else most_steps
         rules = solver.Rules(float(tolerance), most_steps, persist, worker.stop)
-        solver.solve_pairs(self.classes, pairs, path, rules, work, out)
+        solve = partial(solver.solve_pairs, self.classes)
+        while len(pairs := pairs[solve(pairs, path, rules, work(block.USUAL), out) :]):
+            # Only that pair gets the large block, so that no other's solution depends on it.
+            solve(pairs[:1], path, rules, work(block.LARGEST), out)
+            pairs = pairs[1:]
         worker.check()
 
     def _fitted(self, kernel: Kernel, solutions: solver.Solutions) -> Fitted:

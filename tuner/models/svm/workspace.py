@@ -38,12 +38,15 @@ def remembering(
 
 
 def workspace(
-    worker: Worker, kernel: Kernel, starts: Ints, source: Callable[[], Source]
+    worker: Worker, kernel: Kernel, starts: Ints, source: Callable[[], Source], most: int
 ) -> solver.Workspace:
-    """The `source` gets what the kernel's values leave of the worker's share."""
+    """The `source` gets what the kernel's values leave of the worker's share.
+
+    The block holds up to `most` variables.
+    """
     n, widths = int(starts[-1]), np.diff(starts)
     second, widest = np.sort(widths)[-2:].tolist()
-    side = min(block.LARGEST, widest + second)
+    side = min(most, widest + second)
     least = side**2 + rows.BATCH * widest
     everything = least + int((widths**2).sum()) + 2 * widest * second
     memory = worker.scratch(4 * least, 4 * everything).view(np.float32)
