@@ -49,3 +49,12 @@ def test_trimmed_weights_change_no_label_in_any_unit_or_at_any_distance(kernel, 
     probe = blobs((3000,) * 3, spread=2, seed=1)[0] * unit
     probe[:900] *= np.geomspace(1, 1e45, 900)[:, None]
     assert np.array_equal(machine.predict(probe), vote(machine._double, 3, probe))
+
+
+def test_models_that_are_multiples_predict_once():
+    x, y = blobs((100,) * 3, spread=2)
+    path = path_of([1e-5, 1e-4, 1e-3, 10])[0]
+    machine = Problem(x, y, np.ones(len(y))).fit_path(Kernel.named(*KERNELS[0]), path).machine
+    assert machine._distinct[1].tolist() == [0, 0, 0, 1]
+    probe = blobs((3000,) * 3, spread=2, seed=1)[0]
+    assert np.array_equal(machine.predict(probe), vote(machine._double, 3, probe))

@@ -64,7 +64,7 @@ def _are_tiles(first: Raster, second: Raster) -> bool:
 def _near(raster: Raster, others: Sequence[Raster]) -> list[Raster]:
     """Those that may reach its ground. Comparing grids is slow, and there may be thousands."""
     gaps = np.abs(np.reshape([other.middle for other in others], (-1, 3)) - raster.middle)
-    return [others[n] for n in np.flatnonzero(~(gaps > raster.reach).any(axis=1))]
+    return [others[n] for n in np.flatnonzero(~(gaps > raster.reach).any(axis=1)).tolist()]
 
 
 def _joins(raster: Raster, mosaic: Mosaic) -> bool:

@@ -21,6 +21,7 @@ from tuner.models.svm.predictor import UNSURE, Tables, vote
 # The relative error of a float32 sum of radial values, measured at under 2^-21, with room to spare.
 SINGLE_ERROR = 2.0**-19
 DECISIONS = 2**20  # twice as many as are held at once
+MULTIPLES = 1e-11  # the relative rounding of a solve
 MANY_SAMPLES = 4096  # fewer would not repay the making of a polynomial
 
 
@@ -124,8 +125,26 @@ class Machine:
         dtype, terms, weights, slack = expansion.trimmed(terms, weights, self.intercepts, slack)
         return self._tables(dtype, weights, expansion.centre, 0.0, slack, terms)
 
+    @cached_property
+    def _distinct(self) -> tuple["Machine", Ints]:
+        """Without each model that is a multiple of the last, and which one stands for each model.
+
+        Models are multiples, and so give the same labels, while C is too small to free a variable.
+        """
+        flat = np.hstack([self.coefficients.reshape(len(self.intercepts), -1), self.intercepts])
+        flat /= np.abs(flat).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
+        new = np.append(True, ~np.isclose(flat[1:], flat[:-1], MULTIPLES, 0).all(axis=1))
+        kept = replace(self, coefficients=self.coefficients[new], intercepts=self.intercepts[new])
+        return kept, np.cumsum(new) - 1
+
     def predict(self, x: Floats) -> Ints:
         """(model, sample): the class codes for finite samples."""
+        if (
+            len(x) >= MANY_SAMPLES
+            and len(self.intercepts) > 1
+            and np.diff(self._distinct[1]).min() == 0
+        ):
+            return self._distinct[0].predict(x)[self._distinct[1]]
         k, quick = len(self.sizes), (len(x) >= MANY_SAMPLES and self._polynomial) or self._single
         labels = vote(quick or self._double, k, x)
         if quick and len(unsure := np.flatnonzero((labels == UNSURE).any(axis=0))):
