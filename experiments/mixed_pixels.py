@@ -212,7 +212,8 @@ def run(study: Study, design: MixedPixels) -> None:
     cells = crossed(size=sorted(set(design.sizes), reverse=True), **levels)
     maps = study.map(training_set, cells, grid=GRID, image=image, seed=design.seed)
     grid = {"C": COSTS, "gamma": [factor / image.x.shape[1] for factor in design.gamma_factors]}
-    image = make_image(design.model_copy(update={"side": min(design.side, GAMMA_SIDE)}), site)[0]
+    if design.side > GAMMA_SIDE:
+        image = make_image(design.model_copy(update={"side": GAMMA_SIDE}), site)[0]
     cells = crossed(size=[design.gamma_size], **levels)
     varied = study.map(training_set, cells, grid=grid, image=image, seed=design.seed)
     table, gammas = summarise(maps), summarise(varied)

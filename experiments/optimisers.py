@@ -70,6 +70,10 @@ class Optimisers(Design):
     budget: PositiveInt = 48
     draws: PositiveInt = 4
 
+    @property
+    def broad_of(self) -> dict[str, str]:
+        return {fine: kind for kind, members in self.broad.items() for fine in members}
+
 
 def _held_out(fields: pd.DataFrame, needed: int, rng: np.random.Generator) -> pd.DataFrame:
     """A third of one class's fields, or fewer if the rest would be too small."""
@@ -120,7 +124,7 @@ def tune(
 ) -> list[Row]:
     """A row for each test pixel, with every model's label."""
     (train, near, outside), folder = samples[draw - 1], shared["folder"]
-    broad = {fine: kind for kind, members in design.broad.items() for fine in members}
+    broad = design.broad_of
     job: Row = {"seed": design.seed, "workers": 1 if design.draws > 1 else None}
     job |= {"tracking_uri": shared["tracking_uri"], "test": (x[near.index], near["class"])}
     search: Row = {"space": SPACE, "strategies": STRATEGIES, "budget": design.budget}
@@ -211,7 +215,7 @@ def run(study: Study, design: Optimisers) -> None:
         study.out / "simulated", design.broad, 25, 330, design.seed
     )
     scene = Scene(study, data, design.features, "features")
-    broad = {fine: kind for kind, members in design.broad.items() for fine in members}
+    broad = design.broad_of
     labelled, outside = scene.labelled(data), None
     if absent := sorted(set(broad) - set(labelled["class"])):
         raise tuner.InputError(f"The labels have no {absent}. List your classes under broad.")

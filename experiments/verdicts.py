@@ -67,6 +67,11 @@ def mean_of(repeats: Any) -> Estimate:
     return _jackknife(values, np.arange(len(values)), np.ones(len(values)))
 
 
+def right(points: pd.DataFrame, *models: str) -> pd.Series:
+    """For each point, the share of the `models` whose label is its `reference`."""
+    return points[list(models)].eq(points["reference"], axis=0).mean(axis=1)
+
+
 def share_of(values: Any, points: pd.DataFrame) -> Estimate:
     """The mean of the points' right answers, or of their differences between two models.
 

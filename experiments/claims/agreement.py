@@ -5,14 +5,10 @@ from itertools import pairwise
 
 import pandas as pd
 
-from experiments.verdicts import Finding, alike, beats, listed, share_of
+from experiments.verdicts import Finding, alike, beats, listed, right, share_of
 
 OURS = "LS-SVM"
 NO_POINTS = "there are no such points"
-
-
-def _right(points: pd.DataFrame, model: str) -> pd.Series:
-    return (points[model] == points["reference"]).astype(int)
 
 
 def _against(
@@ -23,7 +19,7 @@ def _against(
     if (points := points.dropna(subset=[model, *rivals])).empty:
         return Finding(claim, NO_POINTS, None)
     leads = {
-        f"against {name}": share_of(_right(points, model) - _right(points, name), points)
+        f"against {name}": share_of(right(points, model) - right(points, name), points)
         for name in rivals
     }
     return Finding(claim, listed(leads), (alike if same else beats)(list(leads.values())))
@@ -33,7 +29,7 @@ def _easier(claim: str, model: str, *parts: pd.DataFrame) -> Finding:
     """Whether the model is right more often in each of the `parts` than in the next."""
     if any(part.empty for part in parts):
         return Finding(claim, NO_POINTS, None)
-    shares = [share_of(_right(part, model), part) for part in parts]
+    shares = [share_of(right(part, model), part) for part in parts]
     steps = [more - less for more, less in pairwise(shares)]
     return Finding(claim, " against ".join(map(format, shares)), beats(steps))
 

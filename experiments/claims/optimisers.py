@@ -5,17 +5,23 @@ from collections.abc import Iterator
 import pandas as pd
 
 import tuner
-from experiments.verdicts import ALPHA, SLIGHT, Finding, alike, beats, listed, share_of, within
+from experiments.verdicts import (
+    ALPHA,
+    SLIGHT,
+    Finding,
+    alike,
+    beats,
+    listed,
+    right,
+    share_of,
+    within,
+)
 
 DEPENDENT, BROAD, INDEPENDENT = "dependent", "dependent, broad", "independent"
 BY_AREA = "independent, by area"
 PAPERS = ["grid", "ga", "pso"]
 GAINS = {DEPENDENT: 0.063, BY_AREA: 0.048}  # of tuning, in the paper
 GRID_LEAD = 0.014
-
-
-def _right(points: pd.DataFrame, models: list[str]) -> pd.Series:
-    return points[models].eq(points["reference"], axis=0).mean(axis=1)
 
 
 def _wins(
@@ -25,7 +31,7 @@ def _wins(
     leads, on_fields, on_pixels = {}, [], []
     truth, weights = points["reference"], points["weight"]
     for name, (a, b) in pairs.items():
-        leads[name] = share_of(_right(points, [a]) - _right(points, [b]), points)
+        leads[name] = share_of(right(points, a) - right(points, b), points)
         test = tuner.mcnemar(truth, points[a], points[b], points["group"], weights=weights)
         on_fields.append(test.p_value)
         for _, draw in points.groupby("draw"):
@@ -52,15 +58,15 @@ def findings(points: pd.DataFrame) -> Iterator[Finding]:
         part, name = tests[test], test.split(",")[0]
         pairs = {model: (model, "default") for model in PAPERS}
         yield _wins(f"Tuning beats the default on the {name} test set", part, pairs, SLIGHT)
-        ours = share_of(_right(part, PAPERS) - _right(part, ["default"]), part)
+        ours = share_of(right(part, *PAPERS) - right(part, "default"), part)
         holds = within([ours], gain - SLIGHT, gain + SLIGHT)
         yield Finding(f"It gains about {100 * gain:.1f} points there", f"{ours:+}", holds)
     part, pairs = tests[DEPENDENT], {f"over {model}": ("grid", model) for model in PAPERS[1:]}
     yield _wins("Grid CV beats GA and PSO", part, pairs, GRID_LEAD)
-    gap = share_of(_right(part, ["ga"]) - _right(part, ["pso"]), part)
+    gap = share_of(right(part, "ga") - right(part, "pso"), part)
     yield Finding("GA and PSO do not differ", f"GA less PSO is {gap:+}", alike([gap]))
     near, far = (
-        share_of(_right(tests[test], PAPERS), _balanced(tests[test])) for test in (BROAD, BY_AREA)
+        share_of(right(tests[test], *PAPERS), _balanced(tests[test])) for test in (BROAD, BY_AREA)
     )
     yield Finding(
         "Taking test samples from the training fields has little effect",
@@ -73,5 +79,5 @@ def default_job(points: pd.DataFrame) -> str:
     leads = {}
     for test in GAINS:
         part = points[points["test"] == test]
-        leads[test.split(",")[0]] = share_of(_right(part, ["tuner"]) - _right(part, ["grid"]), part)
+        leads[test.split(",")[0]] = share_of(right(part, "tuner") - right(part, "grid"), part)
     return f"tuner's default job against grid CV: {listed(leads)}"
