@@ -1,16 +1,23 @@
 """scikit-learn's histogram gradient boosting as a model family."""
 
+import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from tuner._common.arrays import Array, Floats, is_quantity
 from tuner._common.errors import InputError
 from tuner.models.family import Family
 from tuner.models.outside.fitted import Fitted, as_predictor, on_one_thread, restored
+from tuner.parallel.workers import current_worker
 from tuner.search import parameters
 from tuner.search.parameters import Branch, Range, Setting
 
 WHOLE = {"max_iter": (10_000, 1), "max_leaf_nodes": (10**5, 2), "min_samples_leaf": (10**6, 1)}
+# A fit on fewer values is mostly Python. Threads that pass the GIL to and fro at each of its small
+# steps are slower than one thread, so they take turns.
+FEW_VALUES = 15_000
+_turn = threading.Lock()
 
 
 class BoostingFamily(Family):
@@ -50,7 +57,8 @@ class BoostingFamily(Family):
         kind = f"HistGradientBoosting{'Regressor' if is_quantity(y) else 'Classifier'}"
         # Stopping early would hold out single samples, which divides groups and rare classes.
         estimator = getattr(ensemble, kind)(**setting, early_stopping=False, random_state=seed)
-        with on_one_thread(estimator):
+        with _turn if x.size < FEW_VALUES else nullcontext(), on_one_thread(estimator):
+            current_worker().check()  # time may have run out while it waited
             estimator.fit(x, y)
         return as_predictor(estimator, None, 0 if is_quantity(y) else int(y.max()) + 1)
 
