@@ -37,7 +37,7 @@ class SamplingDesign(Design):
 
     FULL: ClassVar[dict[str, Any]] = {"side": 1200, "sizes": [250, 358, 1000, 2000], "repeats": 100}
     data: Data | None = None  # a series with reference labels; None simulates it
-    side: int = Field(600, ge=40)  # of the simulated scene
+    side: int = Field(680, ge=40)  # of the simulated scene
     indices: list[Any] = Field([{"ndvi": {"use": False}}])  # features that the composites need
     layers: list[str | int] = Field(["blue", "green", "red", "nir", "ndvi"])
     maps: dict[str, Data] | None = Field(None, min_length=1)  # each with `labels` and `legend`

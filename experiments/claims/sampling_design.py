@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from experiments.verdicts import Finding, alike, beats, listed, mean_of, share_of, within
+from experiments.verdicts import Finding, alike, beats, listed, mean_of, right, share_of, within
 
 FOREST, FUSED = "random_forest", "fused"
 LATTICES = {"range only": "start", "systematic": "annealed"}  # with their columns of spacings
@@ -15,9 +15,9 @@ LOWER_HALF, NEAR = 0.82, 0.05  # the paper's share of the RVM's errors, and what
 
 def fusion(checks: pd.DataFrame, real: bool) -> Finding:
     """`checks` has each map's class and the `reference`, where they did not guide the fusing."""
-    right = checks.drop(columns="reference").eq(checks["reference"], axis=0).astype(int)
     points = checks.assign(draw=1, group=range(len(checks)), weight=1)
-    leads = {name: share_of(right[FUSED] - right[name], points) for name in right if name != FUSED}
+    sources = checks.columns.drop(["reference", FUSED])
+    leads = {name: share_of(right(checks, FUSED) - right(checks, name), points) for name in sources}
     # How good a stand-in is overall is our own choice.
     holds = beats(list(leads.values())) if real else None
     return Finding("The fused map beats its sources", f"against {listed(leads)}", holds)
