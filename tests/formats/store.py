@@ -25,6 +25,7 @@ from tests.helpers import blobs, frame, save
 from tests.job.test_categories import soils
 from tuner.job import splits
 from tuner.models.svm import cells
+from tuner.result.stored import save_model
 from tuner.service.access import Access, User
 from tuner.service.queue import Queue
 from tuner.service.searches import Searches, SearchRequest
@@ -61,6 +62,14 @@ def _quantity():
             result.predict_interval(new, use=name)[:, 0],
         )
     save(new, "expected/quantity.csv")
+
+
+def _boosting():
+    x, y = blobs((20, 20, 20), spread=0.5)
+    job = {"model": "boosting", "space": {"max_iter": 5, "min_samples_leaf": 5}, "folds": 2}
+    result = tuner.tune(x, y, (x + 0.1, y), strategies="grid", tracking=False, **job)
+    save_model(result.model("grid"), Path("boosting"))
+    np.save("expected/boosting.npy", np.hstack([x + 0.2, result.predict_proba(x + 0.2, "grid")]))
 
 
 def _cells():
@@ -119,6 +128,7 @@ def store(target):
         _table()
         _scene()
         _quantity()
+        _boosting()
         _cells()
         _seasons()
         _root()

@@ -72,6 +72,14 @@ def test_a_model_in_cells_predicts_the_same():
     assert np.allclose(tuner.load("cells").predict_proba(x), expected, atol=1e-4)
 
 
+def test_a_boosting_model_predicts_the_same():
+    if not Path("boosting").exists():
+        pytest.skip("this format had no boosting")
+    skip_below("scikit-learn", "1.10", "need not open an estimator of that version")
+    x, expected = np.hsplit(np.load("expected/boosting.npy"), 2)
+    assert np.allclose(tuner.load_model("boosting").probabilities(x), expected)
+
+
 def test_a_model_of_a_season_maps_another_year():
     if not Path("seasons").exists():
         pytest.skip("this format had no seasons")

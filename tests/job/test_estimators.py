@@ -175,6 +175,12 @@ def test_another_process_loads_foreign_code_only_if_it_is_trusted():
     assert python(code, env=os.environ | trusting).stdout.startswith("[")
 
 
+def test_another_process_trusts_the_compiled_parts_of_scikit_learn():
+    result = tune("boosting", {"max_iter": [3]}, out="result")
+    code = "import tuner; print(tuner.load_model('result').predict([[0, 0, 0]]))"
+    assert python(code).stdout.strip() == str(result.predict([[0, 0, 0]]))
+
+
 @pytest.mark.parametrize(
     ("model", "space", "keys", "message"),
     [

@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,16 +19,22 @@ def trust(names: Iterable[str]) -> None:
     _trusted.update(names)
 
 
+def _is_of_scikit_learn(module: str) -> bool:
+    """By where it was loaded from, since a compiled module may go by a name without its package."""
+    spec = getattr(sys.modules.get(module), "__spec__", None)
+    return spec is not None and spec.name.startswith("sklearn.")
+
+
 def _is_trusted(name: str) -> bool:
     known = (
         _trusted | WITH_SCIKIT_LEARN | set(os.environ.get(TRUSTED, "").replace(",", " ").split())
     )
     if name in known or name.partition(".")[0] in known:
         return True
-    if not name.startswith("sklearn."):
+    if not (name.startswith("sklearn.") or _is_of_scikit_learn(name.rpartition(".")[0])):
         return False
     found = pkgutil.resolve_name(name)  # a module of its own may have imported anything
-    return isinstance(found, type) and found.__module__.startswith("sklearn.")
+    return isinstance(found, type) and _is_of_scikit_learn(found.__module__)
 
 
 def foreign_types(content: bytes) -> list[str]:
