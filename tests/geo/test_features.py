@@ -203,6 +203,15 @@ def test_no_window_leaves_a_seam_and_the_map_is_the_models_prediction(monkeypatc
     assert len(set(mapped)) == 3
 
 
+def test_a_result_folder_gives_the_table_of_its_jobs_pixels():
+    content = job(None, "bands, ndvi", BANDS)
+    train(None, "bands, ndvi", BANDS)
+    expected = tuner.extract(content)
+    pd.testing.assert_frame_equal(tuner.extract("out"), expected)
+    assert cli("features", "out", "--out", "pixels.csv").exit_code == 0
+    assert np.allclose(pd.read_csv("pixels.csv")["ndvi"], expected["ndvi"])
+
+
 def test_a_model_of_pixel_features_predicts_a_table_of_raw_bands():
     result = train(None, "ndvi, pca: 2", BANDS)
     assert cli("features", "out/job.yaml", "--features", "bands", "--out", "raw.csv").exit_code == 0

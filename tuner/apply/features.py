@@ -33,6 +33,7 @@ from tuner.job.config.reading import DATA_KEYS, read_job
 from tuner.job.config.schema import Job
 from tuner.parallel.workers import Workers
 from tuner.preprocessing.builtin import PCA, Projection
+from tuner.records.files import JOB
 from tuner.result.folder import load
 
 JobSource = str | Path | Mapping[str, Any]
@@ -41,7 +42,9 @@ JOB_KEYS = {*Job.model_fields, *DATA_KEYS, "kernel"}
 logger = logging.getLogger(__name__)
 
 
-def _read(job: JobSource, options: Mapping[str, Any]) -> tuple[Job, SceneSource]:
+def read_scene_job(job: JobSource, options: Mapping[str, Any]) -> tuple[Job, SceneSource]:
+    if not isinstance(job, Mapping) and Path(job).is_dir():
+        job = Path(job, JOB)
     found = read_job(job, **options)
     if not isinstance(found.data, SceneSource):
         raise InputError("Features need a scene. Give --image, or a job file that has data.image.")
@@ -93,7 +96,7 @@ def extract(
     Returns:
         A data frame with each pixel's `x`, `y`, `group`, `class`, any `year`, and its features.
     """
-    found, source = _read(job, given(locals(), "job", "watch"))
+    found, source = read_scene_job(job, given(locals(), "job", "watch"))
     train = survey(source, found.seed, found.workers, watch).train
     samples = train.samples
     for note in samples.notes:
@@ -161,7 +164,7 @@ def write_features(
             projection = model.steps.transforms.get(PCA)
             inputs = list(job_files(result))
         else:
-            source = _read(job, options)[1]
+            source = read_scene_job(job, options)[1]
             if year is not None:
                 raise InputError("--year needs a result, whose model knows the season.")
             scene = Scene(source.image, source.mask, source.gaps, source.dates, aoi=source.aoi)

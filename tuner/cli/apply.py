@@ -186,15 +186,13 @@ def features(
         raise InputError(f"{jobs[1]} is an argument too many. Give a scene's files with --image.")
     source: Path | dict[str, object] = jobs[0] if jobs else {}
 
-    from tuner.apply.features import extract, write_features
+    from tuner.apply.features import extract, read_scene_job, write_features
     from tuner.data.writing import FORMATS, write_table
     from tuner.geo.io.parts import with_parts
-    from tuner.job.config.reading import read_job
 
     with watching() as watch:
         if out.suffix.lower() in FORMATS:
-            data = read_job(source, **overrides).data
-            check_outputs([out], with_parts(data.files if data else []))
+            check_outputs([out], with_parts(read_scene_job(source, overrides)[1].files))
             pixels = extract(source, watch=watch, **overrides)
             write_table(dict(pixels), out)
             written = f"{len(pixels):,} pixels"
