@@ -159,7 +159,8 @@ def test_functions_and_scorers_serve_a_regression():
     [
         ({"metric": "roc_acu"}, "Did you mean 'roc_auc'"),
         ({"metric": lambda truth, predicted: 1.0}, "cannot tell which is better"),
-        ({"metric": "precision"}, "The metric precision fails on these labels"),
+        ({"metric": "precision"}, "there are 3. Use precision_macro or precision_weighted"),
+        ({"metric": "positive_likelihood_ratio"}, "ratio fails on these labels"),
         ({"metric": lambda model, x, y: model.predict(x[:5])}, "may only pass X"),
         ({"metric": "log_loss", "model": "lssvm", "folds": "loo"}, "loo gives no probabilities"),
         ({"metric": "roc_auc", "test": (np.eye(3), ["rare"] * 3)}, "can have no ROC AUC"),

@@ -62,6 +62,7 @@ def test_options_override_the_file(tmp_path):
     ("text", "cause"),
     [
         ("bugdet: 3", "Did you mean 'budget'"),
+        ("data: {train: a.csv, ignore: [x]}", "ignore is only for a scene"),
         ("data: {trian: a.csv}", "data: Unknown key 'trian'. Did you mean 'train'"),
         ("strategies: [optnua]", "Did you mean 'optuna'"),
         ("strategies: {ga: {populaton: 3}}", "strategies.ga: .* Did you mean 'population'"),

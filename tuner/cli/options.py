@@ -114,7 +114,7 @@ Crs = Annotated[
     ),
 ]
 Ignore = Annotated[
-    Text, Option(metavar="A,B", help="Leave out the samples that have these labels.")
+    Text, Option(metavar="A,B", help="Leave out the pixels of a scene that have these labels.")
 ]
 Mask = Annotated[
     Files,

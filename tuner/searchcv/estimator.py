@@ -71,8 +71,8 @@ class TunerSearchCV(GridSearchCV):  # type: ignore[misc]
         param_grid: A list of values, or a scipy distribution, for each parameter.
         strategy: The way to search: a name, or one name with its options. By default, lists are
             searched as by `GridSearchCV`, and distributions as by `RandomizedSearchCV`.
-        budget: The number of different settings to try. By default it is 48, or all the settings of
-            a grid over lists.
+        budget: The number of different settings to try. By default it is 48, or 10 with
+            `param_distributions`. A grid over lists tries all its settings.
         cv: The number of folds, or a scikit-learn splitter.
         scoring: What to tune for, as in `GridSearchCV`. By default it is the estimator's `score`.
         n_jobs: The number of workers. None means all cores for tuner's solver, and one process for

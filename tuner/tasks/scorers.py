@@ -113,6 +113,11 @@ def outside_metric(
 ) -> Metric:
     """`function` is the user's, or None for the scorer of that name."""
     if function is None:
+        if name in BINARY and len(classes) > 2:
+            raise InputError(
+                f"The metric {name} is about one of two classes, and there are {len(classes)}. "
+                f"Use {name}_macro or {name}_weighted."
+            )
         # Codes serve any scorer, and those about one of two classes take 1 for it.
         labels = np.arange(len(classes))[:: -1 if positive == 0 else 1]
         about = classes[positive] if positive is not None and name in BINARY else None

@@ -37,6 +37,7 @@ USUAL_FOLDS, LEAVE_ONE_OUT = 5, "loo"
 # Where and how a job runs. These change no result, so job.yaml leaves them out.
 RUNTIME_KEYS = {"out", "workers", "memory", "tracking", "scheduler", "tracking_uri", "experiment"}
 MOST_GROUPS = 16
+SCENE_KEYS = SceneSource.model_fields.keys() - TableSource.model_fields
 NEWER_DATA_KEYS = "resampling", "aoi", "season"
 NEWER_KEYS = ("model_options", "from_python", "preprocessing", "plain", "vote", "context", "exact")
 VOTING_FAMILY, METRIC = "svm", "metric"
@@ -257,6 +258,8 @@ class Job(BaseModel):
         if not isinstance(written, Mapping):
             raise InputError(f"data: {written!r} is not a mapping such as {{train: train.csv}}.")
         if not written.keys() & {"image", "labels"}:
+            for key in sorted(written.keys() & SCENE_KEYS):
+                raise InputError(f"{key} is only for a scene. Leave it out, or give --image.")
             return validated(TableSource, written, "data.")
         if "train" in written:
             raise InputError("Give either a table, or an image with its labels, but not both.")

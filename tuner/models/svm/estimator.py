@@ -88,7 +88,8 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on the samples `X` and their classes `y`, and return the model.
 
-        A `sample_weight` counts as that many copies of the sample, also for `gamma="scale"`.
+        A `sample_weight` counts as that many copies of the sample, also for `gamma="scale"`. Only
+        `class_weight="balanced"` ignores it.
         """
         self._fit(X, y, sample_weight)
         if self._calibrations:
