@@ -10,15 +10,16 @@ from benchmarks.page import seconds
 from benchmarks.workloads import load, public
 
 CONFIGS = Path(__file__).parent.parent / "configs"
-STEPS = "save_report", "quick_look"
+STEPS = "write_sheets", "write_page"
 
 
 def _cost(job):
     """Under the profiler, which can only add to it."""
     with tempfile.TemporaryDirectory() as folder, cProfile.Profile() as profile:
-        job(out=folder, tracking=False)
+        result = job(out=folder, tracking=False)
     functions = pstats.Stats(profile).get_stats_profile().func_profiles
-    return sum(functions[name].cumtime for name in STEPS if name in functions)
+    steps = (*STEPS, "quick_look") if result.picture else STEPS
+    return sum(functions[name].cumtime for name in steps)
 
 
 def report(options):
