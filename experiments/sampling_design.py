@@ -28,7 +28,8 @@ GRIDS: dict[str, Row] = {
     "rvm": {"kernel": "poly", "degree": [2, 3]},
 }
 RANDOM = ["equal", "proportional"]
-ZONE_PIXELS = 5000  # of the simulated scene, where a class keeps to its terrain as in a real one
+# A simulated patch of one class. The variogram's range grows with it, and the lattice thins out.
+ZONE_PIXELS = 200
 TEST_SHARE, CHECKS, COMMON_TEST = 0.3, 100, 5000
 
 
@@ -37,7 +38,7 @@ class SamplingDesign(Design):
 
     FULL: ClassVar[dict[str, Any]] = {"side": 1200, "sizes": [250, 358, 1000, 2000], "repeats": 100}
     data: Data | None = None  # a series with reference labels; None simulates it
-    side: int = Field(680, ge=40)  # of the simulated scene
+    side: int = Field(600, ge=40)  # of the simulated scene
     indices: list[Any] = Field([{"ndvi": {"use": False}}])  # features that the composites need
     layers: list[str | int] = Field(["blue", "green", "red", "nir", "ndvi"])
     maps: dict[str, Data] | None = Field(None, min_length=1)  # each with `labels` and `legend`
