@@ -28,6 +28,7 @@ def cluster(options):
     def search(size, scheduler):
         rows = np.random.default_rng(0).permutation(len(y))[:size]
         job = {"strategies": "ga", "kernel": "rbf", "tracking": False, "scheduler": scheduler}
+        job["exact"] = True  # racing would leave out some of the units that are counted below
         return tuner.tune(x[rows], y[rows], test=(x[::99] + 1, y[::99]), **job).models["ga"].seconds
 
     with ExitStack() as stack:
