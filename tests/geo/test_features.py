@@ -210,6 +210,9 @@ def test_a_result_folder_gives_the_table_of_its_jobs_pixels():
     pd.testing.assert_frame_equal(tuner.extract("out"), expected)
     assert cli("features", "out", "--out", "pixels.csv").exit_code == 0
     assert np.allclose(pd.read_csv("pixels.csv")["ndvi"], expected["ndvi"])
+    stored = Path("out/predictions.csv").read_bytes()
+    assert cli("features", "out", "--out", "out/predictions.csv").exit_code == 2
+    assert Path("out/predictions.csv").read_bytes() == stored
 
 
 def test_a_model_of_pixel_features_predicts_a_table_of_raw_bands():

@@ -187,12 +187,16 @@ def features(
     source: Path | dict[str, object] = jobs[0] if jobs else {}
 
     from tuner.apply.features import extract, read_scene_job, write_features
+    from tuner.apply.inputs import job_files
     from tuner.data.writing import FORMATS, write_table
     from tuner.geo.io.parts import with_parts
+    from tuner.result.folder import load
 
     with watching() as watch:
         if out.suffix.lower() in FORMATS:
             check_outputs([out], with_parts(read_scene_job(source, overrides)[1].files))
+            if isinstance(source, Path) and source.is_dir():
+                check_outputs([out], job_files(load(source)))
             pixels = extract(source, watch=watch, **overrides)
             write_table(dict(pixels), out)
             written = f"{len(pixels):,} pixels"
