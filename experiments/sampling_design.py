@@ -87,30 +87,33 @@ def tune(composite: str, model: str, size: int, site: Site, repeats: int) -> lis
     return [{"setting": max(trials, key=lambda trial: trial.score or 0).params}]
 
 
+def _assessed(fits: Any, x: Array, y: Array, test: Array, common: Array) -> Row:
+    held, wide = (tuner.assess(y[rows], fits.predict(x[rows])[:, 0]) for rows in (test, common))
+    figures = {"pa": held.producers_accuracy, "ua": held.users_accuracy}
+    return {"accuracy": held.overall_accuracy, "map": wide.overall_accuracy} | {
+        name: [by_class.get(c) for c in range(y.max() + 1)] for name, by_class in figures.items()
+    }
+
+
 def classify(
-    composite: str, model: str, design: str, size: int, repeat: int, setting: Row, **shared: Any
+    design: str, size: int, repeat: int, site: Site, spacings: pd.DataFrame, plan: pd.DataFrame
 ) -> list[Row]:
-    """Assess on a test sample of the same design, as the paper does, and on the map at large."""
-    site: Site = shared["site"]
-    train, test = site.draw(design, size, repeat, shared["spacings"])
-    x, y = site.scenes[composite].x, site.strata
+    """A row for each model that the plan trains on this sample.
+
+    It is assessed on a test sample of the same design, as in the paper, and on the map at large.
+    """
+    (train, test), y = site.draw(design, size, repeat, spacings), site.strata
     rest = np.flatnonzero(np.bincount(train, minlength=len(y)) < (y != UNLABELLED))
     rng = np.random.default_rng([site.seed, repeat])
     common = rng.choice(rest, min(COMMON_TEST, len(rest)), replace=False)
-    fits = tuner.fit_grid(x[train], y[train], setting, model=model, seed=site.seed, workers=1)
-    held, wide = (tuner.assess(y[rows], fits.predict(x[rows])[:, 0]) for rows in (test, common))
-    figures = {"pa": held.producers_accuracy, "ua": held.users_accuracy}
-    return [
-        {
-            "trained": len(train),
-            "rarest": np.bincount(y[train], minlength=y.max() + 1)[y[test]].min(),
-        }
-        | {"accuracy": held.overall_accuracy, "map": wide.overall_accuracy}
-        | {
-            name: [by_class.get(c) for c in range(y.max() + 1)]
-            for name, by_class in figures.items()
-        }
-    ]
+    rarest = np.bincount(y[train], minlength=y.max() + 1)[y[test]].min()
+    models, rows = plan[(plan["design"] == design) & (plan["size"] == size)], []
+    for composite, model, setting in models[["composite", "model", "setting"]].to_numpy():
+        x = site.scenes[composite].x
+        fits = tuner.fit_grid(x[train], y[train], setting, model=model, seed=site.seed, workers=1)
+        row = {"composite": composite, "model": model, "trained": len(train), "rarest": rarest}
+        rows.append(row | _assessed(fits, x, y, test, common))
+    return rows
 
 
 def _site(study: Study, design: SamplingDesign) -> tuple[Site, list[str], pd.DataFrame]:
@@ -233,11 +236,11 @@ def run(study: Study, design: SamplingDesign) -> None:
     tuned = study.map(tune, cells, site=site, repeats=design.repeats)
     forests = tuned[tuned["model"] == FOREST]
     last = forests[forests["size"] == sizes[-1]].assign(size=round(CHECKS / TEST_SHARE))
-    plan = [tuned.assign(design="equal"), forests.assign(design="proportional")]
-    plan += [last.assign(design=name) for name in LATTICES]
-    records = pd.concat(plan).to_dict("records")
-    cells = [record | {"repeat": repeat} for record in records for repeat in range(design.repeats)]
-    runs = study.map(classify, cells, site=site, spacings=spacings)
+    parts = [tuned.assign(design="equal"), forests.assign(design="proportional")]
+    plan = pd.concat([*parts, *(last.assign(design=name) for name in LATTICES)])
+    samples = plan[["design", "size"]].drop_duplicates().to_dict("records")
+    cells = [sample | {"repeat": repeat} for sample in samples for repeat in range(design.repeats)]
+    runs = study.map(classify, cells, site=site, spacings=spacings, plan=plan)
 
     factors = ["composite", "model", "design", "size"]
     by_class = runs.assign(**{"class": [classes[: len(runs["pa"][0])]] * len(runs)})

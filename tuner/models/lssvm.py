@@ -35,6 +35,8 @@ from tuner.search.parameters import Branch, Setting
 LONG_PATH = 12  # Cholesky factors that cost as much as one eigendecomposition
 MATRICES = 5  # of a pair's size, that LAPACK holds during an eigendecomposition
 
+Gram = Callable[[Ints, Ints], Floats]  # the kernel matrix of some samples against others
+
 
 class _Spectrum:
     """One factorisation of a pair's kernel matrix, for a path of C values."""
@@ -59,12 +61,19 @@ def _solution(g: Floats, gy: Floats) -> Floats:
 
 
 class LssvmTrainer(Pairs):
-    def _gram(self, kernel: Kernel, pair: Pair, rows: Ints | None = None) -> Floats:
-        current_worker().check()
-        return kernel_matrix(kernel, self.x[pair.rows if rows is None else rows], self.x[pair.rows])
+    def _gram(self, kernel: Kernel) -> Gram:
+        def block(rows: Ints, columns: Ints) -> Floats:
+            current_worker().check()
+            return kernel_matrix(kernel, self.x[rows], self.x[columns])
 
-    def _by_spectrum(self, kernel: Kernel, path: Floats, pair: Pair) -> Floats:
-        return _solution(*map(_Spectrum(self._gram(kernel, pair), path).solve, _sides(pair)))
+        if len(self.x) > FEW_ROWS:
+            return block
+        # With few samples, a call for each pair would cost more than its sums do.
+        whole = block(every := np.arange(len(self.x)), every)
+        return lambda rows, columns: whole[rows[:, None], columns]
+
+    def _by_spectrum(self, gram: Gram, path: Floats, pair: Pair) -> Floats:
+        return _solution(*map(_Spectrum(gram(pair.rows, pair.rows), path).solve, _sides(pair)))
 
     def _ridged(self, kernel: Kernel, c: float, code: int) -> Floats:
         current_worker().check()
@@ -95,7 +104,7 @@ class LssvmTrainer(Pairs):
         kernel, path = kernel_of(settings[0]), np.array([s["C"] for s in settings])
         each: Callable[..., Any] = workers.map if workers else map
         if len(path) >= LONG_PATH:
-            solutions = each(partial(self._by_spectrum, kernel, path), self.pairs)
+            solutions = each(partial(self._by_spectrum, self._gram(kernel), path), self.pairs)
         else:
             by_c = [self._by_cholesky(kernel, c, each) for c in path]
             solutions = map(np.vstack, zip(*by_c, strict=True))
@@ -111,9 +120,9 @@ class LssvmTrainer(Pairs):
     def fit(self, setting: Setting, workers: Workers | None) -> tuple[KernelModel, bool]:
         return KernelClassifier(self._machine([setting], workers)), True
 
-    def _left_out(self, kernel: Kernel, path: Floats, pair: Pair, groups: Ints) -> Floats:
+    def _left_out(self, gram: Gram, path: Floats, pair: Pair, groups: Ints) -> Floats:
         """(C, training sample): the pair's decision when the sample's group is left out."""
-        spectrum = _Spectrum(self._gram(kernel, pair), path)
+        spectrum = _Spectrum(gram(pair.rows, pair.rows), path)
         g = spectrum.solve(np.ones(len(pair.rows)))
         solution, total = _solution(g, spectrum.solve(pair.signs)), g.sum(axis=1, keepdims=True)
         alpha, b = solution[:, :-1], solution[:, -1:]
@@ -122,7 +131,7 @@ class LssvmTrainer(Pairs):
         decisions = np.empty((len(path), len(self.x)))
         others, step = np.flatnonzero(outside), max(len(pair.rows), FEW_ROWS)
         for rows in (others[start : start + step] for start in range(0, len(others), step)):
-            decisions[:, rows] = alpha @ self._gram(kernel, pair, rows).T + b
+            decisions[:, rows] = alpha @ gram(rows, pair.rows).T + b
         diagonal = spectrum.shrinkage @ np.square(spectrum.vectors).T - g**2 / total
         decisions[:, pair.rows] = pair.signs - alpha / diagonal
 
@@ -134,15 +143,15 @@ class LssvmTrainer(Pairs):
             if len(others):  # of other classes, in a mixed group
                 gr = (spectrum.shrinkage * (r @ v)) @ spectrum.vectors.T
                 change = _solution(g, gr)
-                values = self._gram(kernel, pair, others)
+                values = gram(others, pair.rows)
                 decisions[:, others] -= change[:, :-1] @ values.T + change[:, -1:]
         return decisions
 
     def leave_out(self, settings: Sequence[Setting], groups: Ints) -> Array:
-        kernel, path = kernel_of(settings[0]), np.array([s["C"] for s in settings])
+        gram, path = self._gram(kernel_of(settings[0])), np.array([s["C"] for s in settings])
         votes = np.zeros((self.classes, len(path), len(self.x)), np.uint8)
         for pair in self.pairs:
-            first = self._left_out(kernel, path, pair, groups[self.order]) > 0
+            first = self._left_out(gram, path, pair, groups[self.order]) > 0
             votes[pair.first] += first
             votes[pair.second] += ~first
         return np.asarray(votes.argmax(axis=0)[:, np.argsort(self.order)])
@@ -162,8 +171,8 @@ class LssvrTrainer(LssvmTrainer):
         return self._target.regressor(self._machine([setting])), True
 
     def leave_out(self, settings: Sequence[Setting], groups: Ints) -> Floats:
-        kernel, path = kernel_of(settings[0]), np.array([s["C"] for s in settings])
-        return self._target.restored(self._left_out(kernel, path, self.pairs[0], groups))
+        gram, path = self._gram(kernel_of(settings[0])), np.array([s["C"] for s in settings])
+        return self._target.restored(self._left_out(gram, path, self.pairs[0], groups))
 
 
 def _crowds(groups: Ints, rows: Ints, outside: Mask) -> Iterator[tuple[Ints, Ints]]:
