@@ -1,6 +1,7 @@
 """Jobs on estimators that are not tuner's."""
 
 import os
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -173,6 +174,19 @@ def test_another_process_loads_foreign_code_only_if_it_is_trusted():
     assert "set TUNER_TRUSTED=tests." in python(code).stdout
     trusting = {"TUNER_TRUSTED": "tests", "PYTHONPATH": str(Path(__file__).parents[2])}
     assert python(code, env=os.environ | trusting).stdout.startswith("[")
+
+
+@pytest.mark.parametrize("trusted", ["", "own"])
+def test_a_model_whose_package_is_missing_says_so(trusted, monkeypatch, tmp_path):
+    (home := tmp_path / "packages").mkdir()
+    (home / "own.py").write_text(f"from {__name__} import Nearest\nclass Own(Nearest): pass")
+    monkeypatch.syspath_prepend(home)
+    tune(pkgutil.resolve_name("own.Own")(), {"power": [1, 3]}, out="result")
+    code = "import tuner\ntry: tuner.load_model('result')\n"
+    code += "except tuner.InputError as error: print(error)"
+    said = python(code, env=os.environ | {"TUNER_TRUSTED": trusted}).stdout
+    assert "own" in said
+    assert "Install the versions that saved it" in said
 
 
 def test_another_process_trusts_the_compiled_parts_of_scikit_learn():

@@ -4,6 +4,8 @@ import os
 import pkgutil
 import sys
 from collections.abc import Iterable
+from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 from tuner._common.errors import InputError, listed
@@ -52,14 +54,33 @@ def dumped(estimator: Any) -> bytes:
     return content
 
 
+def _is_installed(name: str) -> bool:
+    package = name.partition(".")[0]
+    return package in sys.modules or find_spec(package) is not None
+
+
+def _from_elsewhere(cause: str) -> InputError:
+    return InputError(
+        f"The model's estimator does not load with scikit-learn {version('scikit-learn')} and the "
+        f"packages installed here ({cause}). Install the versions that saved it, which result.json "
+        "records, or run the job again."
+    )
+
+
 def loaded(content: bytes) -> Any:
     import skops.io
 
     names = foreign_types(content)
-    if doubtful := [name for name in names if not _is_trusted(name)]:
-        packages = ",".join(dict.fromkeys(name.partition(".")[0] for name in doubtful))
-        raise InputError(
-            f"The model holds {listed(doubtful)}, and loading it would run that code. If you "
-            f"trust its source, set {TRUSTED}={packages}."
-        ) from PermissionError(packages)
-    return skops.io.loads(content, trusted=names)
+    try:
+        doubtful = [name for name in names if not _is_trusted(name)]
+        if not doubtful:
+            return skops.io.loads(content, trusted=names)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise _from_elsewhere(str(error)) from error
+    if missing := [name for name in doubtful if not _is_installed(name)]:
+        raise _from_elsewhere(f"it needs {listed(missing)}") from ModuleNotFoundError(missing)
+    packages = ",".join(dict.fromkeys(name.partition(".")[0] for name in doubtful))
+    raise InputError(
+        f"The model holds {listed(doubtful)}, and loading it would run that code. If you "
+        f"trust its source, set {TRUSTED}={packages}."
+    ) from PermissionError(packages)
