@@ -11,7 +11,7 @@ import pandas as pd
 
 from tuner._common.arrays import Array, Floats
 from tuner._common.errors import InputError, listed, outages
-from tuner._common.files import Paths
+from tuner._common.files import Paths, check_outputs
 from tuner._common.keywords import given, known_keywords
 from tuner._common.progress import Watch, unwatched
 from tuner.apply.inputs import job_files
@@ -19,10 +19,12 @@ from tuner.apply.scenes import in_years, open_scene
 from tuner.data.labels import LabelCase
 from tuner.data.samples import usable
 from tuner.data.source import Decimal
+from tuner.data.writing import write_table
 from tuner.geo.features.context import Around
 from tuner.geo.features.extraction import stream_scene
 from tuner.geo.features.recipe import Recipe
 from tuner.geo.io.gdal import bounded_cache
+from tuner.geo.io.parts import with_parts
 from tuner.geo.io.writing import Output, check_rasters, writing
 from tuner.geo.labels.survey import survey
 from tuner.geo.scene.layers import distinct
@@ -42,10 +44,12 @@ JOB_KEYS = {*Job.model_fields, *DATA_KEYS, "kernel"}
 logger = logging.getLogger(__name__)
 
 
-def read_scene_job(job: JobSource, options: Mapping[str, Any]) -> tuple[Job, SceneSource]:
-    if not isinstance(job, Mapping) and Path(job).is_dir():
-        job = Path(job, JOB)
-    found = read_job(job, **options)
+def _result_folder(job: JobSource) -> Path | None:
+    return None if isinstance(job, Mapping) or not Path(job).is_dir() else Path(job)
+
+
+def _read_scene_job(job: JobSource, options: Mapping[str, Any]) -> tuple[Job, SceneSource]:
+    found = read_job(folder / JOB if (folder := _result_folder(job)) else job, **options)
     if not isinstance(found.data, SceneSource):
         raise InputError("Features need a scene. Give --image, or a job file that has data.image.")
     return found, found.data
@@ -96,8 +100,11 @@ def extract(
     Returns:
         A data frame with each pixel's `x`, `y`, `group`, `class`, any `year`, and its features.
     """
-    found, source = read_scene_job(job, given(locals(), "job", "watch"))
-    train = survey(source, found.seed, found.workers, watch).train
+    return _pixels(*_read_scene_job(job, given(locals(), "job", "watch")), watch)
+
+
+def _pixels(job: Job, source: SceneSource, watch: Watch) -> pd.DataFrame:
+    train = survey(source, job.seed, job.workers, watch).train
     samples = train.samples
     for note in samples.notes:
         logger.warning(note)
@@ -105,6 +112,16 @@ def extract(
     columns += [] if train.years is None else [train.years]
     names = distinct([*["x", "y", "group", "class", "year"][: len(columns)], *samples.features])
     return pd.DataFrame(dict(zip(names, [*columns, *samples.x.T], strict=True)))
+
+
+@outages()
+def write_pixels(job: JobSource, out: Path, options: Mapping[str, Any], watch: Watch) -> int:
+    """Write what `extract` reads as a table, and return the number of its rows."""
+    found, source = _read_scene_job(job, options)
+    inputs = job_files(load(folder)) if (folder := _result_folder(job)) else ()
+    check_outputs([out], [*with_parts(source.files), *inputs])
+    write_table(dict(pixels := _pixels(found, source, watch)), out)
+    return len(pixels)
 
 
 def _scene_components(scene: Scene, recipe: Recipe) -> Projection | None:
@@ -151,8 +168,8 @@ def write_features(
     """
     options = given(locals(), "job", "out", "year", "workers", "watch")
     with bounded_cache(), Workers(workers) as pool:
-        if not isinstance(job, Mapping) and Path(job).is_dir():
-            result = load(job)
+        if folder := _result_folder(job):
+            result = load(folder)
             if fixed := options.keys() - {"image", "mask", "dates", "aoi", *Gaps.model_fields}:
                 raise InputError(f"A result fixes its own {', '.join(fixed)}. Leave that out.")
             model = result.model()
@@ -164,7 +181,7 @@ def write_features(
             projection = model.steps.transforms.get(PCA)
             inputs = list(job_files(result))
         else:
-            source = read_scene_job(job, options)[1]
+            source = _read_scene_job(job, options)[1]
             if year is not None:
                 raise InputError("--year needs a result, whose model knows the season.")
             scene = Scene(source.image, source.mask, source.gaps, source.dates, aoi=source.aoi)

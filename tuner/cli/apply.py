@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tuner._common.errors import InputError
-from tuner._common.files import check_outputs, expand
+from tuner._common.files import expand
 from tuner._common.keywords import given
 from tuner.cli import options
 from tuner.cli.options import Files, Text
@@ -186,20 +186,12 @@ def features(
         raise InputError(f"{jobs[1]} is an argument too many. Give a scene's files with --image.")
     source: Path | dict[str, object] = jobs[0] if jobs else {}
 
-    from tuner.apply.features import extract, read_scene_job, write_features
-    from tuner.apply.inputs import job_files
-    from tuner.data.writing import FORMATS, write_table
-    from tuner.geo.io.parts import with_parts
-    from tuner.result.folder import load
+    from tuner.apply.features import write_features, write_pixels
+    from tuner.data.writing import FORMATS
 
     with watching() as watch:
         if out.suffix.lower() in FORMATS:
-            check_outputs([out], with_parts(read_scene_job(source, overrides)[1].files))
-            if isinstance(source, Path) and source.is_dir():
-                check_outputs([out], job_files(load(source)))
-            pixels = extract(source, watch=watch, **overrides)
-            write_table(dict(pixels), out)
-            written = f"{len(pixels):,} pixels"
+            written = f"{write_pixels(source, out, overrides, watch):,} pixels"
         else:
             written = f"{len(write_features(source, out, watch=watch, **overrides))} features"
     print(f"Wrote {written} to {out}", file=sys.stderr)
