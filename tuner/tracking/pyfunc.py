@@ -18,7 +18,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
 from tuner._common.plugins import installed
-from tuner.models.outside.storing import foreign_types, loaded, trust
+from tuner.models.outside.storing import foreign_types, loaded, packages_in, trust
 from tuner.tracking.database import quietly
 from tuner.tracking.wheel import wheel_name, write_wheel
 
@@ -39,15 +39,17 @@ def _signature(names: Iterable[str], named: bool, classes: list[Any]) -> ModelSi
     return ModelSignature(Schema(inputs), Schema([output]), params)
 
 
-def _foreign_types(data: Path) -> list[str]:
+def _stored_estimator(data: Path) -> bytes:
+    """Empty for a model of tuner's own."""
     if (data / ESTIMATOR).exists():
-        return foreign_types((data / ESTIMATOR).read_bytes())
+        return (data / ESTIMATOR).read_bytes()
     with np.load(data / "arrays.npz") as arrays:
-        return foreign_types(arrays["estimator"].tobytes()) if "estimator" in arrays else []
+        return bytes(arrays["estimator"].tobytes()) if "estimator" in arrays else b""
 
 
 def _save(data: Path, path: Path, packages: Iterable[str], **described: Any) -> None:
-    modules = {name.partition(".")[0] for name in _foreign_types(data)}
+    content = _stored_estimator(data)
+    modules = packages_in(content) - {*PINNED, "sklearn", "tuner"} if content else set()
     owners = packages_distributions() if modules else {}
     names = {*PINNED, *packages, *(name for one in modules for name in owners.get(one, ()))}
     # Named requirements spare MLflow seven seconds of inferring them.
@@ -124,9 +126,10 @@ def _load_pyfunc(path: str) -> _Deployed:
     from tuner.models.family import get_family  # which saving need not wait for
     from tuner.result.stored import load_model
 
-    trust(_foreign_types(data := Path(path)))  # whoever loads an MLflow model runs its code anyway
+    if content := _stored_estimator(data := Path(path)):
+        trust(foreign_types(content))  # whoever loads an MLflow model runs its code anyway
     if (data / ESTIMATOR).exists():
-        return _DeployedEstimator(loaded((data / ESTIMATOR).read_bytes()))
+        return _DeployedEstimator(loaded(content))
     model = load_model(data)
     get_family(model.family).load()  # or a server's first request would wait for the compiler
     return _Deployed(model)

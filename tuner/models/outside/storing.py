@@ -2,11 +2,14 @@
 
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Iterable
 from importlib.metadata import version
 from importlib.util import find_spec
+from io import BytesIO
 from typing import Any
+from zipfile import ZipFile
 
 from tuner._common.errors import InputError, listed
 
@@ -45,6 +48,13 @@ def foreign_types(content: bytes) -> list[str]:
     return list(skops.io.get_untrusted_types(data=content))
 
 
+def packages_in(content: bytes) -> set[str]:
+    """Their names in an `import`. It reads the archive's index, as skops takes seconds to load."""
+    with ZipFile(BytesIO(content)) as archive:
+        index = archive.read("schema.json").decode()
+    return set(re.findall(r'"__module__": "(\w+)', index)) - sys.stdlib_module_names
+
+
 def dumped(estimator: Any) -> bytes:
     """What a program has stored, it may load."""
     import skops.io
@@ -62,8 +72,8 @@ def _is_installed(name: str) -> bool:
 def _from_elsewhere(cause: str) -> InputError:
     return InputError(
         f"The model's estimator does not load with scikit-learn {version('scikit-learn')} and the "
-        f"packages installed here ({cause}). Install the versions that saved it, which result.json "
-        "records, or run the job again."
+        f"packages installed here ({cause}). Install the versions that saved it, or run the job "
+        "again. The job's result.json records the version of scikit-learn."
     )
 
 
