@@ -30,10 +30,10 @@ WANTED_TRIALS, FEWEST_TRIALS = 64, 6  # for which the sample shrinks; for which 
 GRACE = 0.08  # a share of the timeout, by which fits that are under way may pass it
 WORTH = 1.3  # times the work of the last fits, for which they are done again
 REHEARSALS = 1 / 25, 1 / 5  # shares of the time, in which smaller fits check the forecast
-# Seconds: to write the result, and more for each sample, each that is assessed, and a scene.
-WRITING, FOR_A_ROW, FOR_A_TEST, FOR_A_SCENE = 0.4, 5e-7, 2e-5, 1.0
+# Seconds: to save and end, and more for each sample, each that is assessed, and a scene.
+WRITING, FOR_A_ROW, FOR_A_TEST, FOR_A_SCENE = 0.7, 5e-7, 2e-5, 1.0
 # MLflow's: to open its store, to log a trial, and to log the result.
-OPENING, FOR_A_TRIAL, LOGGING = 3.0, 0.025, 0.8
+OPENING, FOR_A_TRIAL, LOGGING = 4.0, 0.035, 1.0
 LONG, EARLY = 30.0, 4.0  # seconds: of a job that is announced, and of searching before that
 
 logger = logging.getLogger(__name__)
