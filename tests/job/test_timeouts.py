@@ -139,6 +139,15 @@ def test_a_stopped_job_keeps_its_cuts_on_a_faster_machine(clock):
     assert tuner.resume("out", budget=14).n_searched == first.n_searched
 
 
+def test_nesting_gives_way_before_the_searches_lose_samples(clock):
+    clock.fit = lambda rows: (rows / 1000) ** 2 * 4
+    x, y = X[::4], Y[::4]
+    keys = KEYS | {"groups": np.arange(len(y)) // 10}  # too few for one held-out fold
+    results = [tuner.tune(x, y, timeout=2**n, **keys) for n in range(6, 14)]
+    seen = {(result.assessment, bool(result.cuts.searched)) for result in results}
+    assert seen == {("holdout", True), ("holdout", False), ("nested", False)}
+
+
 @pytest.mark.parametrize(("seconds", "design"), [(0.02, "nested"), (1.5, "holdout")])
 def test_nesting_and_folds_give_way_to_a_family_that_is_slow_on_any_samples(clock, seconds, design):
     clock.fit = lambda rows: seconds

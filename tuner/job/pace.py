@@ -70,8 +70,17 @@ class Pace:
         if GENEROUS * costs.whole(splits) <= (left := self._left()):
             return Cuts()
         cuts = Cuts(paths=costs.threads if self._plan.races else 1)
-        if splits.design == "nested" and SAFE * costs.whole(splits, FEWEST_TRIALS) > left:
+        # A search on fewer samples costs accuracy, where one held-out fold costs only precision.
+        if splits.design == "nested" and (
+            SAFE * costs.whole(splits, FEWEST_TRIALS) > left
+            or self._thinner(splits, left, cuts) != cuts
+        ):
             splits = with_cuts(job, self._data, splits, cuts := cuts.but(holdout=True))
+        return self._thinner(splits, left, cuts)
+
+    def _thinner(self, splits: Splits, left: float, cuts: Cuts) -> Cuts:
+        """With fewer samples and folds for the searches, if they need that."""
+        job, costs = self._job, self._costs
         part, left = splits.rounds[0], left / len(splits.rounds)
         seconds = max(SEARCHING * left, left - SAFE * costs.after_searches(splits, part))
         rows, folds, fewest = len(part.seen.rows), len(part.seen.folds), fewest_rows(self._data)
